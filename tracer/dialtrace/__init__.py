@@ -1,0 +1,1 @@
+"""Who cannot reach whom in a Kubernetes control plane, and why."""

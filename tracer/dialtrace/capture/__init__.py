@@ -1,0 +1,1 @@
+"""Packet captures as a source of flow rows."""

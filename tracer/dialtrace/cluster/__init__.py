@@ -1,0 +1,1 @@
+"""What is known about the cluster, and the names that follow from it."""

@@ -1,0 +1,1 @@
+"""Traces from several nodes as one."""

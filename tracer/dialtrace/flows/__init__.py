@@ -1,0 +1,1 @@
+"""The flow table that every source yields and every output reads."""

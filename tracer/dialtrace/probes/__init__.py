@@ -1,0 +1,1 @@
+"""The running kernel as a source of flow rows."""

@@ -1,0 +1,1 @@
+"""Plain outputs: tables, JSON, text and Markdown."""

@@ -1,0 +1,1 @@
+"""From flow rows and cluster context to findings."""

@@ -1,0 +1,1 @@
+"""Flow rows at rest: Parquet files, recordings and object storage."""
