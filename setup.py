@@ -20,4 +20,8 @@ def tracker(name: str, *includes: str) -> Extension:
     )
 
 
-setup(ext_modules=[tracker("capture"), tracker("probes", "bpf")])
+CLASSIFIER = Extension(
+    "dialtrace.flows._handshake", [f"{ROWS}/python/module.c", f"{ROWS}/handshake.c"], include_dirs=[ROWS]
+)
+
+setup(ext_modules=[CLASSIFIER, tracker("capture"), tracker("probes", "bpf")])
