@@ -1,0 +1,40 @@
+"""What to call the two ends of a connection or of a path. Every name is printable."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from dialtrace.cluster.model import Role
+from dialtrace.cluster.names import Names, role_title
+from dialtrace.flows.summary import OTHER
+from dialtrace.text import endpoint, printable
+
+Row = Mapping[str, Any]
+
+# These are addresses, not processes: "API VIP on master-0" would be a guess.
+FRONT_ROLES = frozenset({Role.API_VIP, Role.INGRESS_VIP, Role.SERVICE})
+
+
+def client_name(row: Row, names: Names) -> str | None:
+    """Such as "kube-apiserver on master-0", or "namespace/pod"."""
+    if row["pod"]:
+        return printable("/".join(part for part in (row["namespace"], row["pod"]) if part))
+    process = role_title(row["client_role"]) if row["client_role"] else row["comm"]
+    return _process_at(process, names.of(row["client_ip"]) or row["client_node"])
+
+
+def server_name(row: Row, names: Names) -> str | None:
+    """Such as "kubelet on worker-3", or "API VIP"."""
+    place = names.of(row["server_ip"]) or row["server_node"]
+    role = row["server_role"]
+    return _process_at(role_title(role) if role and not (place and role in FRONT_ROLES) else None, place)
+
+
+def server_address(row: Row) -> str:
+    return OTHER if row["server_ip"] == OTHER else printable(endpoint(row["server_ip"], row["server_port"]))
+
+
+def _process_at(process: str | None, place: str | None) -> str | None:
+    is_pod_or_service = place is not None and "/" in place
+    both = process and place and process != place and not is_pod_or_service
+    name = f"{process} on {place}" if both else place or process
+    return printable(name) if name else None

@@ -1,0 +1,104 @@
+"""`-o table`: the summary for each client, server and port, failures first."""
+
+import textwrap
+from itertools import zip_longest
+
+from rich.cells import cell_len
+
+from dialtrace.cluster.model import Cluster
+from dialtrace.cluster.names import Names
+from dialtrace.flows.schema import FAILED
+from dialtrace.flows.summary import OTHER, OUTCOMES, Summary
+from dialtrace.report.ends import Row, client_name, server_address, server_name
+from dialtrace.text import counted, duration, printable
+
+WORST_FIRST = (*FAILED, *(outcome for outcome in OUTCOMES if outcome not in FAILED))
+
+_GAP = "  "
+_RIGHT_ALIGNED = frozenset({"TRIES", "P50", "P99"})
+_DISPENSABLE = ("P99", "LAST UTC", "P50")  # in the order that a narrow terminal loses them
+_NAMED = ("SERVER", "CLIENT")
+
+# A cell's parts share a line where there is room, and are stacked where there is not.
+Cells = dict[str, list[str]]
+
+
+def as_table(summary: Summary, cluster: Cluster, width: int | None) -> str:
+    """With no `width`, as in a pipe, each path is one line. Addresses are never cut, whatever the width."""
+    paths = summary.paths().to_pylist()
+    if not paths:
+        ports = summary.info.ports if summary.info else None
+        where = f" on port{'s' * (len(ports) > 1)} {', '.join(map(str, sorted(ports)))}" if ports else ""
+        return textwrap.fill(f"No TCP connections were seen{where}.", width or 1000) + "\n"
+    names = Names(cluster)
+    rows = [_cells(path, names) for path in paths]
+    rows.insert(0, {title: [title] for title in rows[0]})
+    joined = [{title: [_join(title, parts)] for title, parts in row.items()} for row in rows]
+    widths = _widths(joined)
+    if width is None or _total(widths) <= width:
+        rows = joined
+    else:
+        widths = _narrow(rows, width)
+    return "\n".join([*(line for row in rows for line in _lines(row, widths)), "", *_footer(paths)]) + "\n"
+
+
+def _cells(path: Row, names: Names) -> Cells:
+    client, server = client_name(path, names), server_name(path, names)
+    return {
+        "CLIENT": [printable(path["client_ip"]), *([client] if client else [])],
+        "SERVER": [server_address(path), *([server] if server else [])],
+        "TRIES": [f"{path['attempts']:,}"],
+        "OUTCOME": [f"{path[outcome]:,} {outcome}" for outcome in WORST_FIRST if path[outcome]],
+        "P50": ["-" if path["p50_us"] is None else duration(path["p50_us"])],
+        "P99": ["-" if path["p99_us"] is None else duration(path["p99_us"])],
+        "LAST UTC": [f"{path['last_seen']:%H:%M:%S}" if path["last_seen"] else "-"],
+    }
+
+
+def _join(title: str, parts: list[str]) -> str:
+    return f"{parts[0]} ({parts[1]})" if title in _NAMED and len(parts) > 1 else ", ".join(parts)
+
+
+def _widths(rows: list[Cells]) -> dict[str, int]:
+    return {title: max(cell_len(part) for row in rows for part in row[title]) for title in rows[0]}
+
+
+def _total(widths: dict[str, int]) -> int:
+    return sum(widths.values()) + len(_GAP) * (len(widths) - 1)
+
+
+def _narrow(rows: list[Cells], width: int) -> dict[str, int]:
+    """Fit stacked cells to `width`, by wrapping the names in `rows` and leaving columns out."""
+    wanted = _widths(rows)
+    widths = wanted | {title: max(cell_len(row[title][0]) for row in rows) for title in _NAMED}
+    for title in _NAMED:
+        longest_word = max(cell_len(word) for row in rows for part in row[title] for word in part.split())
+        widths[title] = max(widths[title], min(longest_word, len("255.255.255.255")))
+    for title in _DISPENSABLE:
+        if _total(widths) > width:
+            del widths[title]
+    while _total(widths) < width and (short := [title for title in _NAMED if widths[title] < wanted[title]]):
+        widths[min(short, key=widths.__getitem__)] += 1
+    for row in rows:
+        for title in _NAMED:
+            row[title][1:] = [line for name in row[title][1:] for line in textwrap.wrap(name, widths[title])]
+    return widths
+
+
+def _lines(row: Cells, widths: dict[str, int]) -> list[str]:
+    lines = []
+    for parts in zip_longest(*(row[title] for title in widths), fillvalue=""):
+        padded = []
+        for (title, width), part in zip(widths.items(), parts, strict=True):
+            padding = " " * (width - cell_len(part))
+            padded.append(padding + part if title in _RIGHT_ALIGNED else part + padding)
+        lines.append(_GAP.join(padded).rstrip())
+    return lines
+
+
+def _footer(paths: list[Row]) -> list[str]:
+    attempts, failed = (sum(path[name] for path in paths) for name in ("attempts", "failed"))
+    lines = [f"{counted(attempts, 'connection')} on {counted(len(paths), 'path')}; {failed or 0:,} failed."]
+    if any(path["client_ip"] == OTHER for path in paths):
+        lines.append(f"There were too many paths to keep apart: '{OTHER}' sums the quietest.")
+    return lines
