@@ -137,7 +137,7 @@ def _totals(rows: pa.Table) -> pa.Table:
     for outcome in OUTCOMES:
         columns[outcome] = pc.if_else(pc.equal(groups["handshake"], outcome), count, 0)
     columns["first_seen"] = groups["start_time_min"]
-    columns["last_seen"] = pc.max_element_wise(groups["start_time_max"], groups["last_activity_max"])
+    columns["last_seen"] = pc.coalesce(groups["last_activity_max"], groups["start_time_max"])
     for label in LABELS:
         values = groups[label] if label in known else pa.nulls(groups.num_rows, pa.string())
         columns[f"{label}_min"] = columns[f"{label}_max"] = values
