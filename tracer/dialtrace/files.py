@@ -36,16 +36,27 @@ def _mode_to_keep(path: Path, target: Path) -> int | None:
     return stat.S_IMODE(mode)
 
 
+def _open_beside(path: Path, target: Path) -> tuple[BinaryIO, int | None]:
+    try:
+        mode = _mode_to_keep(path, target)
+        return target.with_name(f".{target.name[:60]}.{os.urandom(4).hex()}.tmp").open("xb"), mode
+    except OSError as error:
+        raise cannot_write(path, error) from error
+
+
+def check_writable(path: Path) -> None:
+    """Fail now rather than after a long run."""
+    file, _ = _open_beside(path, Path(os.path.realpath(path)))
+    file.close()
+    os.unlink(file.name)
+
+
 @contextmanager
 def atomic_output(path: Path) -> Iterator[BinaryIO]:
     """Write beside `path`, and take its name only if the block ends without an exception."""
     target = Path(os.path.realpath(path))
-    temporary = target.with_name(f".{target.name[:60]}.{os.urandom(4).hex()}.tmp")
-    try:
-        mode = _mode_to_keep(path, target)
-        file = temporary.open("xb")
-    except OSError as error:
-        raise cannot_write(path, error) from error
+    file, mode = _open_beside(path, target)
+    temporary = Path(file.name)
     try:
         yield file
         try:

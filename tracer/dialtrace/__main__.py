@@ -1,0 +1,3 @@
+from dialtrace.cli.main import main
+
+main()

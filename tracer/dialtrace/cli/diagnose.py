@@ -1,0 +1,81 @@
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from dialtrace.cli import outputs
+from dialtrace.cli.console import Notices, say, warn
+from dialtrace.cli.options import context_options, diagnosis_option, ports_option, window_options
+from dialtrace.errors import DialtraceError
+
+if TYPE_CHECKING:
+    from dialtrace.cluster.options import ContextOptions
+    from dialtrace.rules.finding import Diagnosis
+
+
+def _save_evidence(path: Path, diagnosis: Diagnosis, captures: Mapping[str | None, Sequence[str]]) -> None:
+    from dialtrace.report.evidence import save_evidence
+    from dialtrace.text import counted
+
+    if written := save_evidence(path, diagnosis.findings, captures):
+        say(f"wrote {counted(written, 'packet')} to {path}")
+    else:
+        warn(f"no finding rests on packets, so {path} was not written")
+
+
+@click.command("diagnose")
+@click.argument("arguments", metavar="[INPUT]...", nargs=-1)
+@diagnosis_option
+@click.option(
+    "--evidence",
+    metavar="OUT.pcapng",
+    type=click.Path(path_type=Path, readable=False),
+    help="Save just the packets behind the findings, with comments.",
+)
+@ports_option
+@window_options
+@context_options
+@click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster, such as tcp://host:8786.")
+def command(
+    arguments: tuple[str, ...],
+    output: str,
+    evidence: Path | None,
+    ports: frozenset[int] | None,
+    since_us: int | None,
+    until_us: int | None,
+    context: ContextOptions,
+    scheduler: str | None,
+) -> None:
+    """Say what is wrong.
+
+    Takes the inputs of `replay`, or none where the cluster context is enough.
+    Exits 0 if healthy, 1 on a fault, 2 on an error, and 3 if there was nothing to judge.
+    """
+    from dialtrace import inputs
+    from dialtrace.cluster.load import load_cluster
+    from dialtrace.files import check_writable, refuse_overwrite
+    from dialtrace.fleet.diagnose import diagnose_inputs
+
+    resolved = inputs.resolve(arguments)
+    if evidence:
+        refuse_overwrite(evidence, [*resolved.files, *outputs.context_files(context)])
+        check_writable(evidence)
+        if not resolved.captures:
+            raise DialtraceError(
+                "--evidence copies packets from capture files, and no input is one (a pipe, Parquet "
+                "and recordings keep no packets). Give the pcap itself, or leave --evidence out."
+            )
+    cluster = load_cluster(context, on_node=False, warn=warn)
+    notices = Notices()
+    diagnosis = diagnose_inputs(
+        resolved, cluster, ports=ports, since_us=since_us, until_us=until_us, scheduler=scheduler, watch=notices
+    )
+    notices.finish()
+    code = outputs.print_diagnosis(diagnosis, output)
+    if evidence:
+        _save_evidence(evidence, diagnosis, resolved.captures)
+    sys.exit(code)

@@ -1,0 +1,203 @@
+"""Flags that several commands share."""
+
+from __future__ import annotations
+
+import functools
+import re
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+Command = Callable[..., Any]
+
+_UNITS_S = {"ms": 0.001, "s": 1.0, "m": 60.0, "h": 3600.0, "d": 86400.0}
+_PART = r"(\d{1,9}(?:\.\d+)?|\.\d+) ?(ms|s|m|h|d)"
+_LAST_PORT = 65535
+
+
+def _seconds(text: str) -> float | None:
+    text = text.strip().lower()
+    if re.fullmatch(r"\d{1,9}(\.\d+)?", text):
+        return float(text)
+    if not re.fullmatch(f"(?:{_PART})+", text):
+        return None
+    return sum(float(number) * _UNITS_S[unit] for number, unit in re.findall(_PART, text))
+
+
+def _duration(text: str) -> float:
+    if not (seconds := _seconds(str(text))):
+        raise ValueError(f"{text!r} is not a duration above zero. Write it as 500ms, 30s, 5m or 1h30m.")
+    return seconds
+
+
+def _ports(text: str) -> frozenset[int]:
+    ports: set[int] = set()
+    for part in text.replace(",", " ").split() or [text]:
+        match = re.fullmatch(r"([0-9]{1,5})(?:-([0-9]{1,5}))?", part)
+        first, last = (int(match[1]), int(match[2] or match[1])) if match else (0, 0)
+        if not 0 < first <= last <= _LAST_PORT:
+            raise ValueError(f"{part!r} is not a port from 1 to 65535. Write them as 6443,10250,2379-2380.")
+        ports.update(range(first, last + 1))
+    return frozenset(ports)
+
+
+def _time_us(text: str) -> int:
+    from datetime import UTC, datetime
+
+    if text[-1:].isalpha() and (ago_s := _seconds(text)) is not None:
+        return round((time.time() - ago_s) * 1e6)
+    try:
+        when = datetime.fromisoformat(text.strip().removesuffix("UTC").strip())
+    except ValueError:
+        raise ValueError(
+            f"{text!r} is not a time. Write it as 2026-03-01T02:30:00Z (UTC unless it says), or as 2h for ago."
+        ) from None
+    return round(when.replace(tzinfo=when.tzinfo or UTC).timestamp() * 1e6)
+
+
+class _Parsed(click.ParamType):  # type: ignore[type-arg]
+    def __init__(self, name: str, parse: Callable[[str], object]) -> None:
+        self.name = name
+        self._parse = parse
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> object:
+        try:
+            return self._parse(value) if isinstance(value, str) else value
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
+
+
+DURATION = _Parsed("duration", _duration)
+PORTS = _Parsed("ports", _ports)
+TIME = _Parsed("time", _time_us)
+
+
+def _with(options: list[Callable[[Command], Command]], command: Command) -> Command:
+    return functools.reduce(lambda built, option: option(built), reversed(options), command)
+
+
+def context_options(command: Command) -> Command:
+    """Adds the cluster context flags, passed as `context`."""
+
+    @functools.wraps(command)
+    def gathered(**flags: Any) -> Any:
+        from dialtrace.cluster.options import ContextOptions
+
+        names = ("cluster", "kubeconfig", "addresses", "node", "vips", "server_count")
+        context = ContextOptions(**{name: flags.pop(name) for name in names})
+        return command(context=context, **flags)
+
+    return _with(
+        [
+            click.option(
+                "--cluster",
+                metavar="FILE|DIR",
+                multiple=True,
+                help="Objects from `kubectl get -o yaml` or json, or a must-gather. Repeatable.",
+            ),
+            click.option("--kubeconfig", metavar="FILE", help="Read the objects from this API server."),
+            click.option("--addresses", metavar="FILE", help="The output of `ip addr` on the traced host."),
+            click.option("--node", metavar="NAME", help="Where the trace is taken."),
+            click.option("--vip", "vips", metavar="ADDRESS", multiple=True, help="A VIP. Repeatable."),
+            click.option(
+                "--server-count",
+                metavar="N",
+                type=click.IntRange(min=1),
+                help="How many konnectivity servers there are.",
+            ),
+        ],
+        gathered,
+    )
+
+
+def live_options(command: Command) -> Command:
+    """Adds the flags that say what to trace, passed as `live`."""
+
+    @functools.wraps(command)
+    def gathered(
+        netns: tuple[str, ...],
+        ports: frozenset[int] | None,
+        all_ports: bool,
+        duration: float | None,
+        loader: str,
+        **flags: Any,
+    ) -> Any:
+        from dialtrace.flows.ports import CONTROL_PLANE
+        from dialtrace.probes.options import LiveOptions
+
+        if ports and all_ports:
+            raise click.UsageError("give --ports or --all-ports, not both.")
+        traced = None if all_ports else ports or CONTROL_PLANE
+        return command(live=LiveOptions(netns=netns, ports=traced, duration_s=duration, loader=loader), **flags)
+
+    return _with(
+        [
+            click.option(
+                "--netns",
+                metavar="NAME|PATH",
+                multiple=True,
+                help="Trace only this network namespace. Repeatable. Default: all.",
+            ),
+            click.option("--ports", type=PORTS, help="Such as 6443,10250. Default: the control plane's."),
+            click.option("--all-ports", is_flag=True, help="Trace every TCP port."),
+            click.option("--duration", type=DURATION, help="Stop after this long, such as 30s."),
+            click.option(
+                "--loader",
+                type=click.Choice(["auto", "libbpf", "bcc"]),
+                default="auto",
+                help="Default: libbpf, or bcc where the kernel has no BTF.",
+            ),
+        ],
+        gathered,
+    )
+
+
+def window_options(command: Command) -> Command:
+    """Adds --since and --until, passed as `since_us` and `until_us`."""
+
+    @functools.wraps(command)
+    def checked(since_us: int | None, until_us: int | None, **flags: Any) -> Any:
+        if since_us is not None and until_us is not None and since_us > until_us:
+            raise click.UsageError("--since is later than --until.")
+        return command(since_us=since_us, until_us=until_us, **flags)
+
+    return _with(
+        [
+            click.option("--since", "since_us", type=TIME, help="From this UTC time, or this long ago (2h)."),
+            click.option("--until", "until_us", type=TIME, help="Up to this UTC time, or this long ago."),
+        ],
+        checked,
+    )
+
+
+ports_option = click.option("--ports", type=PORTS, help="Only these, such as 6443,10250. Default: all.")
+
+
+def output_options(command: Command) -> Command:
+    """Adds -o and -w, passed as `output` and `write`."""
+    return _with(
+        [
+            click.option(
+                "-o",
+                "--output",
+                type=click.Choice(["tui", "table", "json", "none"]),
+                help="Default: tui on a terminal, else table. json is one row a line.",
+            ),
+            click.option(
+                "-w",
+                "--write",
+                metavar="OUT.parquet",
+                type=click.Path(path_type=Path, readable=False),
+                help="Also save the rows as Parquet.",
+            ),
+        ],
+        command,
+    )
+
+
+diagnosis_option = click.option(
+    "-o", "--output", type=click.Choice(["text", "json", "markdown"]), default="text", help="Default: text."
+)

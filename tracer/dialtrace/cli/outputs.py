@@ -1,0 +1,200 @@
+"""Runs a trace into the outputs that the user chose."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import shutil
+import signal
+import sys
+import threading
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from dialtrace.cli.console import Notices, say, silence_stdout, warn
+from dialtrace.errors import DialtraceError
+
+if TYPE_CHECKING:
+    from dialtrace.cluster.model import Cluster
+    from dialtrace.cluster.options import ContextOptions
+    from dialtrace.flows.tick import Tick, TraceInfo
+    from dialtrace.probes.options import LiveOptions
+    from dialtrace.rules.finding import Diagnosis
+    from dialtrace.store.parquet import FlowWriter
+
+__all__ = ["warn"]
+
+EXIT_CODES = {"healthy": 0, "fault": 1, "inconclusive": 3}
+TEXT_WIDTH = 80
+
+
+@contextmanager
+def stop_on_signals() -> Iterator[threading.Event]:
+    """Turn SIGINT, SIGTERM and a lost terminal into a request to finish."""
+    stop = threading.Event()
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup
+        numbers.append(signal.SIGHUP)
+
+    def request_stop(*_: object) -> None:
+        # A handler runs on the main thread, which may be holding the event's lock inside wait().
+        threading.Thread(target=stop.set).start()
+
+    before = {number: signal.signal(number, request_stop) for number in numbers}
+    try:
+        yield stop
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def chosen_output(output: str | None) -> str:
+    on_terminal = sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
+    if output == "tui" and not on_terminal:
+        raise DialtraceError("the TUI needs a terminal. Use -o table or -o json, or add -it to kubectl.")
+    return output or ("tui" if on_terminal else "table")
+
+
+def context_files(context: ContextOptions) -> list[Path]:
+    return [Path(name) for name in (*context.cluster, context.kubeconfig, context.addresses) if name]
+
+
+def open_writer(path: Path | None, protected: Sequence[Path]) -> AbstractContextManager[FlowWriter | None]:
+    if path is None:
+        return nullcontext()
+    from dialtrace.files import refuse_overwrite
+    from dialtrace.store.parquet import FlowWriter
+
+    if str(path) == "-":
+        raise DialtraceError("-w needs the name of a file. For rows on stdout, use -o json.")
+    refuse_overwrite(path, protected)
+    return FlowWriter(path)
+
+
+def _started(ticks: Generator[Tick, None, None]) -> Generator[Tick, None, None]:
+    """Take the first tick now, so that a source that cannot start fails before anything is drawn."""
+    first = [next(ticks)]
+
+    def rest() -> Generator[Tick, None, None]:
+        with closing(ticks):
+            yield first.pop()
+            yield from ticks
+
+    return rest()
+
+
+def start_live(
+    live: LiveOptions, context: ContextOptions, *, snapshots: bool, stop: threading.Event
+) -> tuple[Generator[Tick, None, None], Cluster]:
+    """Read the context, attach the probes and say so."""
+    from dialtrace.cluster.load import load_cluster
+    from dialtrace.cluster.names import named
+    from dialtrace.flows.ports import CONTROL_PLANE
+    from dialtrace.probes.live import trace_live
+
+    cluster = load_cluster(context, on_node=True, netns=next(iter(live.netns), None), warn=warn)
+    ticks = _started(named(trace_live(live, snapshots=snapshots, stop=stop), cluster))
+    if live.ports is None or live.ports == CONTROL_PLANE:
+        ports = "the control-plane ports" if live.ports else "all ports"
+    else:
+        listed = ",".join(map(str, itertools.islice(sorted(live.ports), 12)))
+        ports = f"port {listed}" if len(live.ports) == 1 else f"ports {listed}{',...' * (len(live.ports) > 12)}"
+    say(f"tracing {ports} in {', '.join(live.netns) or 'all network namespaces'}; Ctrl-C ends it")
+    return ticks, cluster
+
+
+def _written(ticks: Iterator[Tick], writer: FlowWriter) -> Iterator[Tick]:
+    for tick in ticks:
+        writer.write(tick.final)
+        yield tick
+    writer.finish(tick.info)
+
+
+def _print(text: str) -> bool:
+    """False once nobody is reading."""
+    try:
+        sys.stdout.write(text)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        silence_stdout()
+        return False
+    return True
+
+
+def print_diagnosis(diagnosis: Diagnosis, output: str) -> int:
+    """Returns the exit code."""
+    from dialtrace.report.diagnosis import as_json, as_markdown, as_text
+
+    if output == "text":
+        _print(as_text(diagnosis, min(TEXT_WIDTH, shutil.get_terminal_size().columns)))
+    else:
+        _print(as_json(diagnosis) if output == "json" else as_markdown(diagnosis))
+    return EXIT_CODES[diagnosis.verdict]
+
+
+def _table(ticks: Iterator[Tick], cluster: Cluster) -> str:
+    from dialtrace.flows.summary import Summary
+    from dialtrace.report.diagnosis import as_text
+    from dialtrace.report.table import as_table
+    from dialtrace.rules.diagnoser import Diagnoser
+
+    summary, diagnoser = Summary(), Diagnoser(cluster)
+    for tick in ticks:
+        summary.add(tick)
+        diagnoser.add(tick)
+    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
+    return f"{as_table(summary, cluster, width).rstrip()}\n\n{as_text(diagnoser.diagnosis(), brief=True)}"
+
+
+def _json(ticks: Iterator[Tick], stop: threading.Event) -> None:
+    from dialtrace.report.rows import json_lines
+
+    reading = True
+    for tick in ticks:
+        if reading and not all(map(_print, json_lines(tick.final))):
+            reading = False
+            stop.set()
+
+
+def present(
+    ticks: Generator[Tick, None, None],
+    cluster: Cluster,
+    *,
+    output: str,
+    writer: FlowWriter | None,
+    stop: threading.Event,
+    captures: Mapping[str | None, Sequence[str]],
+    protected: Sequence[Path],
+) -> None:
+    """Consume a trace to its end. `stop` is set when the user has seen enough."""
+    notices = Notices()
+    latest: list[TraceInfo] = []
+
+    def watched(source: Iterator[Tick]) -> Iterator[Tick]:
+        for tick in source:
+            latest[:] = [tick.info]
+            if output != "tui":
+                notices(tick.info)
+            yield tick
+
+    with closing(_started(ticks)) as started:
+        flow = watched(_written(started, writer) if writer else started)
+        last_words = ""
+        if output == "tui":
+            from dialtrace.report.diagnosis import as_text
+            from dialtrace_tui.app import run
+
+            last_words = as_text(run(flow, cluster, stop=stop, captures=captures, protected=protected), brief=True)
+            for info in latest:
+                notices(info)
+        elif output == "table":
+            last_words = _table(flow, cluster)
+        elif output == "json":
+            _json(flow, stop)
+        else:
+            for _ in flow:
+                pass
+    notices.finish()
+    _print(last_words)

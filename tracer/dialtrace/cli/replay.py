@@ -1,0 +1,86 @@
+from __future__ import annotations
+
+import threading
+from collections.abc import Sequence
+from contextlib import nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from dialtrace.cli import outputs
+from dialtrace.cli.console import warn
+from dialtrace.cli.options import context_options, output_options, ports_option, window_options
+
+if TYPE_CHECKING:
+    from dialtrace.cluster.options import ContextOptions
+
+
+def is_stream(argument: str) -> bool:
+    """Whether an input may never end, so that Ctrl-C is the usual way to finish with it."""
+    names = (argument, argument.partition("=")[2])
+    return any(name == "-" or Path(name).is_fifo() for name in names)
+
+
+def replay(
+    arguments: Sequence[str],
+    context: ContextOptions,
+    output: str | None,
+    write: Path | None,
+    ports: frozenset[int] | None = None,
+    since_us: int | None = None,
+    until_us: int | None = None,
+) -> None:
+    from dialtrace import inputs
+    from dialtrace.cluster.load import load_cluster
+
+    output = outputs.chosen_output(output)
+    resolved = inputs.resolve(arguments)
+    protected = [*resolved.files, *outputs.context_files(context)]
+    endless = any(map(is_stream, arguments))
+    signals = outputs.stop_on_signals() if endless or output == "tui" else nullcontext(threading.Event())
+    with outputs.open_writer(write, protected) as writer:
+        cluster = load_cluster(context, on_node=False, warn=warn)
+        with signals as stop:
+            ticks = inputs.read(
+                resolved,
+                cluster,
+                ports=ports,
+                since_us=since_us,
+                until_us=until_us,
+                snapshots=output == "tui",
+                # Leaving the TUI or closing the pipe must not cut a file's export short.
+                stop=stop if endless or writer is None else None,
+            )
+            outputs.present(
+                ticks,
+                cluster,
+                output=output,
+                writer=writer,
+                stop=stop,
+                captures=resolved.captures,
+                protected=protected,
+            )
+
+
+@click.command("replay")
+@click.argument("arguments", metavar="INPUT...", nargs=-1, required=True)
+@ports_option
+@window_options
+@output_options
+@context_options
+def command(
+    arguments: tuple[str, ...],
+    ports: frozenset[int] | None,
+    since_us: int | None,
+    until_us: int | None,
+    output: str | None,
+    write: Path | None,
+    context: ContextOptions,
+) -> None:
+    """Show the connections in captures, Parquet or recordings.
+
+    An INPUT is a pcap or pcapng (also gzip, zstd or xz), dialtrace's Parquet, a recording
+    directory, an s3:// address, or - for stdin. Give captures from several nodes as NODE=FILE.
+    """
+    replay(arguments, context, output, write, ports, since_us, until_us)
