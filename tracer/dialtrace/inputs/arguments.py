@@ -1,0 +1,197 @@
+"""Turn INPUT arguments into traces. The type of a file comes from its content, never its name."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+import stat
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import IO, TYPE_CHECKING
+
+from dialtrace.errors import DialtraceError
+from dialtrace.fleet.traces import Inputs, Kind, Trace
+from dialtrace.inputs.content import Content, relay, sniff, spool
+
+if TYPE_CHECKING:
+    from dialtrace.store.segment import Segment
+
+_STDIN = "-"
+_LABELLED = re.compile(r"(\w[\w.:-]*)=(.+)", re.DOTALL)
+_URL = re.compile(r"[a-z][a-z0-9+]*://")
+_WILDCARD = re.compile(r"[*?[]")
+_KINDS = "Give a capture, a dialtrace Parquet file or a recording."
+
+
+def resolve(arguments: Sequence[str]) -> Inputs:
+    """Each argument is `[NODE=]` and then a file, a directory, a glob, an s3:// address or `-`."""
+    found = _Found()
+    for argument in arguments:
+        node, target = _split_label(argument)
+        if target.startswith("s3://"):
+            found.add_remote(node, target)
+            continue
+        for path in _matches(target):
+            found.add_local(node, path)
+    return found.inputs()
+
+
+def _split_label(argument: str) -> tuple[str | None, str]:
+    labelled = _LABELLED.fullmatch(argument)
+    # A file that exists wins: `node=master-0` is a directory in an uploaded recording.
+    if labelled is None or os.path.lexists(argument) or glob.glob(argument):
+        return None, argument
+    return labelled[1], labelled[2]
+
+
+def _matches(target: str) -> list[str]:
+    if target == _STDIN or os.path.lexists(target):
+        return [target]
+    if _URL.match(target):
+        raise DialtraceError(f"cannot read {target}: only s3:// addresses are supported. Download it first.")
+    target = os.path.expanduser(target)  # shells leave the tilde in NODE=~/file
+    if not _WILDCARD.search(target):
+        return [target]
+    if paths := sorted(glob.glob(target, recursive=True)):
+        return paths
+    raise DialtraceError(f"cannot read {target}: no file has that name or matches it. Check the path.")
+
+
+def _cannot_read(name: str, error: OSError) -> DialtraceError:
+    advice = "Check its permissions." if isinstance(error, PermissionError) else "Check the path."
+    return DialtraceError(f"cannot read {name}: {(error.strerror or str(error)).lower()}. {advice}")
+
+
+def _files_under(directory: str) -> Iterator[str]:
+    def refuse(error: OSError) -> None:
+        # A recording on a volume of its own sits beside this, which only root can list.
+        if os.path.basename(error.filename) != "lost+found":
+            raise _cannot_read(error.filename, error)
+
+    for folder, folders, names in os.walk(directory, onerror=refuse):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        yield from (os.path.join(folder, name) for name in sorted(names) if not name.startswith("."))
+
+
+class _Found:
+    """Files so far, grouped into traces."""
+
+    def __init__(self) -> None:
+        self._labels: dict[Hashable, str | None] = {}
+        self._captures: dict[str | None, list[str]] = {}
+        self._segments: dict[str | None, dict[Hashable, Segment]] = {}
+        self._parquet: list[Trace] = []
+        self._files: list[Path] = []
+        self._aliases: dict[str, str] = {}
+        self._descriptors: list[IO[bytes]] = []
+
+    def inputs(self) -> Inputs:
+        traces = [Trace(Kind.CAPTURE, node, tuple(paths)) for node, paths in self._captures.items()]
+        traces += self._parquet
+        for node, segments in self._segments.items():
+            ordered = tuple(sorted(segments.values(), key=lambda s: (s.start_us, s.sequence)))
+            traces.append(Trace(Kind.RECORDING, node, (os.path.dirname(ordered[0].location),), ordered))
+        traces = [
+            replace(t, aliases=tuple((at, self._aliases[at]) for at in t.locations if at in self._aliases))
+            for t in traces
+        ]
+        captures = {t.node: t.locations for t in traces if t.kind is Kind.CAPTURE and not t.aliases}
+        return Inputs(tuple(traces), tuple(self._files), captures, tuple(self._descriptors))
+
+    def add_local(self, node: str | None, path: str) -> None:
+        name = "standard input" if path == _STDIN else path
+        try:
+            status = os.fstat(0) if path == _STDIN else os.stat(path)
+            if stat.S_ISDIR(status.st_mode) and path != _STDIN:
+                self._add_directory(node, path)
+            elif self._is_new((status.st_dev, status.st_ino), node, name):
+                self._add_file(node, path, name, regular=stat.S_ISREG(status.st_mode))
+        except OSError as error:
+            raise _cannot_read(name, error) from error
+
+    def add_remote(self, node: str | None, address: str) -> None:
+        from dialtrace.inputs.remote import objects_at
+
+        for location, named in objects_at(address):
+            if self._is_new(location, node, location):
+                self._add_parquet(node, location, optional=not named)
+
+    def _is_new(self, identity: Hashable, node: str | None, name: str) -> bool:
+        if identity not in self._labels:
+            self._labels[identity] = node
+            return True
+        if (earlier := self._labels[identity]) != node:
+            nodes = " and ".join(label or "no node" for label in (earlier, node))
+            raise DialtraceError(f"{name} is given twice, for {nodes}. Give each node its own file.")
+        return False
+
+    def _add_file(self, node: str | None, path: str, name: str, *, regular: bool) -> None:
+        # Standard input is duplicated now, because the TUI will put the keyboard in its place.
+        file = open(os.dup(0) if path == _STDIN else path, "rb", buffering=0)  # noqa: SIM115
+        if file.isatty():
+            file.close()
+            raise DialtraceError(
+                f"{name} is a terminal. Pipe a capture in: tcpdump -U -w - | dialtrace replay -"
+            )
+        if regular:
+            self._files.append(Path("/dev/stdin" if path == _STDIN else path))
+        content, head = sniff(file)
+        if content is Content.EMPTY:
+            file.close()
+            raise DialtraceError(f"cannot read {name}: it is empty. {_KINDS}")
+        is_parquet = content in (Content.PARQUET, Content.PACKED_PARQUET)
+        if regular and path != _STDIN and content is not Content.PACKED_PARQUET:
+            file.close()
+        else:
+            self._descriptors.append(spool(head, file, name) if is_parquet else relay(head, file))
+            path = f"/dev/fd/{self._descriptors[-1].fileno()}"
+            self._aliases[path] = name
+        if is_parquet:
+            self._add_parquet(node, path, optional=False)
+        else:  # the capture reader knows foreign formats by name
+            self._captures.setdefault(node, []).append(path)
+
+    def _add_directory(self, node: str | None, directory: str) -> None:
+        """Take what is ours and pass over the rest: captures usually travel with notes and YAML."""
+        taken = [self._add_member(node, path) for path in _files_under(directory)]
+        if not any(taken):
+            raise DialtraceError(f"{directory} holds no capture, Parquet file or finished segment. {_KINDS}")
+
+    def _add_member(self, node: str | None, path: str) -> bool:
+        try:
+            status = os.stat(path)
+            if not stat.S_ISREG(status.st_mode):
+                return False
+            content = Content.PARQUET  # a damaged segment must be reported, not taken for a note
+            if not path.endswith(".parquet"):
+                with open(path, "rb", buffering=0) as file:
+                    content, _ = sniff(file)
+        except FileNotFoundError:
+            return False  # the recorder has just pruned it
+        except OSError as error:
+            raise _cannot_read(path, error) from error
+        if content in (Content.EMPTY, Content.OTHER):
+            return False
+        if self._is_new((status.st_dev, status.st_ino), node, path):
+            if content is Content.PARQUET:
+                self._files.append(Path(path))
+                self._add_parquet(node, path, optional=True)
+            else:
+                self._add_file(node, path, path, regular=True)
+        return True
+
+    def _add_parquet(self, node: str | None, location: str, *, optional: bool) -> None:
+        from dialtrace.store.segment import segment_at
+
+        try:
+            segment = None if location in self._aliases else segment_at(location)
+        except DialtraceError:
+            segment = None  # reading it will say what is wrong
+        if segment is None:
+            self._parquet.append(Trace(Kind.PARQUET, node, (location,), optional=optional))
+        else:
+            # By identity, since a segment can be both on disk and uploaded.
+            identity = (segment.node, segment.recording, segment.sequence)
+            self._segments.setdefault(node or segment.node, {}).setdefault(identity, segment)

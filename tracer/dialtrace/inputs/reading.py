@@ -1,0 +1,31 @@
+"""Read resolved inputs as one trace."""
+
+import threading
+from collections.abc import Generator
+
+from dialtrace.cluster.model import Cluster
+from dialtrace.cluster.names import named
+from dialtrace.errors import DialtraceError
+from dialtrace.fleet.traces import Inputs, Selection, read_trace
+from dialtrace.flows.tick import Tick
+
+
+def read(
+    inputs: Inputs,
+    cluster: Cluster,
+    *,
+    ports: frozenset[int] | None = None,
+    since_us: int | None = None,
+    until_us: int | None = None,
+    snapshots: bool = False,
+    stop: threading.Event | None = None,
+) -> Generator[Tick, None, None]:
+    """Yield named rows. One trace streams; several are read to their end and then joined."""
+    if not inputs.traces:
+        raise DialtraceError("no input was given. Name a capture, a Parquet file or a recording.")
+    selection = Selection(ports, since_us, until_us)
+    if len(inputs.traces) == 1:
+        return named(read_trace(inputs.traces[0], selection, snapshots=snapshots, stop=stop), cluster)
+    from dialtrace.fleet.merge import read_merged  # keeps the join out of a single replay's start-up
+
+    return read_merged(inputs.traces, cluster, selection, stop)
