@@ -1,1 +1,1 @@
-"""Flow rows at rest: Parquet files, recordings and object storage."""
+"""Flow tables at rest: Parquet files, recordings and object storage."""
