@@ -55,6 +55,7 @@ class Pod:
     proxy_host: str | None = None  # a konnectivity agent's --proxy-server-host
     proxy_port: int | None = None
     sync_forever: bool = False
+    host_ips: tuple[str, ...] = ()  # its node's, which matters where that Node was not given
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,49 @@
+"""Typed access to a parsed object. YAML gives every scalar as a string and JSON does not; both read alike."""
+
+from collections.abc import Iterable
+from typing import Any
+
+Object = dict[str, Any]
+
+
+def section(parent: Object, key: str) -> Object:
+    value = parent.get(key)
+    return value if isinstance(value, dict) else {}
+
+
+def sections(parent: Object, key: str) -> list[Object]:
+    value = parent.get(key)
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def text(parent: Object, key: str) -> str | None:
+    value = parent.get(key)
+    return str(value) if isinstance(value, str | int) and value != "" else None
+
+
+def texts(parent: Object, *keys: str) -> list[str]:
+    """The values of keys that each hold a string or a list of them, as `podCIDR` and `podCIDRs` do."""
+    found: list[str] = []
+    for key in keys:
+        if value := parent.get(key):
+            found += (
+                str(v) for v in (value if isinstance(value, list) else [value]) if isinstance(v, str | int)
+            )
+    return found
+
+
+def each(parents: Iterable[Object], key: str) -> list[str]:
+    return [value for parent in parents if (value := text(parent, key))]
+
+
+def truth(value: str | None) -> bool:
+    return value is not None and value.lower() in ("true", "t", "1", "yes")
+
+
+def number(value: str | None) -> int | None:
+    return int(value) if value and value.isdecimal() and len(value) < 10 else None
+
+
+def port(value: str | None) -> int | None:
+    found = number(value)
+    return found if found and found < 65536 else None

@@ -1,0 +1,32 @@
+"""IP addresses in the flow table's spelling, so that context and rows compare as strings."""
+
+import ipaddress
+import socket
+
+# HyperShift gives every guest node a local proxy to the API at one of these.
+NODE_LOCAL_API = frozenset({"172.20.0.1", "fd00::1"})
+
+
+def canonical(text: str) -> str | None:
+    """The RFC 5952 form, with v4-mapped addresses as IPv4. None if it is not an address."""
+    text = text.strip().removeprefix("[").removesuffix("]").partition("%")[0]
+    try:
+        if ":" not in text:
+            return socket.inet_ntoa(socket.inet_pton(socket.AF_INET, text))
+        address = ipaddress.IPv6Address(text)
+    except (OSError, ValueError):
+        return None
+    return str(address.ipv4_mapped or address)
+
+
+def canonical_subnet(text: str) -> str | None:
+    try:
+        return str(ipaddress.ip_network(text.strip(), strict=False))
+    except ValueError:
+        return None
+
+
+def is_on_every_node(address: str) -> bool:
+    """Whether many hosts hold this address at once, so that it identifies none."""
+    parsed = ipaddress.ip_address(address)
+    return parsed.is_loopback or parsed.is_link_local or address in NODE_LOCAL_API

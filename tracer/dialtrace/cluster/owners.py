@@ -1,0 +1,129 @@
+"""Who holds each address. An address with two claimants of equal standing names neither."""
+
+import ipaddress
+from collections import defaultdict
+from collections.abc import Iterable
+
+from dialtrace.cluster.ip import is_on_every_node
+from dialtrace.cluster.model import Cluster, Pod, Service, Vip
+
+_FINISHED = ("Succeeded", "Failed")
+
+
+class Owners:
+    """VIPs, hosts, pods and Services by address. No address is in two of them."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        # A finished pod keeps its address in its status long after another pod has been given it.
+        self.running = [pod for pod in cluster.pods if pod.phase not in _FINISHED]
+        services = _services(cluster.services)
+        # kube-vip holds a Service's address just as it holds the API's.
+        self.vips: dict[str, Vip] = {
+            v.address: v for v in cluster.vips if v.declared or v.address not in services
+        }
+        claimed = _hosts(cluster, self.running)
+        for vip in cluster.vips:
+            claimed.pop(vip.address, None)
+        self.hosts = {address: node for address, node in claimed.items() if node}
+        taken = self.vips.keys() | claimed.keys()
+        self.pods = {a: pod for a, pod in _pods(self.running, cluster.node).items() if a not in taken}
+        self.services = {a: s for a, s in services.items() if a not in taken and a not in self.pods}
+        behind = _unanimous(
+            (e.address, e.node) for e in cluster.endpoints if e.node and e.address not in taken
+        )
+        self.nodes: dict[str, str] = {
+            **{address: node for address, node in behind.items() if node},
+            **{address: pod.node for address, pod in self.pods.items() if pod.node},
+            **self.hosts,
+        }
+        self._nodeless = (taken - self.hosts.keys()) | self.services.keys()
+        self._subnets = _Subnets(cluster, self.pods)
+        self.has_subnets = bool(self._subnets)
+
+    def node_of(self, address: str) -> str | None:
+        if address in self._nodeless:
+            return None
+        return self.nodes.get(address) or self._subnets.node_of(address)
+
+
+def _unanimous(claims: Iterable[tuple[str, str]]) -> dict[str, str | None]:
+    owners: dict[str, str | None] = {}
+    for key, owner in claims:
+        owners[key] = owner if owners.get(key, owner) == owner else None
+    return owners
+
+
+def _hosts(cluster: Cluster, running: list[Pod]) -> dict[str, str | None]:
+    by_pods = _unanimous(
+        (address, pod.node)
+        for pod in running
+        if pod.node
+        for address in (pod.host_ips + pod.ips if pod.host_network else pod.host_ips)
+    )
+    by_nodes = _unanimous(
+        (a, node.name) for node in cluster.nodes for a in node.internal_ips + node.external_ips
+    )
+    # An IPVS node holds every Service's address on a dummy interface.
+    held = (h.address for h in cluster.host_addresses if h.interface not in ("lo", "kube-ipvs0"))
+    served = {address for service in cluster.services for address in service.ips}
+    here = {a: cluster.node for a in held if cluster.node and a not in served and not is_on_every_node(a)}
+    return {**here, **by_pods, **by_nodes}
+
+
+def _pods(running: list[Pod], this_node: str | None) -> dict[str, Pod]:
+    claims: defaultdict[str, list[Pod]] = defaultdict(list)
+    for pod in running:
+        if not pod.host_network:
+            for address in pod.ips:
+                claims[address].append(pod)
+    owners = {}
+    for address, pods in claims.items():
+        if len(pods) > 1:
+            pods = [pod for pod in pods if not pod.deleting]
+        if len(pods) > 1:  # a hub and its guest may use the same pod network
+            pods = [pod for pod in pods if this_node and pod.node == this_node]
+        if len(pods) == 1:
+            owners[address] = pods[0]
+    return owners
+
+
+def _services(services: tuple[Service, ...]) -> dict[str, Service]:
+    sole = _unanimous((address, f"{s.namespace}/{s.name}") for s in services for address in s.ips)
+    return {address: service for service in services for address in service.ips if sole[address]}
+
+
+class _Subnets:
+    """The node of a pod that the context does not list, from the nodes' pod subnets."""
+
+    def __init__(self, cluster: Cluster, pods: dict[str, Pod]) -> None:
+        # Calico and Cilium ignore podCIDRs, so those count only where the listed pods bear them out.
+        self._index(cluster, with_pod_cidrs=True)
+        checked = [found == pod.node for a, pod in pods.items() if self and (found := self.node_of(a))]
+        if not (checked and all(checked)):
+            self._index(cluster, with_pod_cidrs=False)
+
+    def _index(self, cluster: Cluster, *, with_pod_cidrs: bool) -> None:
+        owners = _unanimous(
+            (subnet.cidr, node.name)
+            for node in cluster.nodes
+            for subnet in node.pod_subnets
+            if with_pod_cidrs or not subnet.origin.startswith("spec.")
+        )
+        self._by_size: defaultdict[tuple[int, int], dict[int, str | None]] = defaultdict(dict)
+        for cidr, owner in owners.items():
+            network = ipaddress.ip_network(cidr)
+            host_bits = network.max_prefixlen - network.prefixlen
+            self._by_size[network.version, host_bits][int(network.network_address) >> host_bits] = owner
+
+    def __bool__(self) -> bool:
+        return bool(self._by_size)
+
+    def node_of(self, address: str) -> str | None:
+        try:
+            parsed = ipaddress.ip_address(address)
+        except ValueError:
+            return None
+        for (version, host_bits), owners in self._by_size.items():
+            if version == parsed.version and (owner := owners.get(int(parsed) >> host_bits)):
+                return owner
+        return None

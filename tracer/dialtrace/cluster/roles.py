@@ -1,0 +1,188 @@
+"""What each end of a connection is. Roles are small integers here, and strings only in the result."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dialtrace.cluster.lookup import Column, Lookup, first, known, unless, where
+from dialtrace.cluster.model import Cluster, Role
+from dialtrace.cluster.owners import Owners
+from dialtrace.flows import ports
+
+ROLE_OF_PORT: Mapping[int, Role] = {
+    ports.API: Role.KAS,
+    ports.KUBELET: Role.KUBELET,
+    8090: Role.KONNECTIVITY_SERVER,
+    9345: Role.SUPERVISOR,
+    10257: Role.CONTROLLER_MANAGER,
+    10259: Role.SCHEDULER,
+    22623: Role.MACHINE_CONFIG_SERVER,
+    **dict.fromkeys(ports.ETCD, Role.ETCD),
+    **dict.fromkeys(ports.KONNECTIVITY_AGENT, Role.KONNECTIVITY_SERVER),
+    **dict.fromkeys(ports.API_BALANCERS, Role.LOAD_BALANCER),
+}
+# The kernel cuts names at 15 bytes. `hyperkube` and `k3s-server` are several things at once.
+ROLE_OF_COMM: Mapping[str, Role] = {
+    "kube-apiserver": Role.KAS,
+    "kubelet": Role.KUBELET,
+    "etcd": Role.ETCD,
+    "proxy-agent": Role.KONNECTIVITY_AGENT,
+    "konnectivity-ag": Role.KONNECTIVITY_AGENT,
+    "proxy-server": Role.KONNECTIVITY_SERVER,
+    "konnectivity-se": Role.KONNECTIVITY_SERVER,
+    "kube-controller": Role.CONTROLLER_MANAGER,
+    "kube-scheduler": Role.SCHEDULER,
+    "haproxy": Role.LOAD_BALANCER,
+}
+_SOLE_CLIENT_OF_PORT = {2379: Role.KAS, 2380: Role.ETCD, 8090: Role.KAS}
+_KONNECTIVITY_SNI_PREFIX = "konnectivity"
+_KUBERNETES_SNI_PREFIX = "kubernetes.default"
+# On these the port says more than the address does: a kubelet reached at a VIP is still a kubelet.
+_SPECIFIC_PORTS = sorted({ports.KUBELET} | ports.ETCD | ports.KONNECTIVITY_AGENT)
+
+_CODES = {role: code for code, role in enumerate(Role)}
+_NAMES = pa.array([role.value for role in Role])
+_PORT = pa.int32()
+
+
+def _roles(mapping: Mapping[Any, Role], keys: pa.DataType | None = None) -> Lookup:
+    return Lookup({key: _CODES[role] for key, role in mapping.items()}, pa.int8(), keys)
+
+
+def _role(role: Role) -> pa.Scalar:
+    return pa.scalar(_CODES[role], pa.int8())
+
+
+def _among(column: Column, values: list[Any]) -> Column:
+    return None if column is None else pc.is_in(column, value_set=pa.array(values, column.type))
+
+
+def _starts(column: Column, prefix: str) -> Column:
+    return None if column is None else pc.starts_with(column, prefix)
+
+
+class _ByPort:
+    """Roles that hold for a name or address on one port only."""
+
+    def __init__(self, roles: Mapping[tuple[str, int], Role]) -> None:
+        grouped: defaultdict[int, dict[str, Role]] = defaultdict(dict)
+        for (host, port), role in roles.items():
+            grouped[port][host] = role
+        self._lookups = {port: _roles(hosts) for port, hosts in grouped.items()}
+
+    def __call__(self, hosts: Column, server_ports: Column) -> Column:
+        if hosts is None or server_ports is None:
+            return None
+        masks = (
+            (pc.equal(server_ports, pa.scalar(port, _PORT)), look) for port, look in self._lookups.items()
+        )
+        return first(*(where(mask, look(hosts)) for mask, look in masks if pc.any(mask).as_py()))
+
+
+class Roles:
+    def __init__(self, cluster: Cluster, owners: Owners) -> None:
+        self._by_port = _roles(ROLE_OF_PORT, _PORT)
+        self._by_comm = _roles(ROLE_OF_COMM)
+        self._sole_client = _roles(_SOLE_CLIENT_OF_PORT, _PORT)
+        self._by_name = _roles({role.value: role for role in Role})
+        self._listeners = _ByPort(_listeners(cluster, owners))
+        self._host_clients = _ByPort(_host_clients(cluster, owners))
+        self._fronts = _roles(
+            {address: vip.role for address, vip in owners.vips.items() if vip.role}
+            | dict.fromkeys(owners.services, Role.SERVICE)
+        )
+        self._pods = _roles({f"{p.namespace}/{p.name}": p.roles[0] for p in owners.running if p.roles})
+
+    def of(self, column: Callable[[str], Column], namespace: Column, pod: Column) -> tuple[Column, Column]:
+        """`client_role` and `server_role`, or None for one that has nothing new."""
+        port, sni, comm = column("server_port"), column("sni"), column("comm")
+        by_sni = where(_starts(sni, _KONNECTIVITY_SNI_PREFIX), _role(Role.KONNECTIVITY_SERVER))
+        by_port = self._by_port(port)
+        server_guess = first(
+            by_sni,
+            self._by_comm(column("server_comm")),
+            by_port,
+            where(_starts(sni, _KUBERNETES_SNI_PREFIX), _role(Role.KAS)),
+            self._by_port(column("backend_port")),
+        )
+        address = column("server_ip")
+        front = self._fronts(address)
+        if front is not None:
+            front = first(where(_among(port, _SPECIFIC_PORTS), by_port), front)
+        server = first(
+            by_sni, self._listeners(sni, port), self._listeners(address, port), front, server_guess
+        )
+
+        # The router passes the agent's SNI on to the agent port, so only the route's port implies an agent.
+        agent = None
+        if by_sni is not None:
+            agent = unless(by_port, where(pc.is_valid(by_sni), _role(Role.KONNECTIVITY_AGENT)))
+        by_comm, implied = self._by_comm(comm), first(agent, self._sole_client(port))
+        client = client_guess = first(by_comm, unless(comm, implied))
+        on_host = self._host_clients(column("client_ip"), port)
+        if on_host is not None or pod is not None:
+            by_pod = None
+            if pod is not None and namespace is not None:
+                by_pod = self._pods(pc.binary_join_element_wise(namespace, pod, "/"))
+            client = first(by_comm, by_pod, unless(comm, first(on_host, agent, unless(pod, implied))))
+        return (
+            self._improved(column("client_role"), client_guess, client),
+            self._improved(column("server_role"), server_guess, server),
+        )
+
+    def _improved(self, recorded: Column, guess: Column, best: Column) -> Column:
+        """Keep a role that a file already has, unless it is only what ports and names suggest."""
+        if recorded is None:
+            return None if known(best) is None else _NAMES.take(best)
+        if best is guess:
+            return None if best is None or not recorded.null_count else first(recorded, _NAMES.take(best))
+        better = pa.nulls(len(recorded), pa.string()) if best is None else _NAMES.take(best)
+        if guess is None:
+            return first(recorded, better)
+        guessed = pc.fill_null(pc.equal(self._by_name(recorded) or pa.scalar(None, pa.int8()), guess), False)
+        return pc.if_else(guessed, better, first(recorded, better))
+
+
+def _api_servers(cluster: Cluster, owners: Owners) -> list[tuple[str, tuple[int, ...]]]:
+    return [
+        (endpoint.address, endpoint.ports)
+        for endpoint in cluster.endpoints
+        if (endpoint.namespace, endpoint.service) == ("default", "kubernetes")
+        and endpoint.address not in owners.vips
+        and endpoint.address not in owners.services
+    ]
+
+
+def _listeners(cluster: Cluster, owners: Owners) -> dict[tuple[str, int], Role]:
+    """Servers that the context puts on a port that does not give them away."""
+    found = {
+        (address, port): Role.KAS for address, served in _api_servers(cluster, owners) for port in served
+    }
+    for node in cluster.nodes:
+        if node.kubelet_port != ports.KUBELET:
+            found.update({(address, node.kubelet_port): Role.KUBELET for address in node.internal_ips})
+    for address, vip in owners.vips.items():
+        if vip.role is None:
+            found.update({(address, port): Role.API_VIP for port in (ports.API, 22623)})
+            found.update({(address, port): Role.INGRESS_VIP for port in (80, ports.HTTPS)})
+    for pod in owners.running:
+        if pod.proxy_host and pod.proxy_port:
+            found[pod.proxy_host, pod.proxy_port] = Role.KONNECTIVITY_SERVER
+    return found
+
+
+def _host_clients(cluster: Cluster, owners: Owners) -> dict[tuple[str, int], Role]:
+    """Who on a node dials a port, where the node runs something that exists to dial it."""
+    found = {(address, ports.KUBELET): Role.KAS for address, _ in _api_servers(cluster, owners)}
+    for pod in owners.running:
+        if pod.host_network and Role.KAS in pod.roles:
+            found.update({(address, ports.KUBELET): Role.KAS for address in pod.ips})
+        if pod.host_network and Role.KONNECTIVITY_AGENT in pod.roles:
+            # In a hosted cluster it is the agent that carries the API server's calls to the kubelets.
+            for port in (ports.KUBELET, *ports.KONNECTIVITY_AGENT):
+                for address in pod.ips:
+                    found.setdefault((address, port), Role.KONNECTIVITY_AGENT)
+    return found
