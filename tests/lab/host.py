@@ -15,7 +15,7 @@ from tests.lab import namespaces, tools
 from tests.lab.firewall import Rule
 from tests.lab.tcpdump import Capture
 from tests.lab.tls import client_context
-from tests.lab.traffic import Handler, Server, answer_requests, family_of, fetch
+from tests.lab.traffic import Handler, Server, answer_requests, family_of, fetch, say_goodbye
 
 if TYPE_CHECKING:
     from tests.lab.lab import Lab
@@ -177,6 +177,7 @@ class Host:
         try:
             with self.dial(address, port, **dial_options) as connection:
                 fetch(connection, reply_bytes)
+                say_goodbye(connection)
         except ssl.SSLError:
             return "tls"
         except OSError as error:

@@ -80,11 +80,11 @@ class Server:
 
     def stop(self) -> None:
         """Stop listening, so that connects are refused, and close what is open."""
-        _hang_up(self._listener)
+        hang_up(self._listener)
         self._acceptor.join()
         self._listener.close()
         for connection in self._connections.copy():
-            _hang_up(connection)
+            hang_up(connection)
 
     def __enter__(self) -> "Server":
         return self
@@ -116,7 +116,7 @@ class Server:
             connection.close()
 
 
-def _hang_up(connection: socket.socket) -> None:
+def hang_up(connection: socket.socket) -> None:
     # Unlike close, shutdown wakes a thread that is blocked on the socket. SSLSocket's own would
     # pull the TLS state from under that thread.
     with suppress(OSError):

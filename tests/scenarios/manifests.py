@@ -1,0 +1,125 @@
+"""The scenario's cluster, as `kubectl get -o yaml` would write the fields that matter."""
+
+from collections.abc import Mapping, Sequence
+
+import yaml
+
+
+class Manifests:
+    def __init__(self) -> None:
+        self._objects: dict[tuple[str, str | None, str], dict] = {}
+
+    def node(
+        self,
+        name: str,
+        internal_ips: Sequence[str],
+        *,
+        role: str = "worker",
+        os: str = "linux",
+        annotations: Mapping[str, str] | None = None,
+        pod_cidr: str | None = None,
+        ready: bool = True,
+    ) -> None:
+        addresses = [{"type": "InternalIP", "address": address} for address in internal_ips]
+        self._put(
+            "Node",
+            name,
+            metadata={
+                "labels": {"kubernetes.io/os": os, f"node-role.kubernetes.io/{role}": ""},
+                **({"annotations": dict(annotations)} if annotations else {}),
+            },
+            spec={"podCIDR": pod_cidr, "podCIDRs": [pod_cidr]} if pod_cidr else {},
+            status={
+                "addresses": [*addresses, {"type": "Hostname", "address": name}],
+                "conditions": [{"type": "Ready", "status": "True" if ready else "Unknown"}],
+                "daemonEndpoints": {"kubeletEndpoint": {"Port": 10250}},
+            },
+        )
+
+    def pod(
+        self,
+        qualified_name: str,
+        node: str,
+        address: str,
+        *,
+        host_network: bool = False,
+        phase: str = "Running",
+        owner: str = "ReplicaSet",
+        **container,
+    ) -> None:
+        workload = qualified_name.partition("/")[2].rpartition("-")[0]
+        container = {"name": workload, "image": f"registry.example/{workload}:1", **container}
+        self._put(
+            "Pod",
+            qualified_name,
+            metadata={"ownerReferences": [{"kind": owner, "name": workload, "controller": True}]},
+            spec={
+                "nodeName": node,
+                "containers": [container],
+                **({"hostNetwork": True} if host_network else {}),
+            },
+            status={"phase": phase, "podIP": address, "podIPs": [{"ip": address}]},
+        )
+
+    def service(self, qualified_name: str, address: str, port: int, target_port: int) -> None:
+        ports = [{"port": port, "protocol": "TCP", "targetPort": target_port}]
+        spec = {"type": "ClusterIP", "clusterIP": address, "clusterIPs": [address], "ports": ports}
+        self._put("Service", qualified_name, spec=spec)
+
+    def endpoints(self, qualified_name: str, addresses: Sequence[str], port: int) -> None:
+        subset = {
+            "addresses": [{"ip": each} for each in addresses],
+            "ports": [{"port": port, "protocol": "TCP"}],
+        }
+        self._put("Endpoints", qualified_name, subsets=[subset])
+
+    def endpoint_slice(self, qualified_name: str, addresses: Sequence[str], port: int) -> None:
+        """The Service's addresses in their newer form, in place of its Endpoints."""
+        namespace, _, service = qualified_name.partition("/")
+        self._objects.pop(("Endpoints", namespace, service), None)
+        self._put(
+            "EndpointSlice",
+            qualified_name,
+            apiVersion="discovery.k8s.io/v1",
+            metadata={"labels": {"kubernetes.io/service-name": service}},
+            addressType="IPv6" if ":" in addresses[0] else "IPv4",
+            endpoints=[{"addresses": [each], "conditions": {"ready": True}} for each in addresses],
+            ports=[{"port": port, "protocol": "TCP"}],
+        )
+
+    def infrastructure(self, api_vip: str, ingress_vip: str) -> None:
+        vips = {"apiServerInternalIPs": [api_vip], "ingressIPs": [ingress_vip]}
+        self._put(
+            "Infrastructure",
+            "cluster",
+            apiVersion="config.openshift.io/v1",
+            status={"platform": "BareMetal", "platformStatus": {"type": "BareMetal", "baremetal": vips}},
+        )
+
+    def kube_vip(self, node: str, node_ip: str, vip: str) -> None:
+        env = [{"name": "cp_enable", "value": "true"}, {"name": "address", "value": vip}]
+        self.pod(
+            f"kube-system/kube-vip-{node}",
+            node,
+            node_ip,
+            host_network=True,
+            owner="Node",
+            name="kube-vip",
+            image="registry.example/kube-vip/kube-vip:v0.8.9",
+            args=["manager"],
+            env=env,
+        )
+
+    def as_yaml(self) -> str:
+        return yaml.safe_dump({"apiVersion": "v1", "kind": "List", "items": list(self._objects.values())})
+
+    def _put(self, kind: str, qualified_name: str, /, metadata: Mapping | None = None, **fields) -> None:
+        """A later object replaces an earlier one of the same name."""
+        namespace, _, name = qualified_name.rpartition("/")
+        identity = {"name": name, **({"namespace": namespace} if namespace else {})}
+        self._objects[kind, namespace, name] = {
+            "apiVersion": "v1",
+            "kind": kind,
+            "metadata": {**identity, **(metadata or {})},
+            **fields,
+        }
