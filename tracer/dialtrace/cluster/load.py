@@ -73,11 +73,13 @@ def _objects(options: ContextOptions, on_node: bool, warn: Callable[[str], None]
         if options.kubeconfig is not None or in_pod:
             from dialtrace.cluster import apiserver
 
-            if options.kubeconfig is not None:
-                config = apiserver.from_kubeconfig(Path(options.kubeconfig).expanduser())
-            else:
-                config = apiserver.from_service_account(SERVICE_ACCOUNT)
-            apiserver.read_api_server(config, inventory, warn)
+            server = (
+                apiserver.from_service_account(SERVICE_ACCOUNT)
+                if options.kubeconfig is None
+                else apiserver.from_kubeconfig(Path(options.kubeconfig).expanduser())
+            )
+            if server is not None:
+                apiserver.read_api_server(server, inventory, warn)
         return inventory.cluster(warn)
 
 
