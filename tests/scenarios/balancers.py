@@ -1,10 +1,11 @@
-"""The two ways that one address fronts several API servers: haproxy, and DNAT."""
+"""The ways that one address fronts several API servers: haproxy, DNAT and keepalived."""
 
+import subprocess
 import threading
 from functools import partial
 
 from tests.lab import Host
-from tests.lab.daemons import endpoint, haproxy
+from tests.lab.daemons import endpoint, haproxy, holds, keepalived, wait_until
 from tests.lab.traffic import answer_requests
 from tests.scenarios.stage import KAS, Stage
 
@@ -38,9 +39,16 @@ def drainable_api(stage: Stage, master: Host) -> threading.Event:
     return draining
 
 
-def round_robin(address: str, port: int, backends: list[Host]) -> str:
+def round_robin(address: str, port: int, backends: list[str]) -> str:
     """An nftables rule that sends each new connection to the next backend's API server."""
     ip = "ip6" if ":" in address else "ip"
-    turns = ", ".join(f"{turn} : {backend.address} . {KAS}" for turn, backend in enumerate(backends))
+    turns = ", ".join(f"{turn} : {backend} . {KAS}" for turn, backend in enumerate(backends))
     choice = f"numgen inc mod {len(backends)} map {{ {turns} }}"
     return f"{ip} daddr {address} tcp dport {port} dnat {ip} addr . port to {choice}"
+
+
+def take_vip(host: Host, vip: str, **vrrp) -> subprocess.Popen:
+    """Start keepalived, and wait until it has won the VIP."""
+    daemon = keepalived(host, vip, **vrrp)
+    wait_until(lambda: holds(host, vip), f"{host.name} to take {vip}")
+    return daemon

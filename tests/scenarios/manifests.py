@@ -7,7 +7,7 @@ import yaml
 
 class Manifests:
     def __init__(self) -> None:
-        self._objects: dict[tuple[str, str | None, str], dict] = {}
+        self._objects: dict[tuple[str, str], dict] = {}
 
     def node(
         self,
@@ -75,13 +75,12 @@ class Manifests:
 
     def endpoint_slice(self, qualified_name: str, addresses: Sequence[str], port: int) -> None:
         """The Service's addresses in their newer form, in place of its Endpoints."""
-        namespace, _, service = qualified_name.partition("/")
-        self._objects.pop(("Endpoints", namespace, service), None)
+        self.delete("Endpoints", qualified_name)
         self._put(
             "EndpointSlice",
             qualified_name,
             apiVersion="discovery.k8s.io/v1",
-            metadata={"labels": {"kubernetes.io/service-name": service}},
+            metadata={"labels": {"kubernetes.io/service-name": qualified_name.partition("/")[2]}},
             addressType="IPv6" if ":" in addresses[0] else "IPv4",
             endpoints=[{"addresses": [each], "conditions": {"ready": True}} for each in addresses],
             ports=[{"port": port, "protocol": "TCP"}],
@@ -110,6 +109,9 @@ class Manifests:
             env=env,
         )
 
+    def delete(self, kind: str, qualified_name: str) -> None:
+        del self._objects[kind, qualified_name]
+
     def as_yaml(self) -> str:
         return yaml.safe_dump({"apiVersion": "v1", "kind": "List", "items": list(self._objects.values())})
 
@@ -117,7 +119,7 @@ class Manifests:
         """A later object replaces an earlier one of the same name."""
         namespace, _, name = qualified_name.rpartition("/")
         identity = {"name": name, **({"namespace": namespace} if namespace else {})}
-        self._objects[kind, namespace, name] = {
+        self._objects[kind, qualified_name] = {
             "apiVersion": "v1",
             "kind": kind,
             "metadata": {**identity, **(metadata or {})},

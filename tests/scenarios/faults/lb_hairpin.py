@@ -28,7 +28,7 @@ def backend_dials_its_own_balancer(stage, vantage, snat):
     (worker,) = stage.workers(1)
     backend, vip = masters[1], stage.lan.ip(4)
     balancer = cloud_fabric(stage, [*masters, worker], vip)
-    balancer.nat(round_robin(vip, KAS, masters))
+    balancer.nat(round_robin(vip, KAS, addresses(masters)))
     if snat:
         balancer.nat(f"ip saddr {backend.address} ip daddr {backend.address} masquerade", hook="postrouting")
     client = backend

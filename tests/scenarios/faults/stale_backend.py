@@ -14,7 +14,7 @@ def service_endpoint_retired(stage, fate):
     (worker,) = stage.workers(1)
     pod_address = "fd01:0:0:3::2b/64" if stage.ipv6 else "10.131.0.43/23"
     pod = stage.pod(worker, "cert-manager/cert-manager-7d9fx", pod_address)
-    service = worker.nat(round_robin(stage.service_ip, 443, masters))
+    service = worker.nat(round_robin(stage.service_ip, 443, addresses(masters)))
     if fate == "drops":
         retired.filter(f"tcp dport {KAS} drop")
     elif fate == "refuses":
@@ -24,7 +24,7 @@ def service_endpoint_retired(stage, fate):
         outcomes = stage.poll(pod, stage.service_ip, 443, 1.8, timeout_s=4, sni="kubernetes.default.svc")
         if fate == "drained":
             stage.at(14)
-            service.replace(round_robin(stage.service_ip, 443, remaining))
+            service.replace(round_robin(stage.service_ip, 443, addresses(remaining)))
             stage.manifests.endpoints("default/kubernetes", addresses(remaining), KAS)
             stage.at(18)
             stage.stop_listening(retired, KAS)
