@@ -15,6 +15,9 @@ COMMANDS = {
     "live": "dialtrace.cli.live",
     "replay": "dialtrace.cli.replay",
     "diagnose": "dialtrace.cli.diagnose",
+    "demo": "dialtrace.cli.demo",
+    "record": "dialtrace.cli.record",
+    "check": "dialtrace.cli.check",
 }
 
 

@@ -17,6 +17,7 @@ from dialtrace.store.coverage import combine, within
 from dialtrace.store.locations import Location, MissingFileError, list_files
 from dialtrace.store.parquet import READ_BATCH_ROWS, no_rows_of
 from dialtrace.store.segment import Segment, read_segment, segment_at
+from dialtrace.text import utc
 
 UNREADABLE = "unreadable segments"
 
@@ -85,6 +86,12 @@ def read_segments(
     )
     rows, spans, nothing = RowBuffer(), _Spans(chosen[0].node if chosen else None), no_rows_of(columns)
     last_open: dict[str, pa.Table] = {}
+    if chosen and not wanted:
+        first_us, last_us = min(each.start_us for each in chosen), max(each.end_us for each in chosen)
+        spans.note(
+            f"the recording of {chosen[0].node} has nothing between --since and --until: "
+            f"it runs from {utc(first_us)} to {utc(last_us)}."
+        )
 
     def tick(progress: float) -> Tick:
         table = _alive_within(rows.take(), since_us, until_us) if rows.rows else nothing
@@ -116,6 +123,9 @@ class _Spans:
 
     def add(self, info: TraceInfo) -> None:
         self._infos.append(info)
+
+    def note(self, warning: str) -> None:
+        self.add(replace(self._no_time(), warnings=(warning,)))
 
     def miss(self, error: DialtraceError) -> None:
         if isinstance(error, MissingFileError) and not self._infos:

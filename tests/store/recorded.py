@@ -1,0 +1,51 @@
+"""Drive a recorder with made-up ticks, and read back what it wrote."""
+
+import pyarrow as pa
+
+from dialtrace.flows.tick import Sense, Source
+from dialtrace.store.directory import Retention
+from dialtrace.store.recorder import Recorder
+from dialtrace.store.recording import read_recording
+from tests.rows import at, flow, tick
+
+ROTATE_S = 10
+PLENTY = Retention(1 << 30)
+
+
+class Run:
+    """One run of a recorder, from `start_s` on the trace's clock."""
+
+    def __init__(self, path, start_s=0, retention=PLENTY, node="master-0"):
+        self.warnings = []
+        self.info = {"source": Source.LIVE, "node": node, "start_us": at(start_s)}
+        self.info["senses"] = frozenset({Sense.ERRNO})
+        self.recorder = Recorder(path, ROTATE_S, retention, node="host-name", warn=self.warnings.append)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
+        self.recorder.__exit__(*error)
+
+    def tick(self, clock_s, rows=(), open_rows=(), **info):
+        self.recorder.add(tick(rows, open_rows, **self.info | info, clock_us=at(clock_s)))
+        self.recorder.flush()
+
+    def segments(self, numbers):
+        """Segment n ends at n rotations and holds one connect, from client port n."""
+        for number in numbers:
+            end_s = number * ROTATE_S
+            self.tick(end_s, [flow(client_port=number, start_time=at(end_s - 5))])
+
+
+def watch(**columns):
+    return flow(**{"end_time": None, "end_reason": "open", "client_port": 50000} | columns)
+
+
+def read_back(location, **options):
+    ticks = list(read_recording(location, **options))
+    return pa.concat_tables(each.final for each in ticks), ticks[-1].info
+
+
+def client_ports(location, **options):
+    return read_back(location, **options)[0]["client_port"].to_pylist()

@@ -1,0 +1,1 @@
+"""Active checks: the one source of flow rows that sends packets."""

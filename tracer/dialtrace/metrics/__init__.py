@@ -1,0 +1,1 @@
+"""The recorder's Prometheus metrics and health check. docs/metrics.md lists them."""
