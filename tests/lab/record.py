@@ -4,7 +4,9 @@ import fnmatch
 import os
 import sys
 import traceback
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from pathlib import Path
 
 from tests.lab.lock import lab_lock
 from tests.scenarios.catalogue import scenarios
@@ -13,6 +15,25 @@ from tests.scenarios.recordings import PCAPS
 # Scenarios mostly sleep. The bound keeps them within the kernel's neighbour table, which all
 # namespaces share (1,024 entries by default).
 SIDE_BY_SIDE = 32
+
+
+def record(names: Iterable[str], directory: Path) -> list[str]:
+    """Record each into its folder there. Returns those that failed, whose folders are left alone."""
+    known = scenarios()
+    longest_first = sorted(names, key=lambda name: -known[name].setting.duration_s)
+    failed = []
+    with lab_lock():
+        pool = ThreadPoolExecutor(SIDE_BY_SIDE)
+        running = {pool.submit(known[name].record, directory / name): name for name in longest_first}
+        try:
+            for done in as_completed(running):
+                if error := done.exception():
+                    failed.append(running[done])
+                    traceback.print_exception(error, limit=-3)
+                print("FAILED" if error else "recorded", running[done], flush=True)
+        finally:
+            pool.shutdown(cancel_futures=True)
+    return failed
 
 
 def main(patterns: list[str]) -> int:
@@ -24,23 +45,10 @@ def main(patterns: list[str]) -> int:
     if os.geteuid() != 0:
         print("recording needs root, to create network namespaces", file=sys.stderr)
         return 2
-    names = {name for pattern in patterns or ["*"] for name in fnmatch.filter(known, pattern)}
-    longest_first = sorted((known[name] for name in names), key=lambda scenario: -scenario.setting.duration_s)
-    failures = 0
-    with lab_lock():
-        pool = ThreadPoolExecutor(SIDE_BY_SIDE)
-        running = {pool.submit(each.record, PCAPS / each.name): each.name for each in longest_first}
-        try:
-            for done in as_completed(running):
-                if error := done.exception():
-                    failures += 1
-                    print(f"FAILED {running[done]}", file=sys.stderr)
-                    traceback.print_exception(error, limit=-3)
-                else:
-                    print(f"recorded {running[done]}", flush=True)
-        finally:
-            pool.shutdown(cancel_futures=True)
-    return 1 if failures else 0
+    failed = record({name for pattern in patterns or ["*"] for name in fnmatch.filter(known, pattern)}, PCAPS)
+    if failed:
+        print(f"not recorded: {' '.join(failed)}", file=sys.stderr)
+    return 1 if failed else 0
 
 
 if __name__ == "__main__":

@@ -77,8 +77,8 @@ def watcher_dies_while_its_process_lives(stage):
         innocent=cluster.everyone,
         story="A controller retries the API for 31 s and stops trying, though its process lives on. The API "
         "server comes up at 42 s.",
-        evidence="The DNS pod and the kubelet connect. The controller, whose longest gap was 8 s, still answers "
-        "its liveness probe but never dials again in the remaining two minutes.",
+        evidence="The DNS pod and the kubelet connect. The controller, whose longest gap was 8 s, "
+        "still answers its liveness probe but never dials again in the remaining two minutes.",
         shows={f"{SYN} && {sent_by(quitter.address)}": 7, f"{SYN_ACK} && {to(patient.address)}": 1},
         lacks=[f"{SYN} && {sent_by(quitter.address)} && {after(35)}"],
     )
@@ -111,7 +111,8 @@ def kubelets_wait_for_the_api(stage, gives_up=True):
         fault="client-gave-up",
         culprits=[last.address],
         innocent=addresses([master, *others]),
-        story="worker-2's kubelet tries the API ten times, 3 s apart, and stops. The API server comes up at 36 s.",
+        story="worker-2's kubelet tries the API ten times, 3 s apart, and stops. The API server comes "
+        "up at 36 s.",
         evidence="The other kubelets connect. worker-2 still answers on 10250, but never dials again.",
         shows=dict.fromkeys(of_others, 1),
         lacks=[of_last, f"{SYN} && {sent_by(last.address)} && {after(31)}"],
@@ -125,7 +126,8 @@ def between_retries(stage):
     cluster.play(api_up_s=78, alive=[waiting])
     return Truth(
         innocent=cluster.everyone,
-        story="A gRPC client's backoff has grown to 110 s when the API server comes up. The capture ends first.",
+        story="A gRPC client's backoff has grown to 110 s when the API server comes up. The capture "
+        "ends first.",
         evidence="It has been silent for 76 s, but its last gap was already 42 s and growing.",
         shows={f"{SYN} && {sent_by(waiting.address)} && {after(70)}": 1},
         lacks=[f"{SYN} && {sent_by(waiting.address)} && {after(77)}"],
@@ -145,7 +147,8 @@ def job_finished_and_pod_gone(stage):
     return Truth(
         innocent=cluster.everyone,
         needs_context=True,
-        story="Two pods retry the API and fall silent before it is up: a Job that finished, and a deleted pod.",
+        story="Two pods retry the API and fall silent before it is up: a Job that finished, and a "
+        "deleted pod.",
         evidence="The Job's pod has phase Succeeded, and the other is no longer among the Pods.",
         shows={f"{SYN} && {sent_by(pod.address)}": 7 for pod in (job, deleted)},
         lacks=[f"{sent_by(pod.address)} && tcp && {after(35)}" for pod in (job, deleted)],

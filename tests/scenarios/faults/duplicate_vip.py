@@ -50,9 +50,10 @@ def split_brain(stage):
         fault="duplicate-vip",
         culprits=[vip],
         innocent=addresses([worker, *masters]),
-        story="The masters' firewalls drop VRRP, so keepalived on each believes that it alone holds the API VIP.",
-        evidence="Two MAC addresses take turns announcing the VIP and answering for it, to the end. At each turn "
-        "the kubelet's lasting connection is reset.",
+        story="The masters' firewalls drop VRRP, so keepalived on each believes that it alone holds "
+        "the API VIP.",
+        evidence="Two MAC addresses take turns announcing the VIP and answering for it, to the end. At "
+        "each turn the kubelet's lasting connection is reset.",
         shows={f"{answers(stage, vip, mac_of(master))} && {after(25)}": 2 for master in masters},
     )
 
@@ -119,6 +120,7 @@ def routed_through_a_pair_of_routers(stage):
     return Truth(
         innocent=[vip, *addresses([worker, master, router, twin])],
         story="The API VIP is in another subnet, and replies come back through either of two routers.",
-        evidence="Two MAC addresses take turns, but they are the routers': the VIP is off-link, and its TTL is 63.",
+        evidence="Two MAC addresses take turns, but they are the routers': the VIP is off-link, and "
+        "its TTL is 63.",
         shows={f"{answers(stage, vip, mac_of(each))} && ip.ttl == 63": 3 for each in (router, twin)},
     )

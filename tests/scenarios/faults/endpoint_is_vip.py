@@ -38,7 +38,8 @@ def api_server_advertises_the_first_address(stage, listed_as):
         innocent=innocent,
         needs_context=True,
         story="master-2's API server advertises a keepalived VIP that was on its NIC when it started.",
-        evidence=f"The default/kubernetes {listed_as} lists a VIP that Infrastructure declares. No connect fails.",
+        evidence=f"The default/kubernetes {listed_as} lists a VIP that Infrastructure declares. No "
+        "connect fails.",
         shows={f"{SYN_ACK} && {sent_by(stage.service_ip, 443)}": 5},
     )
 

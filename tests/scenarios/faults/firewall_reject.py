@@ -72,7 +72,8 @@ def udp_traceroute(stage):
     expect(outcomes, ok=5)
     return Truth(
         innocent=addresses([master, worker, router]),
-        story="Someone runs a UDP traceroute to master-0, whose firewall rejects UDP. The API server is fine.",
+        story="Someone runs a UDP traceroute to master-0, whose firewall rejects UDP. The API server "
+        "is fine.",
         evidence="Every ICMP error quotes a UDP datagram, some to port 6443. Every TCP connect succeeds.",
         shows={"icmp.type == 3 && icmp.code == 13 && udp": 4, "icmp.type == 11": 3},
         lacks=["icmp && tcp"],

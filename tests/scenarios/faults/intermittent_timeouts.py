@@ -50,8 +50,8 @@ def operator_polls_every_master(stage, flaky):
         return Truth(
             innocent=addresses([*masters, pod]),
             story="An operator on master-0 polls each API server. One SYN to master-1 is lost.",
-            evidence="That connect succeeds on its first retry. What else looks resent is one packet seen on the "
-            "veth, the bridge and the NIC.",
+            evidence="That connect succeeds on its first retry. What else looks resent is one packet "
+            "seen on the veth, the bridge and the NIC.",
             shows={f"{SYN} && {RESENT} && {sent_by(home.address)}": 1},
         )
     return Truth(
@@ -59,8 +59,8 @@ def operator_polls_every_master(stage, flaky):
         culprits=addresses(others),
         innocent=addresses([home, pod]),
         story="An operator on master-0 polls each API server. Some connects to the other two masters vanish.",
-        evidence="Every third connect to master-1 and every fourth to master-2 is retried for 10 s with no answer, "
-        "between connects that succeed at once.",
+        evidence="Every third connect to master-1 and every fourth to master-2 is retried for 10 s "
+        "with no answer, between connects that succeed at once.",
         shows={f"{SYN} && {RESENT} && {sent_by(home.address)} && {to(each.address)}": 9 for each in others},
     )
 
@@ -79,7 +79,8 @@ def one_external_etcd(stage):
         fault="intermittent-timeouts",
         culprits=[etcd.address],
         innocent=[master.address],
-        story="The API server dials its one external etcd with a 2.5 s deadline. A quarter of the connects vanish.",
+        story="The API server dials its one external etcd with a 2.5 s deadline. A quarter of the "
+        "connects vanish.",
         evidence="Timeouts and successes alternate, and there is no other etcd to compare with.",
         shows={f"{SYN} && {RESENT} && {to(etcd.address, ETCD)}": 4},
     )

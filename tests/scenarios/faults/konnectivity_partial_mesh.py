@@ -175,10 +175,10 @@ def unlucky_start_up(stage):
     assert (len(agent.held), agent.duplicates) == (SERVER_COUNT, 10)
     return Truth(
         innocent=[hub.address, *addresses([node, *hub.servers])],
-        story="The route is round robin, but other agents take the turns between this agent's, so it draws ten "
-        "duplicates before it holds all three servers.",
-        evidence="After about 70 s three tunnels last and the redials stop. The short connections that go on, to "
-        "the same address, are for the console's name.",
+        story="The route is round robin, but other agents take the turns between this agent's, so it "
+        "draws ten duplicates before it holds all three servers.",
+        evidence="After about 70 s three tunnels last and the redials stop. The short connections that "
+        "go on, to the same address, are for the console's name.",
         shows={f'tls.handshake.extensions_server_name == "{TUNNEL_NAME}"': 13},
         lacks=[f'tls.handshake.extensions_server_name == "{TUNNEL_NAME}" && {after(80)}'],
     )

@@ -46,8 +46,10 @@ def backend_dials_its_own_balancer(stage, vantage, snat):
         expect(outcomes, ok=9)
         return Truth(
             innocent=innocent,
-            story="master-1 dials the API VIP. When the balancer picks master-1 itself, it rewrites the source too.",
-            evidence="Every third SYN comes back to master-1 with the balancer as its source, and is answered.",
+            story="master-1 dials the API VIP. When the balancer picks master-1 itself, it rewrites "
+            "the source too.",
+            evidence="Every third SYN comes back to master-1 with the balancer as its source, and is "
+            "answered.",
             shows={f"{SYN_ACK} && {sent_by(backend.address, KAS)} && {to(balancer.address)}": 3},
             lacks=[reflected],
         )
@@ -56,9 +58,10 @@ def backend_dials_its_own_balancer(stage, vantage, snat):
         fault="lb-hairpin",
         culprits=[vip, backend.address],
         innocent=innocent,
-        story="The API VIP's balancer does DNAT without SNAT, and sends master-1 every third of its own connects.",
-        evidence="Those SYNs return to master-1 with their sequence number kept and source equal to destination, "
-        "and time out after 10 s. Connects sent to the other masters succeed.",
+        story="The API VIP's balancer does DNAT without SNAT, and sends master-1 every third of its "
+        "own connects.",
+        evidence="Those SYNs return to master-1 with their sequence number kept and source equal to "
+        "destination, and time out after 10 s. Connects sent to the other masters succeed.",
         shows={reflected: 9},
     )
 

@@ -5,7 +5,8 @@ from tests.scenarios.stage import KAS, KUBELET, SLL, SLL2, Setting, expect
 from tests.scenarios.truth import SYN, SYN_ACK, Truth, count_frames, sent_by, to
 
 STORIES = {
-    "client-node": "worker-0's own firewall drops its pod's SYNs to the API server before they reach the NIC.",
+    "client-node": "worker-0's own firewall drops its pod's SYNs to the API server before they reach "
+    "the NIC.",
     "forward-path": "The router between them drops worker-0's SYNs to the API server.",
     "server-node": "master-0's firewall drops the SYNs that arrive for its API server.",
     "return-path": "The API server answers worker-0, and the router between them drops the answers.",

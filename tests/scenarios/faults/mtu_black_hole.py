@@ -62,7 +62,8 @@ def large_replies(stage, vantage, icmp):
         return Truth(
             innocent=addresses([master, worker, router]),
             story=f"The path takes {PATH_MTU} bytes, and the router says so. This is the {vantage}'s side.",
-            evidence="The first large reply draws an ICMP error and is resent in smaller segments, which arrive.",
+            evidence="The first large reply draws an ICMP error and is resent in smaller segments, "
+            "which arrive.",
             shows={f"{sent_by(master.address, KAS)} && tcp.len > 1300 && tcp.len < {PATH_MTU}": 8}
             | ({TOO_BIG: 1} if vantage == "sender" else {}),
         )
@@ -74,7 +75,8 @@ def large_replies(stage, vantage, icmp):
         fault="mtu-black-hole",
         culprits=[worker.address],
         innocent=[master.address],
-        story=f"The path takes {PATH_MTU} bytes, and its ICMP is filtered. Small API replies arrive; lists hang.",
+        story=f"The path takes {PATH_MTU} bytes, and its ICMP is filtered. Small API replies arrive; "
+        "lists hang.",
         evidence=f"{seen[vantage]}. Small replies get through, and there is no ICMP.",
         shows={f"{full_size} && {RESENT}": 8} if vantage == "sender" else {"tcp.analysis.lost_segment": 2},
         lacks=[TOO_BIG] if vantage == "sender" else [TOO_BIG, full_size],

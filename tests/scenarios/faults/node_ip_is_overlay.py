@@ -33,7 +33,8 @@ def windows_node_with_a_hybrid_overlay(stage, reports_overlay):
     if not reports_overlay:
         return Truth(
             innocent=addresses([master, windows, *workers]),
-            story="A Windows node has a hybrid-overlay subnet, and reports its own address, which is outside it.",
+            story="A Windows node has a hybrid-overlay subnet, and reports its own address, which is "
+            "outside it.",
             evidence="Its kubelet answers the API server at its InternalIP.",
             shows={f"{SYN_ACK} && {sent_by(windows.address, KUBELET)}": 3},
         )
@@ -42,8 +43,10 @@ def windows_node_with_a_hybrid_overlay(stage, reports_overlay):
         culprits=[reported],
         innocent=addresses([master, router, *workers]),
         needs_context=True,
-        story="A Windows node reports its hybrid-overlay address as InternalIP. It is Ready, but logs time out.",
-        evidence="The InternalIP lies in the Node's own hybrid-overlay subnet, and no connect to it is answered.",
+        story="A Windows node reports its hybrid-overlay address as InternalIP. It is Ready, but logs "
+        "time out.",
+        evidence="The InternalIP lies in the Node's own hybrid-overlay subnet, and no connect to it is "
+        "answered.",
         shows={f"{SYN} && {to(reported, KUBELET)}": 9},
         lacks=[sent_by(reported)],
     )

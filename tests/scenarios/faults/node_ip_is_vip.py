@@ -48,9 +48,10 @@ def kubelet_takes_the_first_address(stage, reports_vip):
         culprits=[api_vip],
         innocent=[ingress_vip, *addresses(others)],
         needs_context=True,
-        story="master-0's kubelet took the first address on its NIC, keepalived's API VIP, as its InternalIP.",
-        evidence="The Node's InternalIP is Infrastructure's apiServerInternalIPs[0], and a deprecated /128 on the "
-        "NIC. No connect fails, until the VIP moves.",
+        story="master-0's kubelet took the first address on its NIC, keepalived's API VIP, as its "
+        "InternalIP.",
+        evidence="The Node's InternalIP is Infrastructure's apiServerInternalIPs[0], and a deprecated "
+        "/128 on the NIC. No connect fails, until the VIP moves.",
         shows={f"{SYN} && {to(api_vip, KUBELET)}": 2},
         lacks=[REFUSAL],
     )
@@ -75,7 +76,8 @@ def kube_vip_seen_from_another_master(stage):
         culprits=[vip],
         innocent=addresses(masters[:2]),
         needs_context=True,
-        story="master-2's kubelet restarted while kube-vip held the VIP there, and reported it as its InternalIP.",
+        story="master-2's kubelet restarted while kube-vip held the VIP there, and reported it as its "
+        "InternalIP.",
         evidence="The Node's InternalIP is the `address` variable of the kube-vip pods. No connect fails.",
         shows={f"{SYN} && {to(vip, KUBELET)}": 2},
     )

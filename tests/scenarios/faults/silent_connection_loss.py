@@ -44,16 +44,18 @@ def firewall_forgets_the_kubelets_connection(stage, lost_s):
         return Truth(
             innocent=addresses([master, worker, firewall]),
             story="The path loses the kubelet's connection to the API server for 3 s, and recovers.",
-            evidence="One write is resent a few times and then acknowledged. The connection works to the end.",
+            evidence="One write is resent a few times and then acknowledged. The connection works to "
+            "the end.",
             shows={resent: 2, heard_late: 3},
         )
     return Truth(
         fault="silent-connection-loss",
         culprits=[master.address],
         innocent=[worker.address],
-        story="A stateful firewall forgets the kubelet's connection to the API server, and drops it silently.",
-        evidence="The connection works for 13 s. Its next write is resent to the end with no ACK or RST, while "
-        "new connects to the same server succeed.",
+        story="A stateful firewall forgets the kubelet's connection to the API server, and drops it "
+        "silently.",
+        evidence="The connection works for 13 s. Its next write is resent to the end with no ACK or "
+        "RST, while new connects to the same server succeed.",
         shows={resent: 6},
         lacks=[heard_late],
     )
@@ -86,9 +88,10 @@ def watch_events_go_unacknowledged(stage):
         fault="silent-connection-loss",
         culprits=[lost.address],
         innocent=addresses([master, other]),
-        story="A firewall forgets worker-0's watch, which is older than the capture. This is the server's side.",
-        evidence="After 10 s the API server resends one event to the end with no ACK or RST. worker-1's watch and "
-        "worker-0's new connects work.",
+        story="A firewall forgets worker-0's watch, which is older than the capture. This is the "
+        "server's side.",
+        evidence="After 10 s the API server resends one event to the end with no ACK or RST. "
+        "worker-1's watch and worker-0's new connects work.",
         shows={f"{RESENT} && tcp.dstport == {port}": 6},
         lacks=[f"{sent_by(lost.address, port)} && {after(12)}"],
     )

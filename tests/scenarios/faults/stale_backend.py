@@ -65,9 +65,10 @@ def haproxy_without_health_checks(stage):
         fault="stale-backend",
         culprits=[masters[1].address],
         innocent=[vip, *addresses([balancer, *masters, *workers])],
-        story="haproxy has no health checks, so it still sends every third client to master-1's dead API server.",
-        evidence="Each time master-1 refuses haproxy, haproxy drops the client that it has just accepted, with "
-        "its ClientHello unanswered. Clients sent to the other two are served.",
+        story="haproxy has no health checks, so it still sends every third client to master-1's dead "
+        "API server.",
+        evidence="Each time master-1 refuses haproxy, haproxy drops the client that it has just "
+        "accepted, with its ClientHello unanswered. Clients sent to the other two are served.",
         shows={f"{REFUSAL} && {sent_by(masters[1].address, KAS)}": 4},
     )
 
@@ -87,10 +88,10 @@ def haproxy_drains_in_time(stage):
     expect(outcomes, ok=8)
     return Truth(
         innocent=[vip, *addresses([balancer, *masters, worker])],
-        story="master-1 fails /readyz, leaves haproxy's pool and stops. The capture ends part-way through its "
-        "restart.",
-        evidence="For the last 16 s master-1 refuses haproxy's health checks, and nothing else. Every client of "
-        "the VIP is served.",
+        story="master-1 fails /readyz, leaves haproxy's pool and stops. The capture ends part-way "
+        "through its restart.",
+        evidence="For the last 16 s master-1 refuses haproxy's health checks, and nothing else. Every "
+        "client of the VIP is served.",
         shows={f"{REFUSAL} && {sent_by(masters[1].address, KAS)}": 3},
         lacks=[f"{REFUSAL} && {sent_by(vip)}"],
     )

@@ -58,7 +58,8 @@ def one_kubelet_fails_the_hello(stage, answer):
         culprits=[broken.address],
         innocent=addresses([master, *others]),
         story=f"worker-2's kubelet {story}.",
-        evidence=f"TCP connects every time, and each ClientHello meets {answer}. Two other kubelets finish TLS.",
+        evidence=f"TCP connects every time, and each ClientHello meets {answer}. Two other kubelets "
+        "finish TLS.",
         shows={
             f"{CLIENT_HELLO} && {to(broken.address, KUBELET)}": 3,
             f"{sign} && {sent_by(broken.address)}": 3,
@@ -106,7 +107,8 @@ def normal_close_alerts(stage):
     return Truth(
         innocent=addresses([master, worker]),
         story="TLS 1.2 connections end with close_notify, some of them straight after the handshake.",
-        evidence="TLS 1.2 shows that a record is an alert. These are all encrypted, and follow a whole handshake.",
+        evidence="TLS 1.2 shows that a record is an alert. These are all encrypted, and follow a whole "
+        "handshake.",
         shows={ALERT: 8},
         lacks=[f"{ALERT} && tcp.len == 7"],
     )
