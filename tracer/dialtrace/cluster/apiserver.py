@@ -62,14 +62,18 @@ def from_kubeconfig(path: Path) -> ApiServer:
     try:
         config = KubeConfig.from_dict(document | {"users": document.get("users") or []}, path).get()
     except (ConfigError, KeyError, TypeError, ValueError):
+        config = None
+    clusters = (
+        c for c in sections(document, "clusters") if config and c.get("name") == config.context.cluster
+    )
+    settings = section(next(clusters, {}), "cluster")
+    # Without a server lightkube would try localhost:8080, which nobody asked for.
+    if config is None or text(settings, "server") is None:
         advice = "Check it with `kubectl config view --minify`."
-        raise bad_line(path, 1, "its current-context names no complete cluster and user", advice) from None
-    assert config is not None
+        raise bad_line(path, 1, "its current-context names no complete cluster and user", advice)
     if config.user and config.user.exec:
         # lightkube knows only the beta version of credential plugins, which answer alike in both.
         config.user.exec.apiVersion = "client.authentication.k8s.io/v1beta1"
-    entry = next(c for c in sections(document, "clusters") if c.get("name") == config.context.cluster)
-    settings = section(entry, "cluster")
     return ApiServer(config, text(settings, "proxy-url"), text(settings, "tls-server-name"))
 
 

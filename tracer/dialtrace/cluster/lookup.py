@@ -23,6 +23,9 @@ class Lookup:
             pa.array(list(self._mapping.values()), self._value_type),
         )
 
+    def __bool__(self) -> bool:
+        return bool(self._mapping)
+
     def __call__(self, column: Column) -> Column:
         if column is None or not self._mapping:
             return None

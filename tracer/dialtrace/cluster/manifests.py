@@ -24,8 +24,8 @@ _NO_KNOWN_KIND = "no Node, Pod, Service, Endpoints, EndpointSlice or Infrastruct
 _SUFFIXES = (".yaml", ".yml", ".json", ".yaml.gz", ".yml.gz", ".json.gz")
 # Most of a must-gather is other kinds, and searching is a hundred times quicker than parsing.
 _MENTIONS_KNOWN_KIND = re.compile(rf"""kind["']?\s*:\s*["']?(?:{"|".join(KINDS)})(?:List)?\b""")
-_JSON_START = re.compile(r'^[ \t]*(\{\s*["}]|\[\s*[{\]])', re.MULTILINE)
-_YAML_START = re.compile(r"^(?:- +)?(?:apiVersion|kind|items|metadata):", re.MULTILINE)
+_JSON_START = re.compile(r'\s*(?=\{\s*["}]|\[\s*[{\]])')
+_BETWEEN_JSON = re.compile(r"(?:\s+|---|==== START logs(?s:.*?)==== END logs.*)*+")
 # What a copy from a terminal or a ticket adds around the output: prompts, kubectl's remarks, fences.
 _PASTED_LINE = re.compile(
     r"""\n(?:
@@ -102,10 +102,8 @@ def _objects(document: Any) -> Iterator[dict[str, Any] | None]:
 
 def _parse(path: Path, text: str) -> list[tuple[int, Any]]:
     text = _PASTED_LINE.sub("\n", "\n" + text)[1:]
-    as_yaml = _YAML_START.search(text)
-    as_json = _JSON_START.search(text, 0, as_yaml.start() if as_yaml else len(text))
-    if as_json and not as_yaml:
-        return list(_json_documents(path, text, as_json.start(1)))
+    if as_json := _JSON_START.match(text):
+        return list(_json_documents(path, text, as_json.end()))
     return _yaml_documents(path, text)
 
 
@@ -125,9 +123,6 @@ def _json_documents(path: Path, text: str, start: int) -> Iterator[tuple[int, An
         start = between.end() if between else end
         if start == len(text):
             return
-
-
-_BETWEEN_JSON = re.compile(r"(?:\s+|---|==== START logs(?s:.*?)==== END logs.*)*+")
 
 
 def _yaml_documents(path: Path, text: str) -> list[tuple[int, Any]]:

@@ -20,7 +20,7 @@ _BULKY_KEYS = (
     "initContainers|lifecycle|livenessProbe|managedFields|nodeInfo|readinessProbe|resources|runtimeHandlers|"
     "securityContext|startupProbe|tolerations|valueFrom|volumeMounts|volumes|volumesAttached|volumesInUse"
 )
-_BULKY_BLOCK = re.compile(rf"\n( ++)(?:{_BULKY_KEYS}):(?:\n\1(?:- | ).*+|\n(?=\n))++")
+_BULKY_BLOCK = re.compile(rf"\n( ++)(?:{_BULKY_KEYS}):(?:\n++\1(?:- | ).*+)++")
 
 
 def load_documents(text: str) -> list[tuple[int, Any]]:
@@ -40,10 +40,10 @@ def _documents(text: str) -> Iterator[tuple[int, Any]]:
     next_event = _Parser(text).get_event
     while (event := next_event()) is not None:
         if type(event) is events.DocumentStartEvent:
-            yield _document(next_event)
+            yield from _document(next_event)
 
 
-def _document(next_event: Any) -> tuple[int, Any]:
+def _document(next_event: Any) -> Iterator[tuple[int, Any]]:
     """Collections gather their children in a flat list; a mapping pairs them up when it ends."""
     anchors: dict[str, Any] = {}
     parents: list[tuple[list[Any], str | None]] = []
@@ -64,6 +64,9 @@ def _document(next_event: Any) -> tuple[int, Any]:
             if event.anchor not in anchors:
                 raise yaml.MarkedYAMLError(problem="an alias has no anchor", problem_mark=event.start_mark)
             value, anchor = anchors[event.anchor], None
+        elif kind is events.MappingEndEvent and len(parents) == 1:
+            yield from ((line, _mapping(part, event)) for part in _appended(children))
+            return
         else:
             value = _mapping(children, event) if kind is events.MappingEndEvent else children
             children, anchor = parents.pop()
@@ -71,7 +74,20 @@ def _document(next_event: Any) -> tuple[int, Any]:
             anchors[anchor] = value
         children.append(value)
         event = next_event()
-    return line, children[0]
+    yield line, children[0]
+
+
+def _appended(children: list[Any]) -> Iterator[list[Any]]:
+    """`kubectl get ... >> file` writes no `---`, so a key that comes again starts the next document."""
+    keys: set[str] = set()
+    start = 0
+    for index in range(0, len(children), 2):
+        key = repr(children[index])
+        if key in keys:
+            yield children[start:index]
+            keys, start = set(), index
+        keys.add(key)
+    yield children[start:]
 
 
 def _mapping(children: list[Any], end: Any) -> dict[Any, Any]:

@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dialtrace.cluster.lookup import Column, Lookup, first, known, unless, where
+from dialtrace.cluster.lookup import Column, Lookup, first, unless, where
 from dialtrace.cluster.model import Cluster, Role
 from dialtrace.cluster.owners import Owners
 from dialtrace.flows import ports
@@ -87,7 +87,6 @@ class Roles:
         self._by_port = _roles(ROLE_OF_PORT, _PORT)
         self._by_comm = _roles(ROLE_OF_COMM)
         self._sole_client = _roles(_SOLE_CLIENT_OF_PORT, _PORT)
-        self._by_name = _roles({role.value: role for role in Role})
         self._listeners = _ByPort(_listeners(cluster, owners))
         self._host_clients = _ByPort(_host_clients(cluster, owners))
         self._fronts = _roles(
@@ -97,53 +96,65 @@ class Roles:
         self._pods = _roles({f"{p.namespace}/{p.name}": p.roles[0] for p in owners.running if p.roles})
 
     def of(self, column: Callable[[str], Column], namespace: Column, pod: Column) -> tuple[Column, Column]:
-        """`client_role` and `server_role`, or None for one that has nothing new."""
+        """`client_role` and `server_role`, or None for one that has nothing new.
+
+        Each end gets a guess, which needs no context, and the best that the context allows.
+        """
         port, sni, comm = column("server_port"), column("sni"), column("comm")
-        by_sni = where(_starts(sni, _KONNECTIVITY_SNI_PREFIX), _role(Role.KONNECTIVITY_SERVER))
         by_port = self._by_port(port)
-        server_guess = first(
+        by_sni = where(_starts(sni, _KONNECTIVITY_SNI_PREFIX), _role(Role.KONNECTIVITY_SERVER))
+        server = server_guess = first(
             by_sni,
             self._by_comm(column("server_comm")),
             by_port,
             where(_starts(sni, _KUBERNETES_SNI_PREFIX), _role(Role.KAS)),
             self._by_port(column("backend_port")),
         )
+        by_comm, sole_client = self._by_comm(comm), self._sole_client(port)
+        client = client_guess = first(by_comm, unless(comm, first(_agents(by_sni, by_port), sole_client)))
+
         address = column("server_ip")
-        front = self._fronts(address)
-        if front is not None:
+        listener = first(self._listeners(sni, port), self._listeners(address, port))
+        if (front := self._fronts(address)) is not None:
             front = first(where(_among(port, _SPECIFIC_PORTS), by_port), front)
-        server = first(
-            by_sni, self._listeners(sni, port), self._listeners(address, port), front, server_guess
-        )
+        if listener is not None or front is not None:
+            server = first(by_sni, listener, front, server_guess)
 
-        # The router passes the agent's SNI on to the agent port, so only the route's port implies an agent.
-        agent = None
-        if by_sni is not None:
-            agent = unless(by_port, where(pc.is_valid(by_sni), _role(Role.KONNECTIVITY_AGENT)))
-        by_comm, implied = self._by_comm(comm), first(agent, self._sole_client(port))
-        client = client_guess = first(by_comm, unless(comm, implied))
         on_host = self._host_clients(column("client_ip"), port)
-        if on_host is not None or pod is not None:
-            by_pod = None
-            if pod is not None and namespace is not None:
-                by_pod = self._pods(pc.binary_join_element_wise(namespace, pod, "/"))
-            client = first(by_comm, by_pod, unless(comm, first(on_host, agent, unless(pod, implied))))
+        if listener is not None or on_host is not None or pod is not None:
+            # A process name that we do not know still rules out what the port implies.
+            implied = first(on_host, _agents(first(by_sni, listener), by_port), unless(pod, sole_client))
+            client = first(by_comm, self._of_pods(namespace, pod), unless(comm, implied))
         return (
-            self._improved(column("client_role"), client_guess, client),
-            self._improved(column("server_role"), server_guess, server),
+            _improved(column("client_role"), client_guess, client),
+            _improved(column("server_role"), server_guess, server),
         )
 
-    def _improved(self, recorded: Column, guess: Column, best: Column) -> Column:
-        """Keep a role that a file already has, unless it is only what ports and names suggest."""
-        if recorded is None:
-            return None if known(best) is None else _NAMES.take(best)
-        if best is guess:
-            return None if best is None or not recorded.null_count else first(recorded, _NAMES.take(best))
-        better = pa.nulls(len(recorded), pa.string()) if best is None else _NAMES.take(best)
-        if guess is None:
-            return first(recorded, better)
-        guessed = pc.fill_null(pc.equal(self._by_name(recorded) or pa.scalar(None, pa.int8()), guess), False)
-        return pc.if_else(guessed, better, first(recorded, better))
+    def _of_pods(self, namespace: Column, pod: Column) -> Column:
+        if namespace is None or pod is None or not self._pods:
+            return None
+        return self._pods(pc.binary_join_element_wise(namespace, pod, "/"))
+
+
+def _agents(server: Column, by_port: Column) -> Column:
+    """Only agents dial the servers' route. On a server's own port the client may be the router."""
+    if server is None:
+        return None
+    tunnels = pc.equal(server, _role(Role.KONNECTIVITY_SERVER))
+    return unless(by_port, where(tunnels, _role(Role.KONNECTIVITY_AGENT)))
+
+
+def _improved(recorded: Column, guess: Column, best: Column) -> Column:
+    """Keep a role that a file already has, unless it is just the guess."""
+    if best is guess and (best is None or (recorded is not None and not recorded.null_count)):
+        return None
+    better = pa.scalar(None, pa.string()) if best is None else _NAMES.take(best)
+    if recorded is None:
+        return None if best is None else better
+    if guess is None or best is guess:
+        return pc.coalesce(recorded, better)
+    guessed = pc.fill_null(pc.equal(recorded, _NAMES.take(guess)), False)
+    return pc.if_else(guessed, better, pc.coalesce(recorded, better))
 
 
 def _api_servers(cluster: Cluster, owners: Owners) -> list[tuple[str, tuple[int, ...]]]:

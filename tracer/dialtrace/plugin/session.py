@@ -100,9 +100,7 @@ class Session:
                 return pod.explained(events[-1])
         if found.get("status", {}).get("containerStatuses"):
             return "its container is still being created. A slow pull needs a longer --timeout."
-        return (
-            f"the kubelet on {self._node} never took it up. It may be down, or cut off from the API server."
-        )
+        return f"the kubelet on {self._node} never took it up. It may be down or cut off."
 
     def run(self, invocation: Invocation) -> int:
         """dialtrace's exit code."""
