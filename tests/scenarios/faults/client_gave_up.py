@@ -1,4 +1,3 @@
-import itertools
 from contextlib import suppress
 
 from tests.lab import Host
@@ -55,7 +54,7 @@ class ColdStart:
                 stage.meanwhile(retry, stage, pod, stage.service_ip, 443, gaps_s)
             for pod in alive:
                 stage.poll(self.worker, pod.address, 8080, 30, tls=False)
-            stage.meanwhile(retry, stage, self.worker, self.master.address, KAS, itertools.repeat(7))
+            stage.meanwhile(retry, stage, self.worker, self.master.address, KAS, [7] * 20)
             stage.at(api_up_s)
             stage.listen(self.master, KAS)
             stage.poll(self.worker, self.master.address, KAS, 20, sni=API_NAME)

@@ -149,8 +149,8 @@ def pinned_agents_seen_from_the_router(stage):
         f"{node.name} to {min(agent.held).decode()}" for node, agent in zip(nodes, agents, strict=True)
     )
     evidence = (
-        "Each agent keeps one tunnel and drops a new one every 10 s. The snap length cuts off the SNI, but the "
-        "client random ties each front leg to a back leg on port 8091."
+        "Each agent keeps one tunnel and drops a new one every 10 s. The snap length cuts off the SNI, "
+        "but the client random ties each front leg to a back leg on port 8091."
     )
     return pinned(hub, nodes, f"It pins {pins}.", evidence, 24)
 
