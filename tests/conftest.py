@@ -6,7 +6,9 @@ from hypothesis import HealthCheck, settings
 
 pytest_plugins = ["tests.lab.fixtures"] if (Path(__file__).parent / "lab/fixtures.py").exists() else []
 
-settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow])
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+)
 settings.load_profile("seeded")
 
 

@@ -12,7 +12,9 @@ from dialtrace.errors import DialtraceError
 
 def cannot_write(path: Path, error: OSError) -> DialtraceError:
     reason = os.strerror(error.errno).lower() if error.errno else str(error)
-    return DialtraceError(f"cannot write {path}: {reason}. Choose a folder that exists, is writable and has room.")
+    return DialtraceError(
+        f"cannot write {path}: {reason}. Choose a folder that exists, is writable and has room."
+    )
 
 
 def refuse_overwrite(output: Path, inputs: Iterable[Path]) -> None:

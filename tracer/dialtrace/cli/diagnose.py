@@ -72,7 +72,13 @@ def command(
     cluster = load_cluster(context, on_node=False, warn=warn)
     notices = Notices()
     diagnosis = diagnose_inputs(
-        resolved, cluster, ports=ports, since_us=since_us, until_us=until_us, scheduler=scheduler, watch=notices
+        resolved,
+        cluster,
+        ports=ports,
+        since_us=since_us,
+        until_us=until_us,
+        scheduler=scheduler,
+        watch=notices,
     )
     notices.finish()
     code = outputs.print_diagnosis(diagnosis, output)

@@ -131,7 +131,9 @@ def live_options(command: Command) -> Command:
         if ports and all_ports:
             raise click.UsageError("give --ports or --all-ports, not both.")
         traced = None if all_ports else ports or CONTROL_PLANE
-        return command(live=LiveOptions(netns=netns, ports=traced, duration_s=duration, loader=loader), **flags)
+        return command(
+            live=LiveOptions(netns=netns, ports=traced, duration_s=duration, loader=loader), **flags
+        )
 
     return _with(
         [

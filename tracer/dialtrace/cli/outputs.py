@@ -100,7 +100,9 @@ def start_live(
         ports = "the control-plane ports" if live.ports else "all ports"
     else:
         listed = ",".join(map(str, itertools.islice(sorted(live.ports), 12)))
-        ports = f"port {listed}" if len(live.ports) == 1 else f"ports {listed}{',...' * (len(live.ports) > 12)}"
+        ports = (
+            f"port {listed}" if len(live.ports) == 1 else f"ports {listed}{',...' * (len(live.ports) > 12)}"
+        )
     say(f"tracing {ports} in {', '.join(live.netns) or 'all network namespaces'}; Ctrl-C ends it")
     return ticks, cluster
 
@@ -186,7 +188,9 @@ def present(
             from dialtrace.report.diagnosis import as_text
             from dialtrace_tui.app import run
 
-            last_words = as_text(run(flow, cluster, stop=stop, captures=captures, protected=protected), brief=True)
+            last_words = as_text(
+                run(flow, cluster, stop=stop, captures=captures, protected=protected), brief=True
+            )
             for info in latest:
                 notices(info)
         elif output == "table":

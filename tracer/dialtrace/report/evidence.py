@@ -7,7 +7,9 @@ from dialtrace.capture.evidence import write_evidence
 from dialtrace.rules.finding import Finding
 
 
-def save_evidence(path: Path, findings: Iterable[Finding], captures: Mapping[str | None, Sequence[str]]) -> int:
+def save_evidence(
+    path: Path, findings: Iterable[Finding], captures: Mapping[str | None, Sequence[str]]
+) -> int:
     """Returns how many packets were written. With none to write, no file is made."""
     comments: dict[str | None, dict[int, str]] = {}
     for finding in findings:

@@ -26,7 +26,10 @@ def _encoded(values: pa.Array) -> pa.Array:
         return pc.binary_join_element_wise('"', pc.replace_substring(text, " ", "T"), 'Z"', "")
     if pa.types.is_integer(values.type) or pa.types.is_boolean(values.type):
         return values.cast(pa.string())
-    if pa.types.is_string(values.type) and not pc.any(pc.match_substring_regex(values, _NEEDS_ESCAPING)).as_py():
+    if (
+        pa.types.is_string(values.type)
+        and not pc.any(pc.match_substring_regex(values, _NEEDS_ESCAPING)).as_py()
+    ):
         return _quoted(values)
     return pa.array([json.dumps(value, default=_time_text) for value in values.to_pylist()], pa.string())
 

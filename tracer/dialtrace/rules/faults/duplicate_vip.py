@@ -1,0 +1,113 @@
+"""Two machines hold one VIP, as when keepalived's peers cannot hear each other."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+from dialtrace.rules import wording
+from dialtrace.rules.case import SECOND_US, Case, grouped, total
+from dialtrace.rules.finding import Evidence, Finding, Severity
+from dialtrace.rules.findings import build, inferred, period, seen
+from dialtrace.rules.history import QUIET_US, is_recent
+from dialtrace.rules.needs import packets
+from dialtrace.rules.streaks import Streak
+from dialtrace.text import counted, printable
+
+ID = "duplicate-vip"
+
+# A failover is one change of MAC address, and failing back is a second.
+LEAST_CHANGES = 3
+# Failovers that are minutes apart are separate events, however many there are.
+CHANGES_WITHIN_US = 5 * QUIET_US
+# Both holders announce themselves for a few seconds during a clean handover.
+LEAST_CONTEST_US = 10 * SECOND_US
+# A reply that has crossed a router carries the router's MAC address, and has lost a hop.
+_INITIAL_TTLS = (None, 64, 128, 255)
+
+
+def needs(case: Case) -> str | None:
+    return packets(case)
+
+
+def _answered_on_link(streak: Streak) -> bool:
+    # This host's own replies carry the MAC address of whichever interface the client is behind.
+    return (
+        not streak.backend_ip
+        and streak.server_ttl in _INITIAL_TTLS
+        and streak.direction not in ("inbound", "local")
+    )
+
+
+def _changes(answered: list[Streak]) -> list[int]:
+    """When the answering MAC address changed."""
+    answers = sorted(
+        (moment, mac)
+        for s in answered
+        for moment, mac in (
+            (s.first_us, s.server_mac),
+            (s.last_us, s.server_mac),
+            (s.active_us, s.second_mac),
+        )
+        if mac
+    )
+    return [moment for (_, before), (moment, after) in pairwise(answers) if before != after]
+
+
+def _finding(case: Case, streaks: list[Streak]) -> Finding | None:
+    answered = [s for s in streaks if s.server_mac and _answered_on_link(s)]
+    contested = [s for s in streaks if s.rival_mac]
+    changes = _changes(answered)
+    flapping = any(
+        late - early <= CHANGES_WITHIN_US
+        for early, late in zip(changes, changes[LEAST_CHANGES - 1 :], strict=False)
+    )
+    disputed = (
+        bool(contested) and max(s.active_us for s in contested) - contested[0].first_us >= LEAST_CONTEST_US
+    )
+    if not flapping and not disputed:
+        return None
+    shown = answered if flapping else contested
+    macs = wording.listing(
+        printable(mac) for s in shown for mac in (s.server_mac, s.second_mac, s.rival_mac) if mac
+    )
+    evidence: list[Evidence] = [
+        seen(f"{printable(mac or '')} answered {counted(total(own), 'connect')} {period(own)}.", own)
+        for mac, own in list(grouped(answered, lambda s: s.server_mac).items())[:4]
+    ]
+    if disputed:
+        evidence.append(
+            seen(f"Two MAC addresses kept claiming it by ARP or NDP {period(contested)}.", contested)
+        )
+    quiet_us = max(QUIET_US, 3 * max((b - a for a, b in pairwise(changes)), default=0))
+    current = (flapping and case.end_us(shown[-1]) - changes[-1] <= quiet_us) or (
+        disputed and is_recent(case, contested)
+    )
+    vip = wording.party(case, shown[0].server_ip)
+    if current:
+        case.explain_trouble(case.by_address[vip.address])
+    how = f"the one that answers changed {len(changes):,} times" if flapping else "both keep claiming it"
+    return build(
+        case,
+        ID,
+        f"More than one machine {'holds' if current else 'held'} {wording.label(vip)}: {macs}; {how}",
+        shown,
+        culprits=[vip],
+        evidence=[*evidence, inferred("Its holders cannot hear each other's VRRP or leader election.")],
+        next_steps=[
+            f"Find the holders; on each master: ip -brief addr | grep -F {printable(vip.address)}",
+            "Check that VRRP (IP protocol 112) passes between them, and that their router IDs and passwords match.",
+        ],
+        severity=Severity.FAULT if current else Severity.NOTE,
+    )
+
+
+def findings(case: Case) -> Iterator[Finding]:
+    # A node's own address can answer from several MAC addresses: a balancing bond, or two NICs on one network.
+    fixed = {ip for node in case.cluster.nodes for ip in node.internal_ips} - {
+        vip.address for vip in case.cluster.vips
+    }
+    with_macs = (s for s in case.streaks if (s.server_mac or s.rival_mac) and s.server_ip not in fixed)
+    for streaks in grouped(with_macs, lambda s: s.server_ip).values():
+        # MAC addresses mean something only on one link, so each node's view is judged by itself.
+        found = (_finding(case, own) for own in grouped(streaks, lambda s: s.node).values())
+        if finding := min(filter(None, found), key=lambda f: f.severity != Severity.FAULT, default=None):
+            yield finding

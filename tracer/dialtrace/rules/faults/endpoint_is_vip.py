@@ -1,0 +1,51 @@
+"""An API server advertises a VIP, so the `kubernetes` Service follows the VIP instead of that server."""
+
+from collections.abc import Iterator
+
+from dialtrace.cluster.ip import NODE_LOCAL_API
+from dialtrace.cluster.model import Endpoint
+from dialtrace.rules import wording, wrong_address
+from dialtrace.rules.case import Case
+from dialtrace.rules.finding import Evidence, Finding
+from dialtrace.text import printable
+
+ID = "endpoint-is-vip"
+
+
+def _endpoints(case: Case) -> list[Endpoint]:
+    return [e for e in case.cluster.endpoints if (e.namespace, e.service) == ("default", "kubernetes")]
+
+
+def needs(case: Case) -> str | None:
+    if not _endpoints(case):
+        return "--cluster with the default/kubernetes Endpoints"
+    return wrong_address.needs_vips(case)
+
+
+def findings(case: Case) -> Iterator[Finding]:
+    vips, endpoints, nodes = wrong_address.vips(case), _endpoints(case), case.cluster.nodes
+    # A hosted control plane is on none of its cluster's nodes, and publishes its balancer on purpose.
+    if len(endpoints) == 1 and nodes and not any(node.control_plane for node in nodes):
+        return
+    # Where a Node has taken the same VIP, its API server follows the kubelet: one cause.
+    exempt = {*NODE_LOCAL_API, *(address for node in nodes for address in node.internal_ips)}
+    for endpoint in endpoints:
+        if (vip := vips.get(endpoint.address)) and vip.address not in exempt:
+            yield wrong_address.finding(
+                case,
+                ID,
+                wording.party(case, vip.address),
+                f"The kubernetes Service lists {wrong_address.title(vip)}, {vip.address}, as an API server; "
+                "that endpoint moves with the VIP",
+                [
+                    Evidence(
+                        f"{printable(endpoint.origin or 'Endpoints default/kubernetes')} has {vip.address}."
+                    ),
+                    wrong_address.why_a_vip(vip),
+                ],
+                [
+                    "Find the master whose own address is missing from: kubectl get endpoints kubernetes",
+                    "Set its kube-apiserver's --advertise-address to that address.",
+                ],
+                sure=vip.declared,
+            )

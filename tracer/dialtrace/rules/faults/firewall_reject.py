@@ -1,0 +1,61 @@
+"""A firewall turns SYNs away with an ICMP error, which clients report as "no route to host"."""
+
+from collections.abc import Iterator
+
+from dialtrace.rules import wording
+from dialtrace.rules.case import Case, total
+from dialtrace.rules.finding import Finding
+from dialtrace.rules.findings import (
+    build,
+    healthy_peers,
+    past_trouble,
+    path_evidence,
+    related,
+    scope_of,
+    tally,
+)
+from dialtrace.rules.history import History
+from dialtrace.rules.needs import connects
+from dialtrace.rules.outcome import Outcome
+from dialtrace.rules.streaks import Streak
+
+ID = "firewall-reject"
+
+
+def needs(case: Case) -> str | None:
+    return connects(case)
+
+
+def findings(case: Case) -> Iterator[Finding]:
+    lasting: list[Streak] = []
+    past: list[Streak] = []
+    for server in case.failing:
+        if rejected := case.unexplained(server.failed, Outcome.REJECTED):
+            # ICMP errors are rate-limited, so some of the rejected connects just time out.
+            bad = case.unexplained(server.failed, Outcome.REJECTED, Outcome.UNANSWERED, Outcome.UNREACHABLE)
+            run = History(case, bad, server.connected).lasting(lambda run: total(run) > 1)
+            if any(s.outcome == Outcome.REJECTED for s in run):
+                lasting += run
+                case.explain(bad)
+            else:
+                past += rejected
+    case.explain(past)
+    for bad in related(lasting):
+        senders = [wording.label(wording.party(case, s.icmp_from)) for s in bad if s.icmp_from]
+        where = wording.listing(senders) or ("the client's node" if bad[0].errno == "EPERM" else "the path")
+        port = bad[0].server_port
+        yield build(
+            case,
+            ID,
+            f"A firewall on {where} rejects connects from {wording.clients(case, bad)} to "
+            f"{wording.servers(case, bad)}: {tally(case, bad, lasting=True)}{healthy_peers(case, bad)}",
+            bad,
+            evidence=path_evidence(case, bad),
+            next_steps=[
+                f"Find the rule on {where}: nft list ruleset | grep -i reject (or iptables-save, firewall-cmd --list-all).",
+                f"Open TCP port {port} to these clients. If the address is a Service's, give it a ready endpoint: "
+                "kube-proxy rejects connects to one that has none.",
+            ],
+            scope=scope_of(case, bad),
+        )
+    yield from past_trouble(case, ID, past)

@@ -1,0 +1,83 @@
+"""Connects to a server time out again and again, among others that work."""
+
+from collections.abc import Iterator
+
+from dialtrace.rules import wording
+from dialtrace.rules.case import Case, grouped, total
+from dialtrace.rules.finding import Evidence, Finding
+from dialtrace.rules.findings import (
+    build,
+    capture_next,
+    healthy_peers,
+    past_trouble,
+    path_evidence,
+    related,
+    scope_of,
+    tally,
+)
+from dialtrace.rules.history import History
+from dialtrace.rules.needs import connects
+from dialtrace.rules.outcome import Outcome
+from dialtrace.rules.streaks import Streak
+from dialtrace.text import counted
+
+ID = "intermittent-timeouts"
+
+# Any large network loses a connect now and then. It is a pattern when it happens twice and to a
+# noticeable share of a client's connects...
+NOTICEABLE_SHARE = 0.02
+# ...or many times, to a smaller share of those made meanwhile.
+MANY_EPISODES = 5
+SMALL_SHARE = 0.005
+
+
+def needs(case: Case) -> str | None:
+    return connects(case)
+
+
+def _recurs(history: History) -> bool:
+    clients = {s.client_ip for s in history.bad}
+    own = History(history.case, history.bad, [s for s in history.good if s.client_ip in clients])
+    overall = total(own.bad) / (total(own.bad) + total(own.good))
+    often = history.episodes >= MANY_EPISODES and own.share >= SMALL_SHARE
+    return (often or (history.episodes > 1 and overall >= NOTICEABLE_SHARE)) and not history.has_stopped()
+
+
+def _finding(case: Case, bad: list[Streak]) -> Finding:
+    evidence = path_evidence(case, bad)
+    slow = total(s for server in grouped(bad, case.server_of) for s in server.connected if s.retried)
+    if slow:
+        evidence.append(Evidence(f"{counted(slow, 'other connect')} worked only after the SYN was resent."))
+    return build(
+        case,
+        ID,
+        f"Connects from {wording.clients(case, bad)} to {wording.servers(case, bad)} time out now and then: "
+        f"{tally(case, bad)}{healthy_peers(case, bad)}",
+        bad,
+        evidence=evidence,
+        next_steps=[
+            *capture_next(case, bad),
+            "A fault that picks some connections and drops all their SYNs goes by the source port: look at "
+            "ECMP or bond members, SNAT port clashes (conntrack -S) and, for a VIP, its backends.",
+        ],
+        scope=scope_of(case, bad),
+    )
+
+
+def findings(case: Case) -> Iterator[Finding]:
+    histories = [
+        History(case, bad, server.connected)
+        for server in case.failing
+        if (bad := case.unexplained(server.failed, Outcome.UNANSWERED, Outcome.UNREACHABLE))
+    ]
+    recurring = [s for history in histories if _recurs(history) for s in history.bad]
+    case.explain(recurring)
+    for bad in related(recurring):
+        yield _finding(case, bad)
+    rest = [case.unexplained(history.bad) for history in histories]
+    came_and_went = [
+        s for history, bad in zip(histories, rest, strict=True) if history.episodes > 1 for s in bad
+    ]
+    case.explain(came_and_went)
+    yield from past_trouble(case, ID, came_and_went)
+    yield from past_trouble(case, "port-filtered", case.unexplained(s for bad in rest for s in bad))

@@ -1,0 +1,125 @@
+"""An agent holds tunnels to only some of the servers, and every redial lands on one that it holds."""
+
+from collections.abc import Iterator
+
+from dialtrace.rules import tunnels, wording
+from dialtrace.rules.case import SECOND_US, Case, grouped
+from dialtrace.rules.finding import Confidence, Evidence, Finding, Severity
+from dialtrace.rules.findings import MOST_PATHS_TOLD, build, inferred, period, seen
+from dialtrace.rules.history import QUIET_GAPS, rows_after, silence_us
+from dialtrace.rules.tunnels import Agent
+from dialtrace.text import counted, duration, printable
+
+ID = "konnectivity-partial-mesh"
+
+# At start-up, round robin can give an agent ten duplicates over a minute before it holds every server.
+START_UP_REDIALS = 11
+START_UP_US = 70 * SECOND_US
+# Older agents redial only once a minute, so a long wait counts with just a few.
+LEAST_REDIALS = 3
+# Agents add jitter, and a trace ends between two redials.
+LEAST_QUIET_US = 15 * SECOND_US
+
+
+def needs(case: Case) -> str | None:
+    return None if any(tunnels.agents(case)) else "a trace of a konnectivity agent's connections"
+
+
+def _gained_us(agent: Agent) -> int:
+    return max((s.last_us for s in agent.held if s.syn_retries is not None), default=0)
+
+
+def _redials(agent: Agent) -> tuple[int, int]:
+    """How many since it last gained a tunnel, and over how long."""
+    gained_us = _gained_us(agent)
+    since_us = gained_us or agent.redials[0].first_us
+    return rows_after(agent.redials, gained_us), max(s.last_us for s in agent.redials) - since_us
+
+
+def _severity(case: Case, agent: Agent) -> Severity | None:
+    if not agent.redials or not agent.tunnels or (agent.wanted and agent.tunnels >= agent.wanted.count):
+        return None
+    count, span_us = _redials(agent)
+    still_dialling = silence_us(case, agent.redials) <= max(
+        LEAST_QUIET_US, QUIET_GAPS * span_us // max(count, 1)
+    )
+    if count < LEAST_REDIALS or not still_dialling:
+        return None
+    past_start_up = count > START_UP_REDIALS or span_us > START_UP_US
+    # With N unknown, an agent that holds several may hold them all, and redial for --sync-forever.
+    if agent.wanted is None and (agent.tunnels > 1 or not agent.named):
+        return Severity.NOTE if past_start_up and agent.named else None
+    return Severity.FAULT if past_start_up else Severity.NOTE
+
+
+def _told(case: Case, agent: Agent) -> Evidence:
+    count, span_us = _redials(agent)
+    pinned = wording.listing(wording.label(wording.party(case, address)) for address in agent.servers)
+    return seen(
+        f"{wording.client(case, agent.sample)} holds {counted(agent.tunnels, 'tunnel')}{f', to {pinned}' if pinned else ''}. "
+        f"It completed {counted(count, 'more connection')}, about {duration(span_us / count)} apart, "
+        f"{period(agent.redials)}, and each closed at once.",
+        [*agent.redials, *agent.held],
+    )
+
+
+def _finding(case: Case, agents: list[Agent], severity: Severity) -> Finding:
+    first, wanted = agents[0], agents[0].wanted
+    streaks = sorted((s for agent in agents for s in (*agent.held, *agent.redials)), key=lambda s: s.number)
+    counts = sorted({agent.tunnels for agent in agents})
+    held = str(counts[0]) if len(counts) == 1 else f"{counts[0]} to {counts[-1]}"
+    one = len(agents) == 1
+    who = wording.client(case, first.sample) if one else counted(len(agents), "konnectivity agent")
+    dialled = wording.label(wording.server_party(case, first.sample), first.sample.server_port)
+    evidence = [_told(case, agent) for agent in agents[:MOST_PATHS_TOLD]]
+    if wanted:
+        confidence = Confidence.OBSERVED if wanted.declared else Confidence.INFERRED
+        evidence.append(
+            Evidence(f"There are {wanted.count} servers, going by {printable(wanted.origin)}.", confidence)
+        )
+    else:
+        evidence.append(
+            inferred(
+                "There are more servers than tunnels. To be sure, give --server-count, or --cluster with the servers' pods."
+            )
+        )
+    if first.sample.sni:
+        evidence.append(Evidence(f"The agents ask for {printable(first.sample.sni)}."))
+    if severity == Severity.FAULT:
+        evidence.append(
+            inferred("The balancer picks a server by the source address, so each redial finds the same one.")
+        )
+        effect = "; logs and exec fail through the other API servers"
+    else:
+        effect = ", which is normal at start-up" if wanted else ", which is normal only with --sync-forever"
+    sure = wanted is not None and wanted.declared and all(agent.named for agent in agents)
+    return build(
+        case,
+        ID,
+        f"{who} hold{'s' * one} {held}{f' of {wanted.count}' if wanted else ''} "
+        f"konnectivity tunnel{'s' * (bool(wanted) or held != '1')}{' each' * (not one)}, and "
+        f"{counted(sum(_redials(agent)[0] for agent in agents), 'redial')} of {dialled} found no new server{effect}",
+        streaks,
+        evidence=evidence,
+        next_steps=[
+            "Balance that address by round robin, with no session affinity. On OpenShift: oc annotate route "
+            "konnectivity-server -n NAMESPACE --overwrite haproxy.router.openshift.io/balance=roundrobin",
+            "Check that every konnectivity server is ready and among the balancer's backends.",
+        ],
+        severity=severity,
+        confidence=Confidence.OBSERVED if sure else Confidence.INFERRED,
+    )
+
+
+def findings(case: Case) -> Iterator[Finding]:
+    agents = list(tunnels.agents(case))
+    # Unnamed connections are only candidates: an agent that is content with one address is not stuck on another.
+    content = {a.sample.client_ip for a in agents if not a.named and a.wanted and a.tunnels >= a.wanted.count}
+    judged = [
+        (a, severity)
+        for a in agents
+        if (severity := _severity(case, a)) and (a.named or a.sample.client_ip not in content)
+    ]
+    for own in grouped(judged, lambda pair: (pair[0].sample.server_ip, pair[0].sample.server_port)).values():
+        severity = Severity.FAULT if any(s == Severity.FAULT for _, s in own) else Severity.NOTE
+        yield _finding(case, [agent for agent, s in own if s == severity], severity)

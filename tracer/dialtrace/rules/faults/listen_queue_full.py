@@ -1,0 +1,46 @@
+"""A server accepts too slowly, so its kernel drops SYNs."""
+
+from collections.abc import Iterator
+
+from dialtrace.flows.tick import Sense
+from dialtrace.rules import limits, wording
+from dialtrace.rules.case import Case, grouped, total
+from dialtrace.rules.finding import Finding
+from dialtrace.rules.findings import build, path_evidence, period
+from dialtrace.rules.needs import kernel
+from dialtrace.rules.outcome import Outcome
+from dialtrace.text import counted
+
+ID = "listen-queue-full"
+
+
+def needs(case: Case) -> str | None:
+    return kernel(case, Sense.DROPS)
+
+
+def findings(case: Case) -> Iterator[Finding]:
+    dropped = case.unexplained(s for s in case.streaks if s.limit_hit == "listen_queue")
+    for server, hit in grouped(dropped, case.server_of).items():
+        # Those that did get into the queue wait there unserved.
+        began_us, ended_us = hit[0].first_us, max(s.active_us for s in hit)
+        case.explain(hit)
+        case.explain(
+            s
+            for s in server.streaks
+            if case.unserved(s)
+            or (s.outcome == Outcome.UNANSWERED and s.first_us <= ended_us and s.active_us >= began_us)
+        )
+        yield build(
+            case,
+            ID,
+            f"{wording.server(case, hit[0])} is not accepting fast enough: its full queue dropped the "
+            f"handshakes of {counted(total(hit), 'connect')} {period(hit)}",
+            hit,
+            evidence=path_evidence(case, hit),
+            next_steps=[
+                f"On the server, compare Recv-Q with Send-Q: ss -ltn sport = :{server.port}",
+                "Find why the process is slow to accept (CPU throttling, no free file descriptors, a hang); "
+                "raise its backlog and net.core.somaxconn only for bursts.",
+            ],
+            severity=limits.severity(case, hit),
+        )

@@ -1,0 +1,124 @@
+"""Nothing listens on a port: its host is up, and refuses."""
+
+from collections.abc import Iterator
+
+from dialtrace.rules import wording
+from dialtrace.rules.case import SECOND_US, Case, Server, grouped, total
+from dialtrace.rules.finding import Confidence, Finding, Severity
+from dialtrace.rules.findings import (
+    build,
+    healthy_peers,
+    past_trouble,
+    path_evidence,
+    related,
+    scope_of,
+    tally,
+)
+from dialtrace.rules.history import History, enough_answers, span_us
+from dialtrace.rules.lookalikes import fell_back, is_balancer
+from dialtrace.rules.needs import connects
+from dialtrace.rules.outcome import Outcome
+from dialtrace.rules.streaks import Streak
+from dialtrace.text import counted, duration, printable
+
+ID = "listener-down"
+
+# kube-apiserver comes back from a planned restart within about two minutes.
+RESTART_US = 120 * SECOND_US
+# One that was down before the trace began has used an unknown part of that.
+REST_OF_RESTART_US = 45 * SECOND_US
+# A restart or two is routine; this many separate spells of refusals is not.
+FLAPPING_EPISODES = 5
+
+
+def needs(case: Case) -> str | None:
+    return connects(case)
+
+
+def _is_restarting(case: Case, server: Server, refused: list[Streak]) -> bool:
+    """Whether only a balancer's health checks are refused, for no longer than a restart takes."""
+    if not all(
+        is_balancer(case, own[0]) for own in grouped(refused, lambda s: (s.client_ip, s.comm)).values()
+    ):
+        return False
+    balancers = {s.client_ip for s in refused}
+    checked = [
+        peer for peer in case.by_port[server.port] if any(s.client_ip in balancers for s in peer.streaks)
+    ]
+    others_serve = any(
+        s.last_us > refused[-1].last_us - 10 * SECOND_US
+        for peer in checked
+        if peer is not server
+        for s in peer.connected
+    )
+    went_down = any(s.outcome in (Outcome.CONNECTED, Outcome.OLDER) for s in server.streaks)
+    return (others_serve or len(checked) == 1) and span_us(refused) < (
+        RESTART_US if went_down else REST_OF_RESTART_US
+    )
+
+
+def _next_steps(first: Streak) -> list[str]:
+    host = printable(first.server_node or first.backend_ip or first.server_ip)
+    return [
+        f"On {host}, see whether anything listens, and on which address: ss -ltnp sport = :{first.backend_port or first.server_port}",
+        "If not, read why the server stopped: crictl ps -a, crictl logs, journalctl -u kubelet",
+    ]
+
+
+def findings(case: Case) -> Iterator[Finding]:
+    down: list[Streak] = []
+    restarting: list[Streak] = []
+    flapping: list[Streak] = []
+    past: list[Streak] = []
+    for server in case.failing:
+        refused = case.unexplained(server.failed, Outcome.REFUSED)
+        case.explain(refused)
+        if not (refused := [s for s in refused if not fell_back(case, s)]):
+            continue
+        history = History(case, refused, server.connected)
+        if not (run := history.lasting(enough_answers)):
+            (
+                flapping if history.episodes >= FLAPPING_EPISODES and not history.has_stopped() else past
+            ).extend(refused)
+        elif _is_restarting(case, server, run):
+            restarting += run
+        else:
+            down += run
+            case.explain_trouble([server])
+    for bad in related(down):
+        yield build(
+            case,
+            ID,
+            f"Nothing is listening for {wording.servers(case, bad)}: from {wording.clients(case, bad)}, "
+            f"{tally(case, bad, lasting=True)}, up to the end of the trace{healthy_peers(case, bad)}",
+            bad,
+            evidence=path_evidence(case, bad),
+            next_steps=_next_steps(bad[0]),
+            scope=scope_of(case, bad),
+        )
+    for bad in related(flapping):
+        yield build(
+            case,
+            ID,
+            f"{wording.servers(case, bad)} keeps refusing between successes: {tally(case, bad)}; "
+            "it is restarting over and over, or one backend behind it is down",
+            bad,
+            evidence=path_evidence(case, bad),
+            next_steps=[
+                *_next_steps(bad[0]),
+                "If it is a VIP, capture on the balancer to see which backend refuses.",
+            ],
+            confidence=Confidence.INFERRED,
+        )
+    for bad in related(restarting):
+        yield build(
+            case,
+            ID,
+            f"{wording.servers(case, bad)} has refused the balancer's last {counted(total(bad), 'health check')}, "
+            f"for {duration(span_us(bad))}, as during a restart; no other client was refused",
+            bad,
+            evidence=path_evidence(case, bad),
+            next_steps=["Look again in two minutes: by then a restart is over."],
+            severity=Severity.NOTE,
+        )
+    yield from past_trouble(case, ID, past)

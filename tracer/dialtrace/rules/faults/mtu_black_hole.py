@@ -1,0 +1,138 @@
+"""A path drops full-size packets without an ICMP error that would make the sender shrink them."""
+
+from collections.abc import Iterator
+
+from dialtrace.flows.tick import Sense
+from dialtrace.rules import stalls, wording
+from dialtrace.rules.case import SECOND_US, Case, grouped
+from dialtrace.rules.finding import Confidence, Evidence, Finding, Severity
+from dialtrace.rules.findings import MOST_PATHS_TOLD, build, inferred, seen
+from dialtrace.rules.history import is_recent
+from dialtrace.rules.streaks import Streak
+from dialtrace.text import counted, duration, printable
+
+ID = "mtu-black-hole"
+
+# Every IPv6 path carries 1280-byte packets, and so does every real IPv4 one: this much payload fits.
+ALWAYS_FITS_BYTES = 1200
+# TCP options take up to this much of the MSS.
+OPTIONS_BYTES = 40
+# Data that stalls this soon after the handshake was sent over a path that had just carried small packets.
+YOUNG_US = 2 * SECOND_US
+# Several connections that stall in the same way need not each be watched for as long as one.
+SEVERAL_STUCK_US = SECOND_US
+# ping -s counts what follows its 8-byte header, as the MSS counts what follows the 20 of TCP.
+_PING_OVER_MSS_BYTES = 12
+
+
+def needs(case: Case) -> str | None:
+    return stalls.needs(case) if case.senses(Sense.PACKETS) else "a packet capture"
+
+
+def _is_full(streak: Streak, size: int | None) -> bool:
+    return (size or 0) >= min(ALWAYS_FITS_BYTES, (streak.mss or 1 << 16) - OPTIONS_BYTES)
+
+
+def _waited_us(case: Case, streak: Streak) -> int:
+    """How long a full-size segment has been missing, or 0."""
+    if stalls.is_stuck(streak, 0):
+        too_big = _is_full(streak, streak.stall_bytes) and streak.stall_df is not False
+        return (streak.stall_us or 0) if too_big else 0
+    if not _is_full(streak, streak.hole_bytes):
+        return 0
+    # At the receiver the resends never arrive, so the wait runs from what came before them.
+    sent_us = streak.client_data_time if streak.hole_side == "client" else streak.server_data_time
+    return (streak.end_us or case.end_us(streak)) - min(sent_us or streak.first_us, streak.active_us)
+
+
+def _small_ones_pass(streak: Streak) -> bool:
+    """Whether this connection alone shows that it is the size that matters."""
+    if streak.stall_time is None or not stalls.is_stuck(streak, 0):
+        return True  # a hole is seen only because something smaller came after it
+    if (streak.stall_acked_bytes or 0) >= (streak.stall_bytes or 0):
+        return False
+    young = streak.syn_retries is not None and streak.stall_time - streak.first_us < YOUNG_US
+    return young or (streak.stall_heard_time or 0) > streak.stall_time
+
+
+def _told(case: Case, streak: Streak) -> Evidence:
+    sender, receiver = map(wording.label, stalls.ends(case, streak))
+    if not stalls.is_stuck(streak, 0):
+        return seen(
+            f"{streak.hole_bytes:,} bytes from {sender} never reached {receiver}; smaller packets after them did.",
+            [streak],
+        )
+    acknowledged = (
+        f"the largest it got through was {streak.stall_acked_bytes:,} bytes"
+        if streak.stall_acked_bytes
+        else "the handshake's small packets got through"
+    )
+    return seen(
+        f"{sender} resent a {streak.stall_bytes:,}-byte segment {streak.stall_retries} times in "
+        f"{duration(streak.stall_us or 0)} with no acknowledgement; {acknowledged}.",
+        [streak],
+    )
+
+
+def _is_black_hole(case: Case, stuck: list[Streak]) -> bool:
+    telling = [s for s in stuck if _small_ones_pass(s)]
+    # A passing loss can catch several connections at once, but not one that began after it did.
+    if (
+        len(telling) > 1
+        and telling[-1].first_us - (telling[0].stall_time or telling[0].first_us) > SEVERAL_STUCK_US
+    ):
+        return True
+    return any(_waited_us(case, s) >= stalls.STUCK_US for s in telling)
+
+
+def findings(case: Case) -> Iterator[Finding]:
+    candidates = case.unexplained(s for s in case.streaks if s.stall_side or s.hole_side)
+    waiting = (s for s in candidates if _waited_us(case, s) >= SEVERAL_STUCK_US)
+    holes = [own for own in grouped(waiting, stalls.far_address).values() if _is_black_hole(case, own)]
+    # One narrow link stops one sender's packets to many, and both directions of one path: one cause.
+    merged: list[list[Streak]] = []
+    for own in holes:
+        ends = {ip for s in own for ip in (s.client_ip, s.server_ip)}
+        touching = [other for other in merged if any(ends & {s.client_ip, s.server_ip} for s in other)]
+        merged = [other for other in merged if other not in touching]
+        merged.append(sorted([*own, *(s for other in touching for s in other)], key=lambda s: s.number))
+    for stuck in merged:
+        yield _finding(case, stuck)
+
+
+def _finding(case: Case, stuck: list[Streak]) -> Finding:
+    paths = {(s.client_ip, s.server_ip) for s in stuck}
+    fronts = {s.front_ip for s in stuck}
+    case.explain(
+        s
+        for s in case.streaks
+        if ((s.client_ip, s.server_ip) in paths or s.server_ip in fronts)
+        and (s.stall_side or s.hole_side or case.unserved(s))
+    )
+    senders, receivers = zip(*(stalls.ends(case, s) for s in stuck), strict=True)
+    told_mtu = next((s.icmp_mtu for s in stuck if s.icmp_mtu), None)
+    size = min(s.mss or 1460 for s in stuck) + _PING_OVER_MSS_BYTES
+    return build(
+        case,
+        ID,
+        f"Full-size packets from {wording.listing(map(wording.label, senders))} do not reach "
+        f"{wording.listing(map(wording.label, receivers))}, while small ones do: {counted(len(stuck), 'connection')} hung",
+        stuck,
+        culprits=receivers,
+        affected=senders,
+        evidence=[
+            *(_told(case, s) for s in stuck[:MOST_PATHS_TOLD]),
+            inferred(
+                f"An ICMP error asked for {told_mtu} bytes, and the sender never acted on it: its firewall may drop ICMP."
+                if told_mtu
+                else "A link on the way has a smaller MTU, and its ICMP error is not sent or not delivered."
+            ),
+        ],
+        next_steps=[
+            f"From the sender, lower the size until a reply comes: ping -M do -s {size} {printable(receivers[0].address)}",
+            "Make the MTUs agree (an overlay or VPN needs 50 to 100 bytes of room), or let ICMP "
+            "'fragmentation needed' and 'packet too big' through.",
+        ],
+        severity=Severity.FAULT if is_recent(case, stuck) else Severity.NOTE,
+        confidence=Confidence.OBSERVED if any(s.stall_df for s in stuck) else Confidence.INFERRED,
+    )

@@ -1,0 +1,53 @@
+"""A Node's InternalIP is in its own pod subnet, which the control plane may not be able to reach."""
+
+from collections.abc import Iterator
+from ipaddress import ip_address, ip_network
+
+from dialtrace.cluster.model import Node, Subnet
+from dialtrace.rules import wrong_address
+from dialtrace.rules.case import Case
+from dialtrace.rules.finding import Evidence, Finding, Party
+from dialtrace.text import printable
+
+ID = "node-ip-is-overlay"
+
+
+def needs(case: Case) -> str | None:
+    if any(node.pod_subnets for node in case.cluster.nodes):
+        return None
+    return "--cluster with Node objects that declare their pod subnets"
+
+
+def _holds(subnet: Subnet, address: str) -> bool:
+    return ip_address(address) in ip_network(subnet.cidr, strict=False)
+
+
+def _is_the_node_network(case: Case, node: Node, subnet: Subnet) -> bool:
+    """Calico and Cilium ignore podCIDR, so it can overlap the machines' own network and do no harm."""
+    others = (address for other in case.cluster.nodes if other is not node for address in other.internal_ips)
+    return any(_holds(subnet, address) for address in others)
+
+
+def findings(case: Case) -> Iterator[Finding]:
+    # Only its own subnets count: a KubeVirt guest's address is rightly in its hub's pod network.
+    for node in case.cluster.nodes:
+        for address in node.internal_ips:
+            subnet = next((subnet for subnet in node.pod_subnets if _holds(subnet, address)), None)
+            if subnet is None or _is_the_node_network(case, node, subnet):
+                continue
+            name = printable(node.name)
+            yield wrong_address.finding(
+                case,
+                ID,
+                Party(address, name),
+                f"{name} reports {address}, an address in its pod subnet {subnet.cidr}, as its InternalIP, "
+                "which is where logs and exec are sent",
+                [
+                    Evidence(f"Node {name}: status.addresses has InternalIP {address}."),
+                    Evidence(f"Node {name}: {printable(subnet.origin)} is {subnet.cidr}."),
+                ],
+                [
+                    f"Give the kubelet on {name} the machine's own address (--node-ip) and restart it.",
+                    f"Check with: kubectl get node {name} -o wide",
+                ],
+            )

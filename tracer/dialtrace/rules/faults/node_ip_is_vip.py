@@ -1,0 +1,38 @@
+"""A Node's InternalIP is a VIP, so the node is reachable only while it holds that VIP."""
+
+from collections.abc import Iterator
+
+from dialtrace.rules import wrong_address
+from dialtrace.rules.case import Case
+from dialtrace.rules.finding import Evidence, Finding, Party
+from dialtrace.text import printable
+
+ID = "node-ip-is-vip"
+
+
+def needs(case: Case) -> str | None:
+    return wrong_address.needs_vips(case) if case.cluster.nodes else "--cluster with Node objects"
+
+
+def findings(case: Case) -> Iterator[Finding]:
+    vips = wrong_address.vips(case)
+    for node in case.cluster.nodes:
+        for vip in (vips[address] for address in node.internal_ips if address in vips):
+            name = printable(node.name)
+            yield wrong_address.finding(
+                case,
+                ID,
+                Party(vip.address, name),
+                f"{name} reports {wrong_address.title(vip)}, {vip.address}, as its InternalIP; "
+                "its kubelet is reachable only while the VIP stays on it",
+                [
+                    Evidence(f"Node {name}: status.addresses has InternalIP {vip.address}."),
+                    wrong_address.why_a_vip(vip),
+                ],
+                [
+                    f"Give the kubelet on {name} its own address (--node-ip, or KUBELET_NODE_IP on "
+                    "OpenShift) and restart it.",
+                    f"Check with: kubectl get node {name} -o wide",
+                ],
+                sure=vip.declared,
+            )

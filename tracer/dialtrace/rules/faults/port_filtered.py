@@ -1,0 +1,132 @@
+"""Connects all go unanswered, or the host is unreachable."""
+
+from collections.abc import Iterator
+
+from dialtrace.rules import wording
+from dialtrace.rules.case import Case, client_host, grouped, server_host
+from dialtrace.rules.finding import Finding, Scope
+from dialtrace.rules.findings import (
+    build,
+    capture_next,
+    getting_through,
+    healthy_peers,
+    path_evidence,
+    related,
+    scope_of,
+    tally,
+)
+from dialtrace.rules.history import History, enough_silence
+from dialtrace.rules.lookalikes import fell_back
+from dialtrace.rules.needs import connects
+from dialtrace.rules.outcome import Outcome
+from dialtrace.rules.streaks import Streak
+from dialtrace.text import counted, printable
+
+ID = "port-filtered"
+
+
+def needs(case: Case) -> str | None:
+    return connects(case)
+
+
+def _lasting(case: Case) -> list[Streak]:
+    histories = {}
+    for server in case.failing:
+        silent = case.unexplained(server.failed, Outcome.UNANSWERED, Outcome.UNREACHABLE)
+        case.explain(s for s in silent if fell_back(case, s))
+        if bad := case.unexplained(silent):
+            histories[server] = History(case, bad, server.connected)
+    background = {
+        port: max(histories[server].flakiness for server in servers)
+        for port, servers in grouped(histories, lambda server: server.port).items()
+    }
+    found: list[Streak] = []
+    for server, history in histories.items():
+        if run := history.lasting(enough_silence, background[server.port]):
+            found += run
+            # Their older connections stall for the same reason.
+            cut_off = {s.client_ip for s in run}
+            case.explain(s for s in server.streaks if s.client_ip in cut_off)
+    return sorted(found, key=lambda s: s.number)
+
+
+def _reaches_nobody(case: Case, host: str, own: list[Streak]) -> bool:
+    """Whether the fault follows this client: it fails to several servers that others reach, and reaches none."""
+    if len({server_host(s) for s in own}) < 2:
+        return False
+    reached = sum(bool(getting_through(case, bad)) for bad in grouped(own, server_host).values())
+    since_us = max(bad[0].first_us for bad in grouped(own, server_host).values())
+    return reached >= 2 and not any(
+        client_host(s) == host
+        and server_host(s) != host
+        and s.server_ip != s.client_ip
+        and s.last_us > since_us
+        for port in {s.server_port for s in own}
+        for server in case.by_port[port]
+        for s in server.connected
+    )
+
+
+def _cut_off_client(case: Case, own: list[Streak], inbound: list[Streak]) -> Finding:
+    first = own[0]
+    declared = (
+        ip for node in case.cluster.nodes if node.name == first.client_node for ip in node.internal_ips
+    )
+    from_host = any(s.client_ip == s.snat_ip or case.names.pod_at(s.client_ip) is None for s in own)
+    address = first.snat_ip or (first.client_ip if from_host else next(declared, first.client_ip))
+    culprit = wording.party(case, address, first.client_node)
+    back = f", and {wording.clients(case, inbound)} cannot reach it" if inbound else ""
+    return build(
+        case,
+        ID,
+        f"{wording.label(culprit)} reaches none of the {counted(len({server_host(s) for s in own}), 'server')} "
+        f"it dials, which answer others: {tally(case, own, lasting=True)}{back}",
+        [*own, *inbound],
+        culprits=[culprit],
+        affected=[wording.client_party(case, s) for s in (*own, *inbound)],
+        evidence=path_evidence(case, [*own, *inbound]),
+        next_steps=[
+            f"On {printable(culprit.name or address)}, check the link, the routes and the outbound firewall: "
+            f"ip route get {printable(first.server_ip)}; nft list ruleset",
+            "Check that its address is in the security groups or network policies that the servers allow.",
+            *capture_next(case, own),
+        ],
+        scope=Scope.CLIENT,
+    )
+
+
+def _unreached_servers(case: Case, bad: list[Streak]) -> Finding:
+    first = bad[0]
+    host = printable(first.server_node or first.backend_ip or first.server_ip)
+    unreachable = any(s.outcome == Outcome.UNREACHABLE for s in bad)
+    return build(
+        case,
+        ID,
+        f"{wording.clients(case, bad)} cannot reach {wording.servers(case, bad)}: {tally(case, bad, lasting=True)}"
+        f"{', so the node may be down or have no route to it' * unreachable}{healthy_peers(case, bad)}",
+        bad,
+        evidence=path_evidence(case, bad),
+        next_steps=[
+            f"Check that {host} is up and still has this address, and the route: ip route get {printable(first.server_ip)}"
+            if unreachable
+            else f"Look for what drops TCP port {first.server_port} on {host} or before it: nft list ruleset, "
+            "security groups, network policies.",
+            *capture_next(case, bad),
+        ],
+        scope=scope_of(case, bad),
+    )
+
+
+def findings(case: Case) -> Iterator[Finding]:
+    rest = _lasting(case)
+    for host, own in grouped(rest, client_host).items():
+        if _reaches_nobody(case, host, own):
+            addresses = {host, *(s.snat_ip or s.client_ip for s in own)}
+            inbound = [
+                s for s in rest if client_host(s) != host and addresses & {server_host(s), s.server_ip}
+            ]
+            told = {s.number for s in (*own, *inbound)}
+            rest = [s for s in rest if s.number not in told]
+            yield _cut_off_client(case, own, inbound)
+    for bad in related(rest):
+        yield _unreached_servers(case, bad)

@@ -1,0 +1,85 @@
+"""Something on the path forgot a working connection, and drops its packets without a reset."""
+
+from collections.abc import Iterator
+
+from dialtrace.rules import stalls, wording
+from dialtrace.rules.case import Case, grouped, total
+from dialtrace.rules.finding import Evidence, Finding, Severity
+from dialtrace.rules.findings import MOST_PATHS_TOLD, build, inferred, seen
+from dialtrace.rules.history import QUIET_US, rows_after, silence_us
+from dialtrace.rules.outcome import Outcome
+from dialtrace.rules.streaks import Streak
+from dialtrace.text import counted, duration
+
+ID = "silent-connection-loss"
+
+# Linux resends for about 15 minutes, so a connection lost that long ago has been replaced.
+RELEVANT_US = 15 * QUIET_US
+
+
+def needs(case: Case) -> str | None:
+    return stalls.needs(case)
+
+
+def _is_lost(streak: Streak) -> bool:
+    # A FIN resent to a peer that has already gone loses nothing.
+    closing = (
+        not streak.stall_bytes and streak.end_us is not None and streak.end_us <= (streak.stall_time or 0)
+    )
+    return streak.outcome in (Outcome.CONNECTED, Outcome.OLDER) and stalls.is_stuck(streak) and not closing
+
+
+def _new_connects(case: Case, lost: Streak) -> int:
+    """Those that worked between the same two ends, or to the same server, after it stalled."""
+    if lost.stall_side == "client":
+        worked = [s for server in case.by_address[lost.server_ip] for s in server.connected]
+    else:
+        worked = [s for s in case.by_client[lost.client_ip] if s.outcome == Outcome.CONNECTED]
+    return rows_after([s for s in worked if not case.unserved(s)], lost.stall_time or lost.first_us)
+
+
+def _told(case: Case, streak: Streak) -> Evidence:
+    sender, receiver = map(wording.label, stalls.ends(case, streak))
+    what = f"{streak.stall_bytes:,} bytes" if streak.stall_bytes else "a segment"
+    text = (
+        f"{sender} sent {receiver} {what} {(streak.stall_retries or 0) + 1} times in "
+        f"{duration(streak.stall_us or 0)} with no acknowledgement (client port {streak.client_port})."
+    )
+    return Evidence(text, time_us=streak.stall_time, frames=seen(text, [streak]).frames)
+
+
+def findings(case: Case) -> Iterator[Finding]:
+    stuck = case.unexplained(s for s in case.streaks if s.stall_side and _is_lost(s))
+    # Where both directions of a path stall, the client's view names the far end.
+    dialled = {(s.client_ip, s.server_ip) for s in stuck if s.stall_side == "client"}
+    stuck = [s for s in stuck if s.stall_side == "client" or (s.client_ip, s.server_ip) not in dialled]
+    for lost in grouped(stuck, stalls.far_address).values():
+        case.explain(lost)
+        working = max(_new_connects(case, s) for s in lost[:MOST_PATHS_TOLD])
+        senders, receivers = zip(*(stalls.ends(case, s) for s in lost), strict=True)
+        # With no new connect to compare, the far end may simply have been switched off.
+        fault = working > 0 and silence_us(case, lost) <= RELEVANT_US
+        beside = (
+            f"while {counted(working, 'new connect')} worked"
+            if working
+            else "and no new connect shows whether it is up"
+        )
+        yield build(
+            case,
+            ID,
+            f"{counted(total(lost), 'connection')} from {wording.listing(map(wording.label, senders))} to "
+            f"{wording.label(receivers[0])} went dead with no reset, {beside}",
+            lost,
+            culprits=receivers[:1],
+            affected=senders,
+            evidence=[
+                *(_told(case, s) for s in lost[:MOST_PATHS_TOLD]),
+                *[inferred("A balancer, NAT or firewall on the way dropped its state for them.")]
+                * bool(working),
+            ],
+            next_steps=[
+                "Compare the idle timeouts of the balancers, NATs and firewalls on the path with the client's keep-alive time.",
+                "Have them send a reset when they forget a connection, or send keep-alives more often.",
+            ],
+            severity=Severity.FAULT if fault else Severity.NOTE,
+        )

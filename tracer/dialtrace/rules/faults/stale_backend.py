@@ -1,0 +1,142 @@
+"""A VIP or Service still sends connections to a backend that no longer takes them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from dialtrace.rules import wording
+from dialtrace.rules.case import SECOND_US, Case, Server, grouped, total
+from dialtrace.rules.finding import Confidence, Evidence, Finding, Severity
+from dialtrace.rules.findings import build, inferred, path_evidence, period, seen
+from dialtrace.rules.history import CHANCE, History, rows_after
+from dialtrace.rules.lookalikes import failures_behind
+from dialtrace.rules.needs import connects
+from dialtrace.rules.outcome import Outcome, Reply
+from dialtrace.rules.streaks import Streak
+from dialtrace.text import counted, printable
+
+ID = "stale-backend"
+
+# A balancer that has not picked a backend for this long, while busy, has dropped it.
+DROPPED_AFTER_US = 5 * SECOND_US
+
+
+@dataclass(frozen=True)
+class _Stale:
+    front: Server
+    backend: str
+    victims: list[Streak]  # connections to the front that failed
+    served: list[Streak]  # those that did not
+    back_legs: list[Streak]  # a proxy's own failed connects
+    named: bool = True  # False where the backend is found by elimination
+
+
+def needs(case: Case) -> str | None:
+    return connects(case)
+
+
+def _behind_nat(case: Case, front: Server) -> Iterator[_Stale]:
+    failed = case.unexplained(front.failed)
+    worked = grouped(front.connected, lambda s: s.backend_ip)
+    for backend, bad in grouped(failed, lambda s: s.backend_ip).items():
+        others = [s for s in front.connected if s.backend_ip and s.backend_ip != backend]
+        if backend is None:
+            # A backend that answers no ARP never gets the rewritten SYN, so no packet names it.
+            missing = _listed_backends(case, front) - worked.keys() - {s.backend_ip for s in failed}
+            if len(missing) == 1 and others and all(s.outcome == Outcome.UNREACHABLE for s in bad):
+                yield _Stale(front, missing.pop(), bad, others, [], named=False)
+            continue
+        own = worked.get(backend, [])
+        worked_us = max((s.last_us for s in own), default=0)
+        run = [s for s in bad if s.last_us > worked_us]
+        elsewhere = [s for s in failed if s.backend_ip != backend and s.backend_ip in worked]
+        # On a lossy path any backend can fail a few times in a row.
+        luck = max(
+            History(case, bad, own).flakiness, total(elsewhere) / (total(elsewhere) + total(others) + 1)
+        )
+        if run and luck ** total(run) < CHANCE and rows_after(others, run[0].first_us):
+            yield _Stale(front, backend, run, others, [])
+
+
+def _listed_backends(case: Case, front: Server) -> set[str]:
+    services = {(s.namespace, s.name) for s in case.cluster.services if front.address in s.ips}
+    return {
+        e.address
+        for e in case.cluster.endpoints
+        if (e.namespace, e.service) in services and e.ready and (":" in e.address) == (":" in front.address)
+    }
+
+
+def _behind_proxy(case: Case, front: Server) -> Iterator[_Stale]:
+    victims = case.unexplained(s for s in front.connected if s.reply != Reply.ALERT and case.unserved(s))
+    served = [s for s in front.connected if s.reply == Reply.SERVED]
+    if not victims or not rows_after(served, victims[0].first_us):
+        return
+    for server, legs in grouped(
+        case.unexplained(failures_behind(case, front, victims)), case.server_of
+    ).items():
+        ended_us = max(s.active_us for s in legs)
+        own = [s for s in victims if s.last_us >= legs[0].first_us - SECOND_US and s.first_us <= ended_us]
+        if own and not any(s.last_us > legs[-1].last_us for s in server.connected):
+            yield _Stale(front, server.address, own, served, legs)
+
+
+def _finding(case: Case, found: list[_Stale]) -> Finding:
+    victims = sorted({s for stale in found for s in stale.victims}, key=lambda s: s.number)
+    legs = sorted({s for stale in found for s in stale.back_legs}, key=lambda s: s.number)
+    served = list({s for stale in found for s in stale.served})
+    backends = [wording.party(case, stale.backend) for stale in found]
+    over = History(case, victims, served).has_stopped(DROPPED_AFTER_US)
+    case.explain([*victims, *legs])
+    if not over:
+        for stale in found:
+            ports = {s.backend_port or s.server_port for s in stale.back_legs or stale.victims}
+            case.explain_trouble(s for s in case.by_address.get(stale.backend, []) if s.port in ports)
+            case.explain(s for s in stale.front.failed if s.backend_ip in (stale.backend, None))
+    worked = rows_after(served, victims[0].first_us)
+    evidence: list[Evidence] = path_evidence(case, [*victims, *legs])
+    for stale in found:
+        name = wording.label(wording.party(case, stale.backend))
+        if not stale.named:
+            evidence.append(inferred(f"{name} is the one listed endpoint that no connect reached."))
+        elif not stale.back_legs:
+            evidence.append(
+                seen(
+                    f"All {total(stale.victims):,} sent to {name} failed, {period(stale.victims)}.",
+                    stale.victims,
+                )
+            )
+    return build(
+        case,
+        ID,
+        f"{wording.servers(case, victims)} {'sent' if over else 'still sends'} connections to "
+        f"{wording.listing(map(wording.label, backends))}, where they fail: "
+        f"{wording.out_of(total(victims), total(victims) + worked)} {wording.results(victims)}; "
+        f"the {counted(worked, 'connect')} to other backends worked",
+        [*victims, *legs],
+        culprits=backends,
+        affected=[wording.client_party(case, s) for s in victims],
+        evidence=evidence,
+        next_steps=[
+            f"Take {printable(backends[0].address)} out of the balancer's backends or the Service's endpoints, or bring it back.",
+            "Find why it was not removed: the balancer's health check, or kube-proxy's or OVN's sync on this node.",
+        ],
+        severity=Severity.NOTE if over else Severity.FAULT,
+        confidence=Confidence.OBSERVED if all(stale.named for stale in found) else Confidence.INFERRED,
+    )
+
+
+def findings(case: Case) -> Iterator[Finding]:
+    if not case.failing:
+        return
+    found = [
+        stale
+        for front in case.servers
+        for stale in (*(_behind_nat(case, front) if front.failed else ()), *_behind_proxy(case, front))
+        if total(stale.victims) > 1
+    ]
+    by_backend = grouped(found, lambda stale: stale.backend)
+    # Backends that are stale behind the same fronts have one cause.
+    for same in grouped(
+        by_backend.values(), lambda own: frozenset(id(stale.front) for stale in own)
+    ).values():
+        yield _finding(case, [stale for own in same for stale in own])

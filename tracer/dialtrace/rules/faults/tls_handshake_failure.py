@@ -1,0 +1,106 @@
+"""TCP connects, and the ClientHello draws a fatal alert, a reset or silence."""
+
+from collections.abc import Iterator
+
+from dialtrace.rules import wording
+from dialtrace.rules.case import Case, Server, grouped, total
+from dialtrace.rules.finding import Evidence, Finding
+from dialtrace.rules.findings import MOST_PATHS_TOLD, build, past_trouble, period, related, seen
+from dialtrace.rules.history import ENOUGH, History, enough_answers, rows_after
+from dialtrace.rules.lookalikes import failures_behind
+from dialtrace.rules.needs import packets
+from dialtrace.rules.outcome import Reply
+from dialtrace.rules.streaks import Streak
+from dialtrace.text import counted, endpoint, printable
+
+ID = "tls-handshake-failure"
+
+# Each restart of a server cuts a handshake or two short. A fault takes a good share of them.
+LEAST_SHARE = 0.1
+
+
+def needs(case: Case) -> str | None:
+    if missing := packets(case):
+        return missing
+    return (
+        None
+        if any(s.spoke_tls for s in case.streaks)
+        else "a capture with TLS handshakes in it (tcpdump -s 256)"
+    )
+
+
+def _how(streak: Streak) -> str:
+    if streak.tls_alert:
+        sender = "the client's " if streak.tls_alert_side == "client" else "the "
+        return f"{sender}alert {printable(streak.tls_alert)}"
+    return "a close or reset" if streak.reply == Reply.CLOSED else "silence"
+
+
+def _failing(case: Case, server: Server, failed: list[Streak]) -> list[Streak]:
+    served = [s for s in server.connected if s.reply == Reply.SERVED]
+    history = History(case, failed, served)
+    if run := history.lasting(enough_answers):
+        return run
+    if history.episodes >= ENOUGH and history.share >= LEAST_SHARE and not history.has_stopped():
+        return failed
+    # Behind one address, each name has a server and a certificate of its own.
+    by_name = grouped(failed, lambda s: s.sni)
+    return [
+        s
+        for name, own in by_name.items()
+        if name
+        for s in History(case, own, [good for good in served if good.sni == name]).lasting(enough_answers)
+    ]
+
+
+def _finding(case: Case, bad: list[Streak]) -> Finding:
+    kinds = grouped(bad, _how)
+    affected = {(s.client_ip, s.sni) for s in bad}
+    served = [
+        s
+        for server in grouped(bad, case.server_of)
+        for s in server.connected
+        if s.reply == Reply.SERVED and (s.client_ip, s.sni) in affected
+    ]
+    evidence: list[Evidence] = [
+        seen(f"{counted(total(own), 'handshake')} ended in {how}, {period(own)}.", own)
+        for how, own in list(kinds.items())[:MOST_PATHS_TOLD]
+    ]
+    first = bad[0]
+    if names := wording.listing(printable(s.sni) for s in bad if s.sni):
+        evidence.append(Evidence(f"The clients asked for {names}."))
+    address = printable(endpoint(first.server_ip, first.server_port))
+    return build(
+        case,
+        ID,
+        f"TCP connects to {wording.servers(case, bad)} but TLS fails: from {wording.clients(case, bad)}, "
+        f"{wording.out_of(total(bad), total(bad) + rows_after(served, first.first_us), 'handshake')} "
+        f"ended in {wording.listing(kinds)}",
+        bad,
+        evidence=evidence,
+        next_steps=[
+            f"Try it from the client's node: openssl s_client -connect {address} (add -servername for a route).",
+            "Read the server's log for the reason: versions, ciphers, the name, or an expired certificate."
+            if any(s.tls_alert for s in bad)
+            else "If a proxy listens there, check that it has a live backend; otherwise the server is hung, "
+            "or a firewall inspects TLS.",
+        ],
+    )
+
+
+def findings(case: Case) -> Iterator[Finding]:
+    failures = case.unexplained(s for s in case.streaks if s.spoke_tls and case.unserved(s))
+    # A proxy passes its backend's failure on: blame the backend, whose leg is here too.
+    passed_on = {(s.front_ip, s.server_ip) for s in failures}
+    failures = [s for s in failures if (s.server_ip, s.relayed_to) not in passed_on]
+    faults: list[Streak] = []
+    past: list[Streak] = []
+    for server, failed in grouped(failures, case.server_of).items():
+        closed = [s for s in failed if not s.tls_alert]
+        if closed and any(map(case.is_blamed, failures_behind(case, server, closed))):
+            continue
+        bad = _failing(case, server, failed)
+        (faults if bad else past).extend(bad or failed)
+    for bad in related(faults):
+        yield _finding(case, bad)
+    yield from past_trouble(case, ID, past)

@@ -1,0 +1,270 @@
+"""Build a finding from the streaks that show it."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import islice
+
+from dialtrace.cluster.names import role_title
+from dialtrace.flows.schema import Location
+from dialtrace.rules import wording
+from dialtrace.rules.case import Case, client_host, grouped, server_host, total
+from dialtrace.rules.finding import Confidence, Evidence, Finding, Party, Path, Scope, Severity
+from dialtrace.rules.history import rows_after
+from dialtrace.rules.outcome import Outcome
+from dialtrace.rules.streaks import Streak
+from dialtrace.text import counted, printable, utc
+
+# A finding is attached to bug reports, so it stays small however large the trace.
+MOST_PATHS_TOLD = 4
+MOST_FRAMES = 4
+MOST_EXAMPLES = 12
+MOST_AFFECTED = 100
+MOST_IN_FILTER = 6
+
+_WHERE = {
+    Location.CLIENT_NODE: "never left the client's node",
+    Location.FORWARD_PATH: "left the client's node and never arrived",
+    Location.SERVER_NODE: "arrived at the server's node and were dropped there",
+    Location.RETURN_PATH: "were answered, and the answers were lost on the way back",
+}
+
+
+def related(streaks: Iterable[Streak]) -> list[list[Streak]]:
+    """Group failures that likely share a cause: those to one address, or to one port."""
+    streaks = sorted(streaks, key=lambda s: s.number)
+    leader: dict[str | int, str | int] = {}
+
+    def root(key: str | int) -> str | int:
+        while leader.setdefault(key, key) != key:
+            leader[key] = leader[leader[key]]
+            key = leader[key]
+        return key
+
+    for address, port in dict.fromkeys((s.server_ip, s.server_port) for s in streaks):
+        leader[root(address)] = root(port)
+    return list(grouped(streaks, lambda s: root(s.server_port)).values())
+
+
+def _dialled(streaks: Iterable[Streak]) -> dict[tuple[str, int], list[Streak]]:
+    return grouped(streaks, lambda s: (s.server_ip, s.server_port))
+
+
+def tally(case: Case, bad: Sequence[Streak], *, lasting: bool = False) -> str:
+    """ "14 of 14 connects unanswered", of these clients' connects to these servers.
+
+    A lasting failure is counted from when it began.
+    """
+    attempts, numbers = total(bad), {s.number for s in bad}
+    for server, own in grouped(bad, case.server_of).items():
+        since_us = {s.client_ip: s.first_us if lasting else 0 for s in reversed(own)}
+        attempts += sum(
+            rows_after([s], since_us[s.client_ip])
+            for s in (*server.connected, *server.failed)
+            if s.client_ip in since_us and s.number not in numbers
+        )
+    return f"{wording.out_of(total(bad), attempts)} {wording.results(bad)}"
+
+
+def getting_through(case: Case, bad: Sequence[Streak]) -> set[str]:
+    """Other hosts that connected to these servers after the failures began."""
+    failing = {client_host(s) for s in bad}
+    return {
+        client_host(s)
+        for server, own in grouped(bad, case.server_of).items()
+        for s in server.connected
+        if s.last_us > own[0].first_us and client_host(s) not in failing and client_host(s) != server_host(s)
+    }
+
+
+def healthy_peers(case: Case, bad: Sequence[Streak]) -> str:
+    """What works beside it, to end a summary with: "; 5 other kubelets answer"."""
+    first, blamed = bad[0], {s.server_ip for s in bad}
+    peers = {
+        server.address
+        for server in case.by_port[first.server_port]
+        if server.address not in blamed and server.connected and not server.failed
+    }
+    if peers:
+        roles = {
+            server.connected[0].server_role
+            for server in case.by_port[first.server_port]
+            if server.address in peers
+        }
+        role = first.server_role if roles == {first.server_role} else None
+        kind = counted(len(peers), f"other {role_title(role) if role else 'server'}")
+        return f"; {printable(kind)}{'' if role else ' on that port'} answer{'s' * (len(peers) == 1)}"
+    if others := getting_through(case, bad):
+        return f"; {counted(len(others), 'other client')} get{'s' * (len(others) == 1)} through"
+    return ""
+
+
+def scope_of(case: Case, bad: Sequence[Streak]) -> Scope | None:
+    clients, servers = {client_host(s) for s in bad}, {server_host(s) for s in bad}
+    if len(servers) > 1:
+        return None
+    if not getting_through(case, bad):
+        return Scope.SERVER if len(clients) > 1 else None
+    reaches_others = any(
+        s.outcome == Outcome.CONNECTED
+        and server_host(s) not in servers | clients
+        and s.last_us > bad[0].first_us
+        for address in {s.client_ip for s in bad}
+        for s in case.by_client[address]
+    )
+    return Scope.PAIR if len(clients) == 1 and reaches_others else None
+
+
+def frames(streaks: Iterable[Streak]) -> tuple[int, ...]:
+    return tuple(islice((s.first_frame for s in streaks if s.first_frame), MOST_FRAMES))
+
+
+def seen(text: str, streaks: Sequence[Streak]) -> Evidence:
+    return Evidence(text, time_us=min(s.first_us for s in streaks), frames=frames(streaks))
+
+
+def inferred(text: str) -> Evidence:
+    return Evidence(text, Confidence.INFERRED)
+
+
+def period(streaks: Sequence[Streak]) -> str:
+    first, last = utc(min(s.first_us for s in streaks)), utc(max(s.last_us for s in streaks))
+    if first == last:
+        return f"at {first}"
+    day = first.split()[0]
+    return f"from {first.removesuffix(' UTC')} to {last.removeprefix(day + ' ')}"
+
+
+def path_evidence(case: Case, bad: Sequence[Streak]) -> list[Evidence]:
+    """A line for each of the worst-hit servers, and what the kernel or the network said."""
+    worst = sorted(_dialled(bad).values(), key=lambda own: -total(own))
+    lines = [
+        seen(
+            f"{wording.clients(case, own)} to {wording.server(case, own[0])}: "
+            f"{counted(total(own), 'connect')} {wording.results(own)}, {period(own)}.",
+            own,
+        )
+        for own in worst[:MOST_PATHS_TOLD]
+    ]
+    if rest := worst[MOST_PATHS_TOLD:]:
+        lines.append(
+            Evidence(f"And {sum(map(total, rest)):,} more, to {counted(len(rest), 'other server')}.")
+        )
+    for (error, sender), own in islice(
+        grouped(bad, lambda s: (s.icmp_error, s.icmp_from)).items(), MOST_PATHS_TOLD
+    ):
+        if error:
+            source = f" from {wording.label(wording.party(case, sender))}" if sender else ""
+            kind = printable(error).replace("_", " ")
+            lines.append(seen(f"{counted(total(own), 'connect')} drew ICMP '{kind}'{source}.", own))
+    for told, values in (
+        ("connect() failed with", [s.errno for s in bad]),
+        ("The kernel dropped their packets with the reason", [s.drop_reason for s in bad]),
+    ):
+        if any(values):
+            lines.append(Evidence(f"{told} {wording.listing(printable(v) for v in values if v)}."))
+    return lines
+
+
+def display_filter(streaks: Sequence[Streak]) -> str | None:
+    terms = []
+    for (address, port), own in islice(_dialled(streaks).items(), MOST_IN_FILTER):
+        behind = [(s.backend_ip, s.backend_port or port) for s in own if s.backend_ip]
+        for ip, number in dict.fromkeys([(address, port), *behind[:1]]):
+            terms.append(f"{'ipv6' if ':' in ip else 'ip'}.addr == {printable(ip)} && tcp.port == {number}")
+    return " || ".join(f"({term})" for term in terms) if len(terms) > 1 else next(iter(terms), None)
+
+
+def _location(streaks: Sequence[Streak]) -> tuple[Location | None, list[Evidence]]:
+    places: Counter[Location] = Counter()
+    for streak in streaks:
+        if streak.location in _WHERE:
+            places[Location(streak.location)] += streak.rows
+    told = [
+        Evidence(f"{wording.out_of(count, total(streaks))} {_WHERE[place]}.")
+        for place, count in places.most_common()
+    ]
+    clear = [place for place, count in places.items() if count * 3 > places.total() * 2]
+    return next(iter(clear), None), told
+
+
+def capture_next(case: Case, bad: Sequence[Streak]) -> list[str]:
+    """Where no trace shows where the connects died, how to find out."""
+    if _location(bad)[0]:
+        return []
+    first = bad[0]
+    ends = (first.client_node or first.client_ip, first.server_node or first.backend_ip or first.server_ip)
+    return [
+        f"To see where they die, capture on {printable(ends[0])} and {printable(ends[1])} at the same time "
+        f"(tcpdump -i any -s 256 -w FILE port {first.server_port} or icmp or icmp6), "
+        "then run: dialtrace diagnose NODE=FILE NODE=FILE"
+    ]
+
+
+def _examples(streaks: Sequence[Streak]) -> list[Streak]:
+    """Some for each server, rather than all for the first."""
+    ranked = [(rank, s) for own in _dialled(streaks).values() for rank, s in enumerate(own[:MOST_EXAMPLES])]
+    return [s for _, s in sorted(ranked, key=lambda pair: pair[0])]
+
+
+def build(
+    case: Case,
+    rule_id: str,
+    summary: str,
+    streaks: Sequence[Streak],
+    *,
+    culprits: Iterable[Party] | None = None,
+    affected: Iterable[Party] | None = None,
+    evidence: Iterable[Evidence] = (),
+    next_steps: Iterable[str] = (),
+    severity: Severity = Severity.FAULT,
+    confidence: Confidence = Confidence.OBSERVED,
+    scope: Scope | None = None,
+) -> Finding:
+    """Unless told otherwise, the culprits are the streaks' servers and the affected their clients."""
+    if culprits is None:
+        culprits = (
+            wording.server_party(case, own[0]) for own in grouped(streaks, lambda s: s.server_ip).values()
+        )
+    if affected is None:
+        affected = (
+            wording.client_party(case, own[0]) for own in grouped(streaks, lambda s: s.client_ip).values()
+        )
+    blamed = {culprit.address: culprit for culprit in culprits}
+    victims = dict.fromkeys(victim for victim in affected if victim.address not in blamed)
+    location, whereabouts = _location(streaks)
+    return Finding(
+        id=rule_id,
+        severity=severity,
+        confidence=confidence,
+        summary=summary,
+        culprits=tuple(blamed.values()),
+        affected=tuple(islice(victims, MOST_AFFECTED)),
+        evidence=(*evidence, *whereabouts),
+        next_steps=tuple(next_steps),
+        location=location,
+        scope=scope,
+        display_filter=display_filter(streaks),
+        paths=tuple(
+            Path(*path) for path in dict.fromkeys((s.client_ip, s.server_ip, s.server_port) for s in streaks)
+        ),
+        examples=tuple(islice((row for s in _examples(streaks) for row in s.examples()), MOST_EXAMPLES)),
+    )
+
+
+def past_trouble(case: Case, rule_id: str, streaks: Iterable[Streak]) -> list[Finding]:
+    """Notes for failures that are over, or too few to blame anyone for. A lone one is not worth a note."""
+    notes = []
+    repeated = [s for own in grouped(streaks, case.server_of).values() if total(own) > 1 for s in own]
+    for bad in related(repeated):
+        over = all(
+            any(s.last_us > own[-1].last_us and not case.unserved(s) for s in server.connected)
+            for server, own in grouped(bad, case.server_of).items()
+        )
+        summary = (
+            f"{wording.servers(case, bad)}: {counted(total(bad), 'connect')} {wording.results(bad)} {period(bad)}; "
+            + ("later ones worked" if over else "too few or too long ago to call a fault")
+        )
+        notes.append(
+            build(case, rule_id, summary, bad, evidence=path_evidence(case, bad), severity=Severity.NOTE)
+        )
+    return notes

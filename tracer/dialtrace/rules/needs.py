@@ -1,0 +1,18 @@
+"""What several rules need, in the words that `skipped` uses."""
+
+from dialtrace.flows.tick import Sense
+from dialtrace.rules.case import Case
+
+
+def connects(case: Case) -> str | None:
+    return None if case.has_connects else "a trace with connects in it"
+
+
+def packets(case: Case) -> str | None:
+    return connects(case) if case.senses(Sense.PACKETS) else "a packet capture"
+
+
+def kernel(case: Case, sense: Sense) -> str | None:
+    if case.senses(sense):
+        return connects(case)
+    return "a kernel that reports its drops" if case.is_live() else "a live trace"

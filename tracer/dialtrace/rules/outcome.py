@@ -1,0 +1,167 @@
+"""What the rules ask of each row, worked out a column at a time."""
+
+from enum import IntEnum
+from functools import reduce
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dialtrace.cluster.model import Role
+from dialtrace.flows.ports import KONNECTIVITY_AGENT
+from dialtrace.flows.schema import EndReason, Handshake
+
+# A connect that is still waiting has failed once its SYNs have gone unanswered for this long:
+# several in a row were lost, which one unlucky packet does not explain.
+UNANSWERED_AFTER_US = 2_900_000
+# A healthy server answers a ClientHello in milliseconds; Go's clients wait 10 s.
+SILENT_AFTER_US = 2_900_000
+# A duplicate konnectivity tunnel is closed after one round trip past the TLS handshake.
+BRIEF_US = 3_000_000
+
+
+class Outcome(IntEnum):
+    """How the connect went, for the client."""
+
+    CONNECTED = 0
+    OLDER = 1  # than the trace
+    UNDECIDED = 2  # abandoned early, or only just begun
+    REFUSED = 3
+    REJECTED = 4  # by a firewall that says so
+    UNANSWERED = 5
+    UNREACHABLE = 6
+    LOCAL_ERROR = 7
+
+
+class Reply(IntEnum):
+    """What a connected client got for its first bytes."""
+
+    UNKNOWN = 0
+    SERVED = 1
+    NOTHING_ASKED = 2
+    AWAITED = 3  # still open
+    NOT_AWAITED = 4  # the client left at once
+    ALERT = 5
+    CLOSED = 6
+    SILENCE = 7
+
+
+def all_of(*conditions: pa.Array) -> pa.Array:
+    return reduce(pc.and_, (condition.fill_null(False) for condition in conditions))
+
+
+def any_of(*conditions: pa.Array) -> pa.Array:
+    return reduce(pc.or_, (condition.fill_null(False) for condition in conditions))
+
+
+def one_of(column: pa.Array, *values: str | int) -> pa.Array:
+    if column.null_count == len(column):
+        return pa.repeat(False, len(column))
+    if len(values) == 1:
+        return pc.equal(column, pa.scalar(values[0], column.type)).fill_null(False)
+    return pc.is_in(column, pa.array(values, column.type))
+
+
+def _first_that_holds(cases: list[tuple[pa.Array, IntEnum]], otherwise: IntEnum) -> pa.Array:
+    conditions = pc.make_struct(*(condition for condition, _ in cases))
+    codes = [code for _, code in cases] + [otherwise]
+    return pc.case_when(conditions, *(pa.scalar(int(code), pa.int8()) for code in codes))
+
+
+def outcomes(rows: dict[str, pa.Array]) -> pa.Array:
+    handshake, retries = rows["handshake"], rows["syn_retries"]
+    connected = one_of(handshake, Handshake.CONNECTED)
+    # Seen from the server, a lost SYN-ACK is a SYN that keeps coming back.
+    answer_lost = all_of(
+        connected,
+        pc.invert(rows["handshake_acked"]),
+        pc.greater(retries, 0),
+        pc.invert(rows["one_way"].fill_null(False)),
+    )
+    waited = all_of(
+        any_of(answer_lost, one_of(handshake, Handshake.PENDING)),
+        pc.not_equal(rows["end_reason"], EndReason.LOST),
+        pc.greater(retries, 1),
+        pc.greater(pc.subtract(rows["last_activity"], rows["start_time"]), UNANSWERED_AFTER_US),
+    )
+    # No TCP stack sends "port unreachable"; it is what iptables' REJECT sends unless told otherwise.
+    rejected = any_of(
+        one_of(rows["icmp_error"], "prohibited", "port_unreachable"), one_of(rows["errno"], "EPERM", "EACCES")
+    )
+    failed_at_once = one_of(handshake, Handshake.UNREACHABLE, Handshake.LOCAL_ERROR, Handshake.REFUSED)
+    return _first_that_holds(
+        [
+            (any_of(waited, one_of(handshake, Handshake.TIMEOUT)), Outcome.UNANSWERED),
+            (answer_lost, Outcome.UNDECIDED),
+            (connected, Outcome.CONNECTED),
+            (one_of(handshake, Handshake.UNSEEN), Outcome.OLDER),
+            (all_of(rejected, failed_at_once), Outcome.REJECTED),
+            (one_of(handshake, Handshake.REFUSED), Outcome.REFUSED),
+            (one_of(handshake, Handshake.UNREACHABLE), Outcome.UNREACHABLE),
+            (failed_at_once, Outcome.LOCAL_ERROR),
+        ],
+        Outcome.UNDECIDED,
+    )
+
+
+def replies(rows: dict[str, pa.Array], outcome: pa.Array) -> pa.Array:
+    ended_by = rows["end_reason"]
+    asked_us = pc.coalesce(rows["tls_hello_time"], rows["client_data_time"], rows["start_time"])
+    unsure = any_of(
+        pc.not_equal(outcome, int(Outcome.CONNECTED)),
+        rows["one_way"],
+        pc.is_null(rows["client_bytes"]),
+        pc.is_null(rows["server_bytes"]),
+    )
+    return _first_that_holds(
+        [
+            (unsure, Reply.UNKNOWN),
+            (pc.is_valid(rows["tls_alert"]), Reply.ALERT),
+            (pc.greater(rows["server_bytes"], 0), Reply.SERVED),
+            (pc.equal(rows["client_bytes"], 0), Reply.NOTHING_ASKED),
+            (one_of(ended_by, EndReason.OPEN), Reply.AWAITED),
+            (one_of(ended_by, EndReason.SERVER_FIN, EndReason.SERVER_RESET), Reply.CLOSED),
+            (pc.greater(pc.subtract(rows["end_time"], asked_us), SILENT_AFTER_US), Reply.SILENCE),
+        ],
+        Reply.NOT_AWAITED,
+    )
+
+
+def lasting(rows: dict[str, pa.Array]) -> pa.Array:
+    lived_us = pc.subtract(rows["end_time"], rows["start_time"])
+    return any_of(pc.is_null(lived_us), pc.greater(lived_us, BRIEF_US))
+
+
+def konnectivity(rows: dict[str, pa.Array]) -> pa.Array:
+    """Whether a row is on its way from an agent to a server's agent port, on either side of a router."""
+    by_role = one_of(rows["server_role"], Role.KONNECTIVITY_SERVER)
+    front_end = one_of(rows["server_port"], 8090)
+    found = any_of(
+        all_of(by_role, pc.invert(front_end)),
+        one_of(rows["server_port"], *KONNECTIVITY_AGENT),
+        one_of(rows["backend_port"], *KONNECTIVITY_AGENT),
+    )
+    # A short snap length cuts the name off the front leg, but not the random that it shares.
+    randoms = rows["tls_random"].filter(found).drop_null()
+    return any_of(found, pc.is_in(rows["tls_random"], randoms)) if len(randoms) else found
+
+
+def relays(rows: dict[str, pa.Array]) -> dict[str, pa.Array]:
+    """Pair the two legs of each connection that a proxy here passed through, by their client random.
+
+    The second leg gets `front_ip`, the address that the real client dialled; the first gets `relayed_to`.
+    """
+    random, count = rows["tls_random"], len(rows["tls_random"])
+    known = random.drop_null()
+    if len(pc.unique(known)) == len(known):
+        return dict.fromkeys(("front_ip", "relayed_to"), pa.nulls(count, pa.string()))
+    found = {}
+    for name, direction in (("front_ip", "ascending"), ("relayed_to", "descending")):
+        order = pc.array_sort_indices(rows["start_time"], direction)
+        other = order.take(pc.index_in(random, random.take(order), skip_nulls=True))
+        address = rows["server_ip"].take(other)
+        differs = any_of(
+            pc.not_equal(address, rows["server_ip"]),
+            pc.not_equal(rows["server_port"].take(other), rows["server_port"]),
+        )
+        found[name] = pc.if_else(differs, address, None)
+    return found

@@ -1,0 +1,91 @@
+"""How findings name things. Every name is made printable here."""
+
+from collections.abc import Iterable, Sequence
+
+from dialtrace.cluster.model import Role
+from dialtrace.cluster.names import role_title
+from dialtrace.rules.case import Case, grouped, total
+from dialtrace.rules.finding import Party
+from dialtrace.rules.outcome import Outcome
+from dialtrace.rules.streaks import Streak
+from dialtrace.text import counted, endpoint, printable
+
+NAMED_IN_A_SENTENCE = 2
+_FRONTS = (Role.API_VIP, Role.INGRESS_VIP, Role.SERVICE)
+
+
+def listing(items: Iterable[str], most: int = NAMED_IN_A_SENTENCE) -> str:
+    """ "a", "a and b", or "a, b and 5 more"."""
+    words = list(dict.fromkeys(items))
+    if len(words) > most + 1:
+        words[most:] = [f"{len(words) - most:,} more"]
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def party(case: Case, address: str, fallback: str | None = None) -> Party:
+    name = case.names.of(address) or fallback
+    return Party(address, name and printable(name))
+
+
+def label(who: Party, port: int | None = None) -> str:
+    address = printable(endpoint(who.address, port))
+    return f"{who.name} ({address})" if who.name else address
+
+
+def _pod(streak: Streak) -> str | None:
+    return streak.pod and "/".join(filter(None, (streak.namespace, streak.pod)))
+
+
+def client_party(case: Case, streak: Streak) -> Party:
+    return party(case, streak.client_ip, _pod(streak) or streak.client_node)
+
+
+def server_party(case: Case, streak: Streak) -> Party:
+    return party(case, streak.server_ip, None if streak.backend_ip else streak.server_node)
+
+
+def _process_at(process: str | None, place: Party, port: int | None = None) -> str:
+    if not process or (place.name and "/" in place.name):
+        return label(place, port)
+    return f"{printable(process)} {'on' if place.name else 'at'} {label(place, port)}"
+
+
+def client(case: Case, streak: Streak) -> str:
+    process = role_title(streak.client_role) if streak.client_role else streak.comm
+    return _process_at(process, client_party(case, streak))
+
+
+def server(case: Case, streak: Streak) -> str:
+    place, role = server_party(case, streak), streak.server_role
+    process = role_title(role) if role and not (place.name and role in _FRONTS) else None
+    return _process_at(process, place, streak.server_port)
+
+
+def clients(case: Case, streaks: Sequence[Streak]) -> str:
+    distinct = grouped(streaks, lambda s: s.client_ip).values()
+    if len(distinct) > NAMED_IN_A_SENTENCE:
+        return counted(len(distinct), "client")
+    return listing(client(case, group[0]) for group in distinct)
+
+
+def servers(case: Case, streaks: Sequence[Streak]) -> str:
+    distinct = grouped(streaks, lambda s: (s.server_ip, s.server_port)).values()
+    return listing(server(case, group[0]) for group in distinct)
+
+
+def _result(streak: Streak) -> str:
+    if streak.outcome == Outcome.UNREACHABLE:
+        return "unreachable"
+    if streak.outcome == Outcome.LOCAL_ERROR:
+        return "failed locally"
+    return Outcome(streak.outcome).name.lower() if streak.outcome >= Outcome.REFUSED else "not served"
+
+
+def results(streaks: Sequence[Streak]) -> str:
+    """How they failed, the commonest first: "unanswered or unreachable"."""
+    kinds = grouped(streaks, _result)
+    return " or ".join(sorted(kinds, key=lambda kind: -total(kinds[kind])))
+
+
+def out_of(count: int, attempts: int, noun: str = "connect") -> str:
+    return f"{count:,} of {counted(attempts, noun)}"
