@@ -18,6 +18,7 @@ COMMANDS = {
     "demo": "dialtrace.cli.demo",
     "record": "dialtrace.cli.record",
     "check": "dialtrace.cli.check",
+    "query": "dialtrace.cli.query",
 }
 
 

@@ -12,12 +12,17 @@ from typing import IO, TYPE_CHECKING
 
 import pyarrow as pa
 
+from dialtrace.cluster.model import Cluster
+from dialtrace.cluster.names import named
 from dialtrace.errors import DialtraceError
 from dialtrace.flows.schema import with_columns
 from dialtrace.flows.tick import Source, Tick, TraceInfo
 
 if TYPE_CHECKING:
     from dialtrace.store.segment import Segment
+
+
+STOPPED = "readings stopped early"
 
 
 class Kind(Enum):
@@ -63,6 +68,24 @@ class Selection:
 EVERYTHING = Selection()
 
 
+def read_alone(
+    trace: Trace,
+    cluster: Cluster,
+    selection: Selection,
+    *,
+    columns: Sequence[str] | None = None,
+    snapshots: bool = False,
+    stop: threading.Event | None = None,
+) -> Generator[Tick, None, None]:
+    """The named ticks of a trace that has no other to be joined with."""
+    ticks = read_trace(trace, selection, columns=columns, snapshots=snapshots, stop=stop)
+    if trace.kind is not Kind.CAPTURE:
+        from dialtrace.fleet.alone import located
+
+        ticks = located(ticks)
+    return named(ticks, cluster)
+
+
 def read_trace(
     trace: Trace,
     selection: Selection = EVERYTHING,
@@ -76,13 +99,16 @@ def read_trace(
         with closing(_source(trace, selection, columns, snapshots, stop)) as ticks:
             for tick in ticks:
                 if selection != EVERYTHING:
-                    from dialtrace.fleet.selection import select  # Arrow's kernels are slow to import
+                    from dialtrace.fleet.selection import select
 
                     tick = select(tick, selection)
-                yield _labelled(tick, trace)
+                tick = _labelled(tick, trace)
                 # A capture's tracker watches `stop` itself, and then hands over its open rows.
-                if trace.kind is not Kind.CAPTURE and stop is not None and stop.is_set():
+                stopped = trace.kind is not Kind.CAPTURE and stop is not None and stop.is_set()
+                if stopped and (tick.info.progress or 1) < 1:
+                    yield replace(tick, info=replace(tick.info, lost={**tick.info.lost, STOPPED: 1}))
                     return
+                yield tick
     except DialtraceError as error:
         if not trace.aliases:
             raise
@@ -100,15 +126,15 @@ def _source(
         from dialtrace.capture.replay import replay_captures
 
         return replay_captures(trace.locations, ports=selection.ports, snapshots=snapshots, stop=stop)
-    if trace.kind is Kind.PARQUET:
-        from dialtrace.store.parquet import read_flows
-
-        return read_flows(trace.locations[0], columns)
+    from dialtrace.store.parquet import read_flows
     from dialtrace.store.recording import read_segments
 
-    return read_segments(
+    if trace.kind is Kind.PARQUET:
+        return read_flows(trace.locations[0], columns)
+    ticks = read_segments(
         trace.segments, since_us=selection.since_us, until_us=selection.until_us, columns=columns
     )
+    return (replace(tick, info=replace(tick.info, inputs=trace.locations)) for tick in ticks)
 
 
 def _labelled(tick: Tick, trace: Trace) -> Tick:
@@ -116,13 +142,13 @@ def _labelled(tick: Tick, trace: Trace) -> Tick:
     if trace.node is None or trace.node == info.node or info.source is Source.MERGED:
         return replace(tick, info=info)
     return Tick(
-        observed_at(tick.final, trace.node),
-        observed_at(tick.open, trace.node),
+        _observed_at(tick.final, trace.node),
+        _observed_at(tick.open, trace.node),
         replace(info, node=trace.node),
     )
 
 
-def observed_at(table: pa.Table, node: str) -> pa.Table:
+def _observed_at(table: pa.Table, node: str) -> pa.Table:
     if not table.num_rows or "node" not in table.column_names:
         return table
     return with_columns(table, node=pa.repeat(pa.scalar(node, pa.string()), table.num_rows))

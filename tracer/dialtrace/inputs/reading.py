@@ -4,9 +4,8 @@ import threading
 from collections.abc import Generator
 
 from dialtrace.cluster.model import Cluster
-from dialtrace.cluster.names import named
 from dialtrace.errors import DialtraceError
-from dialtrace.fleet.traces import Inputs, Selection, read_trace
+from dialtrace.fleet.traces import Inputs, Selection, read_alone
 from dialtrace.flows.tick import Tick
 
 
@@ -25,7 +24,7 @@ def read(
         raise DialtraceError("no input was given. Name a capture, a Parquet file or a recording.")
     selection = Selection(ports, since_us, until_us)
     if len(inputs.traces) == 1:
-        return named(read_trace(inputs.traces[0], selection, snapshots=snapshots, stop=stop), cluster)
+        return read_alone(inputs.traces[0], cluster, selection, snapshots=snapshots, stop=stop)
     from dialtrace.fleet.merge import read_merged  # keeps the join out of a single replay's start-up
 
     return read_merged(inputs.traces, cluster, selection, stop)

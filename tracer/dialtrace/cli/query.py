@@ -1,0 +1,66 @@
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from contextlib import closing
+from typing import TYPE_CHECKING
+
+import click
+
+from dialtrace.cli.console import Notices, warn
+from dialtrace.cli.options import context_options, ports_option, window_options
+
+if TYPE_CHECKING:
+    from dialtrace.cluster.options import ContextOptions
+    from dialtrace.flows.tick import Tick
+
+
+def _noticed(ticks: Iterator[Tick]) -> Iterator[Tick]:
+    notices = Notices()
+    for tick in ticks:
+        notices(tick.info)
+        yield tick
+    notices.finish()
+
+
+@click.command("query")
+@click.argument("sql")
+@click.argument("arguments", metavar="INPUT...", nargs=-1, required=True)
+@click.option(
+    "-o",
+    "--output",
+    type=click.Choice(["table", "json", "csv"]),
+    default="table",
+    help="Default: table. json is one row a line.",
+)
+@ports_option
+@window_options
+@context_options
+def command(
+    sql: str,
+    arguments: tuple[str, ...],
+    output: str,
+    ports: frozenset[int] | None,
+    since_us: int | None,
+    until_us: int | None,
+    context: ContextOptions,
+) -> None:
+    """Run SQL over the table `flows`.
+
+    Takes the inputs of `replay`, and sees the same rows. "DESCRIBE flows" lists the columns.
+    """
+    from dialtrace import inputs
+    from dialtrace.cluster.load import load_cluster
+    from dialtrace.query import open_database
+    from dialtrace.report.results import as_columns, as_csv, as_json_lines
+
+    with open_database() as database:
+        database.check(sql)
+        resolved = inputs.resolve(arguments)
+        cluster = load_cluster(context, on_node=False, warn=warn)
+        with closing(
+            inputs.read(resolved, cluster, ports=ports, since_us=since_us, until_us=until_us)
+        ) as ticks:
+            database.load(_noticed(ticks))
+        written = {"table": as_columns, "json": as_json_lines, "csv": as_csv}[output]
+        sys.stdout.writelines(written(*database.run(sql)))

@@ -1,0 +1,70 @@
+"""Where a failed connect died, as far as one kernel can tell: it knows what it dropped."""
+
+from collections.abc import Generator
+from contextlib import closing
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dialtrace.fleet.arrays import all_of, any_of, flat, one_of
+from dialtrace.flows.schema import Handshake, Location, with_columns
+from dialtrace.flows.tick import Sense, Source, Tick
+
+COLUMNS = (
+    *("client_ip", "backend_ip", "handshake", "direction", "errno", "icmp_error"),
+    *("drop_reason", "limit_hit", "location"),
+)
+# A refusal is an answer, and a client that left within a second waited for none.
+DIED = (Handshake.TIMEOUT, Handshake.UNREACHABLE, Handshake.LOCAL_ERROR)
+
+# Packets freed because of a failure elsewhere: no neighbour answered, or the socket had already gone.
+_AFTERMATH = r"^(NEIGH_(FAILED|QUEUEFULL|DEAD)|NO_SOCKET|QUEUE_PURGE|NOT_SPECIFIED|TCP_(CLOSE|RESET))$"
+
+
+def dropped(rows: pa.Table) -> pa.Array:
+    """Whether the kernel that saw each row chose to drop one of its packets."""
+    by_choice = pc.invert(pc.match_substring_regex(flat(rows, "drop_reason"), _AFTERMATH))
+    return any_of(by_choice, flat(rows, "limit_hit").is_valid())
+
+
+def never_sent(rows: pa.Table) -> pa.Array:
+    no_route = all_of(one_of(flat(rows, "errno"), "ENETUNREACH"), flat(rows, "icmp_error").is_null())
+    return any_of(one_of(flat(rows, "handshake"), Handshake.LOCAL_ERROR), no_route)
+
+
+def dropped_as_server(rows: pa.Table) -> pa.Array:
+    """Also where the client is on the same node: a full accept queue, or its own SYN come back to it."""
+    return any_of(
+        one_of(flat(rows, "limit_hit"), "listen_queue"),
+        all_of(dropped(rows), one_of(flat(rows, "direction"), "inbound")),
+        all_of(dropped(rows), pc.equal(flat(rows, "backend_ip"), flat(rows, "client_ip"))),
+    )
+
+
+def first_that_holds(*cases: tuple[pa.Array, Location]) -> pa.Array:
+    conditions = pc.make_struct(*(condition for condition, _ in cases))
+    return pc.case_when(conditions, *(location.value for _, location in cases))
+
+
+def locate_alone(rows: pa.Table) -> pa.Table:
+    if not rows.num_rows:
+        return rows
+    died = one_of(flat(rows, "handshake"), *DIED)
+    if not died.true_count:
+        return rows
+    dialled_here = one_of(flat(rows, "direction"), "outbound", "local")
+    location = first_that_holds(
+        (all_of(died, dropped_as_server(rows)), Location.SERVER_NODE),
+        (all_of(died, any_of(never_sent(rows), all_of(dialled_here, dropped(rows)))), Location.CLIENT_NODE),
+    )
+    return with_columns(rows, location=pc.coalesce(flat(rows, "location"), location))
+
+
+def located(ticks: Generator[Tick, None, None]) -> Generator[Tick, None, None]:
+    """The same ticks with `location`. Closing this closes the source."""
+    with closing(ticks):
+        for tick in ticks:
+            if tick.info.source is Source.MERGED or not tick.info.senses & {Sense.ERRNO, Sense.DROPS}:
+                yield tick
+            else:
+                yield Tick(locate_alone(tick.final), locate_alone(tick.open), tick.info)

@@ -1,0 +1,123 @@
+"""Gather the rows of each connect, and put the client's view first."""
+
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dialtrace.fleet.arrays import all_of, any_of, flat, looked_up, none_of, one_of, positions, target
+from dialtrace.fleet.pairs import Pairs, same_tcp, same_tls, together
+from dialtrace.fleet.shelf import began_unseen
+from dialtrace.fleet.vantage import Fleet
+from dialtrace.flows.schema import Handshake
+
+_LONGEST_CONNECT_US = (1 << 28) - 1  # fits the bits of the sort key that are left for it
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Every row once, sorted by connect and then from the client towards the server."""
+
+    row: pa.Array  # its number in the table
+    group: pa.Array  # its connect, counted from 0
+    bounds: pa.Array  # where each connect's rows begin, and then the end
+    at_client: pa.Array  # seen on the client's node
+    at_server: pa.Array
+    same_tcp: pa.Array  # false beyond a proxy
+
+    @property
+    def primary(self) -> pa.Array:
+        return self.row.take(self.bounds[:-1])
+
+    @property
+    def last(self) -> pa.Array:
+        return self.row.take(pc.subtract(self.bounds[1:], 1))
+
+    def first_with(self, mask: pa.Array) -> pa.Array:
+        """For each connect, its first row for which the mask holds, or null."""
+        every = pa.arange(0, len(self.bounds) - 1)
+        return looked_up(every, self.group.filter(mask), self.row.filter(mask))
+
+    def any_with(self, mask: pa.Array) -> pa.Array:
+        return self.first_with(mask).is_valid()
+
+    def spread(self, of_groups: pa.Array) -> pa.Array:
+        return of_groups.take(self.group)
+
+    def only(self, keep: pa.Array) -> "Groups":
+        """Just some of the connects, numbered afresh."""
+        mask = self.spread(keep)
+        flags = (flag.filter(mask) for flag in (self.at_client, self.at_server, self.same_tcp))
+        return Groups(self.row.filter(mask), *_numbered(self.group.filter(mask)), *flags)
+
+
+def group_rows(rows: pa.Table, fleet: Fleet, slack_us: int) -> Groups:
+    tcp, tls = same_tcp(rows, slack_us), same_tls(rows, slack_us)
+    leg = label = _components(rows.num_rows, tcp)
+    relayed = pa.repeat(False, rows.num_rows)
+    tls = tls.where(pc.invert(tls.same(leg)))
+    if len(tls):
+        label = _components(rows.num_rows, together(rows, [tcp, tls.apart()]))
+        # A proxy's trace has both legs on one clock, and the later is the proxy's own.
+        onward = tls.where(all_of(tls.same("vantage"), tls.same(label))).right
+        relayed = pc.is_in(leg, leg.take(onward))
+
+    direction = flat(rows, "direction")
+    at_client = any_of(one_of(direction, "outbound", "local"), fleet.owns(rows, flat(rows, "client_ip")))
+    at_server = fleet.owns(rows, target(rows))
+    order = pc.sort_indices(_sort_key(rows, label, relayed, at_client, at_server)).cast(pa.int64())
+    group, bounds = _numbered(label.take(order))
+    leg = leg.take(order)
+    on_first_leg = pc.equal(leg, leg.take(bounds[:-1]).take(group))
+    return Groups(
+        order,
+        group,
+        bounds,
+        pc.and_(at_client.take(order), on_first_leg),
+        at_server.take(order),
+        on_first_leg,
+    )
+
+
+def _sort_key(
+    rows: pa.Table, label: pa.Array, relayed: pa.Array, at_client: pa.Array, at_server: pa.Array
+) -> pa.Array:
+    older = began_unseen(rows)
+    answered = any_of(one_of(flat(rows, "handshake"), Handshake.CONNECTED, Handshake.REFUSED), older)
+    # Whatever makes a row a worse witness for the client, the weightiest first.
+    doubts = (
+        relayed,
+        pc.invert(at_client),
+        all_of(any_of(at_server, one_of(flat(rows, "direction"), "inbound")), pc.invert(at_client)),
+        answered,  # an answer can be lost on the way
+        flat(rows, "end_time").is_null(),
+        older,
+    )
+    key = label
+    for doubt in doubts:
+        key = pc.add(pc.multiply(key, 2), doubt.cast(pa.int8()))
+    # The nearer the client, the longer the wait for the SYN-ACK.
+    wait_us = pc.min_element_wise(pc.abs(flat(rows, "connect_us").fill_null(0)), _LONGEST_CONNECT_US)
+    return pc.subtract(pc.multiply(key, _LONGEST_CONNECT_US + 1), wait_us)
+
+
+def _numbered(sorted_labels: pa.Array) -> tuple[pa.Array, pa.Array]:
+    count = len(sorted_labels)
+    begins = pa.concat_arrays([pa.array([True]), pc.not_equal(sorted_labels[1:], sorted_labels[:-1])])[:count]
+    group = pc.subtract(pc.cumulative_sum(begins.cast(pa.int64())), 1)
+    return group, pa.concat_arrays([positions(begins), pa.array([count], pa.int64())])
+
+
+def _components(count: int, pairs: Pairs) -> pa.Array:
+    """For each row, the lowest row number that a chain of pairs leads to."""
+    label = pa.arange(0, count)
+    while True:
+        left, right = pairs.both(label)
+        differ = none_of(pc.equal(left, right))
+        if not differ.true_count:
+            return label
+        pairs, left, right = pairs.where(differ), left.filter(differ), right.filter(differ)
+        lower = looked_up(label, pc.max_element_wise(left, right), pc.min_element_wise(left, right))
+        label = pc.coalesce(lower, label)
+        while not (further := label.take(label)).equals(label):
+            label = further

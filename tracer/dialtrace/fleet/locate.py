@@ -1,0 +1,143 @@
+"""Where a failed connect died, from what each node saw and what it would have seen.
+
+    client-node    its own node dropped the SYN, or never sent it on
+    forward-path   the SYN left, and the server's trace, which would show it, does not
+    server-node    the SYN arrived and no answer left
+    return-path    an answer left and the client never had it
+
+Anything less certain is null.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dialtrace.fleet import alone
+from dialtrace.fleet.arrays import after_nat, all_of, any_of, flat, micros, none_of, one_of, pick, target
+from dialtrace.fleet.groups import Groups
+from dialtrace.fleet.vantage import Fleet, Vantage
+from dialtrace.flows.schema import Handshake, Location
+
+COLUMNS = (
+    *alone.COLUMNS,
+    *("server_ip", "server_port", "backend_port", "snat_ip", "icmp_from", "one_way"),
+    *("start_time", "last_activity"),
+)
+
+_ANSWER_US = 200_000  # a kernel answers a SYN in far less, so a trace that ran this much longer would show it
+
+
+def locate(rows: pa.Table, groups: Groups, fleet: Fleet) -> pa.Array:
+    """One location for each connect."""
+    died = one_of(flat(rows, "handshake").take(groups.primary), *alone.DIED)
+    nowhere = pa.nulls(len(died), pa.string())
+    if not died.true_count:
+        return nowhere
+    groups = groups.only(died)
+    seen = pick(rows.select([*COLUMNS, "vantage"]), groups.row)
+    return pc.replace_with_mask(nowhere, died, _of_failures(seen, groups, fleet))
+
+
+def _of_failures(seen: pa.Table, groups: Groups, fleet: Fleet) -> pa.Array:
+    """`seen` has the rows in the order of `groups`."""
+    first = groups.bounds[:-1]
+    handshake, direction = flat(seen, "handshake"), flat(seen, "direction")
+    at_client, at_server = groups.at_client, groups.at_server
+    between = none_of(at_client, at_server)
+    dropped, answered = alone.dropped(seen), one_of(handshake, Handshake.CONNECTED, Handshake.REFUSED)
+    is_capture = fleet.each(seen, [v.is_capture for v in fleet.vantages])
+
+    timed_out = one_of(handshake.take(first), Handshake.TIMEOUT)
+    answer_left = groups.any_with(answered)
+    would_see_answer = _by_vantage(seen, fleet, all_of(at_server, is_capture), _would_see_answer)
+    died_at_server = any_of(alone.dropped_as_server(seen), all_of(at_server, dropped, pc.invert(at_client)))
+    arrived_in_vain = all_of(would_see_answer, pc.invert(at_client))
+
+    # A pod's SYN comes into its node like any packet, and should go out again.
+    stayed_in = all_of(
+        one_of(direction, "inbound"),
+        pc.invert(at_server),
+        fleet.each(seen, [v.sends and not any(v.info.lost.values()) for v in fleet.vantages]),
+    )
+    stopped = any_of(dropped, stayed_in, alone.never_sent(seen))
+    went_further = groups.any_with(pc.invert(at_client))
+    stopped_at_client = all_of(groups.any_with(all_of(at_client, stopped)), pc.invert(went_further))
+    stopped_between = all_of(
+        at_client.take(first),
+        groups.any_with(all_of(between, stopped)),
+        pc.invert(groups.any_with(at_server)),
+    )
+
+    on_the_wire = all_of(is_capture, none_of(one_of(direction, "inbound", "local")))
+    not_dropped = all_of(fleet.each(seen, [v.would_see_drops() for v in fleet.vantages]), at_client)
+    left = groups.any_with(all_of(any_of(on_the_wire, not_dropped, between), none_of(stopped)))
+    never_arrived = all_of(left, pc.invert(groups.any_with(at_server)), _missed(seen, groups, fleet))
+
+    unanswered = pc.invert(answer_left)
+    return alone.first_that_holds(
+        (all_of(timed_out, answer_left), Location.RETURN_PATH),
+        (all_of(unanswered, groups.any_with(any_of(died_at_server, arrived_in_vain))), Location.SERVER_NODE),
+        (stopped_at_client, Location.CLIENT_NODE),
+        (all_of(unanswered, any_of(stopped_between, never_arrived)), Location.FORWARD_PATH),
+    )
+
+
+def _by_vantage(
+    seen: pa.Table, fleet: Fleet, mask: pa.Array, test: Callable[[pa.Table, Vantage], pa.Array]
+) -> pa.Array:
+    result = pa.repeat(False, seen.num_rows)
+    vantage = flat(seen, "vantage")
+    for number in pc.unique(vantage.filter(mask)).to_pylist():
+        here = all_of(mask, pc.equal(vantage, number))
+        result = pc.replace_with_mask(result, here, test(seen.filter(here), fleet.vantages[number]))
+    return result
+
+
+def _would_see_answer(seen: pa.Table, vantage: Vantage) -> pa.Array:
+    if any(vantage.info.lost.values()):
+        return pa.repeat(False, seen.num_rows)
+    arrived_us = micros(seen, "start_time")
+    both_ways = none_of(one_of(target(seen), *vantage.one_way_servers))
+    return all_of(both_ways, vantage.was_running(arrived_us, pc.add(arrived_us, _ANSWER_US)))
+
+
+def _missed(seen: pa.Table, groups: Groups, fleet: Fleet) -> pa.Array:
+    """For each connect, whether a trace on the server's node would have shown it."""
+    client_view = pick(seen, groups.bounds[:-1])
+    last_view = pick(seen, pc.subtract(groups.bounds[1:], 1))
+    server = target(last_view)
+    parts = (flat(client_view, "vantage"), after_nat(last_view, "client_ip"), server)
+    texts = (part.cast(pa.string()) for part in (*parts, after_nat(last_view, "server_port")))
+    paths = pc.dictionary_encode(pc.binary_join_element_wise(*texts, " "))
+
+    watched: dict[int, list[int]] = defaultdict(list)
+    for number, path in enumerate(paths.dictionary.to_pylist()):
+        for witness in _witnesses(fleet, *path.split(" ")):
+            watched[witness].append(number)
+
+    first_us = micros(client_view, "start_time")
+    last_us = pc.coalesce(micros(client_view, "last_activity"), first_us)
+    own_error_us = fleet.each(client_view, [v.clock.error_us for v in fleet.vantages])
+    missed = pa.repeat(False, len(server))
+    for witness, numbers in watched.items():
+        vantage = fleet.vantages[witness]
+        error_us = pc.add(own_error_us, vantage.clock.error_us)
+        running = vantage.was_running(pc.subtract(first_us, error_us), pc.add(last_us, error_us))
+        missed = any_of(missed, all_of(one_of(paths.indices, *numbers), running))
+    # An ICMP error from the server proves that the SYN got there, whatever its trace lacks.
+    return all_of(missed, none_of(pc.equal(flat(client_view, "icmp_from"), server)))
+
+
+def _witnesses(fleet: Fleet, observer: str, client: str, server: str, port: str) -> list[int]:
+    if server in fleet.floating:
+        return []
+    family = fleet.vantages[int(observer)].clock.family
+    return [
+        number
+        for number in fleet.owners.get(server, ())
+        if (vantage := fleet.vantages[number]).would_see_syn(client, server, int(port))
+        # A capture that shows this path, yet not one handshake of the client's, is from another time.
+        and (not vantage.is_capture or (family is not None and vantage.clock.family == family))
+    ]

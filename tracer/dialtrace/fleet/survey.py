@@ -1,0 +1,158 @@
+"""The one pass over each trace: shelve its rows, and note what it shows about its own host."""
+
+import threading
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dialtrace.errors import DialtraceError
+from dialtrace.fleet.arrays import after_nat, all_of, any_of, flat, none_of, one_of, positions, target
+from dialtrace.fleet.pairs import KEY_COLUMNS
+from dialtrace.fleet.shelf import Shelf, assembled
+from dialtrace.fleet.traces import Selection, Trace, read_trace
+from dialtrace.flows.schema import SCHEMA, Handshake
+from dialtrace.flows.tick import Source, TraceInfo
+
+UNREADABLE = "unreadable files"
+KEYS = pa.schema([*(SCHEMA.field(name) for name in KEY_COLUMNS), ("vantage", pa.int32())])
+
+_RUN_ROWS = 200_000  # sorted at once, in about 100 MB
+_RUN_TICKS = 1000  # a slow pipe gives a few rows at a time
+# Past this many, a trace's further addresses and paths are not noted, and so prove nothing.
+_MOST_FACTS = 100_000
+
+
+@dataclass
+class Survey:
+    info: TraceInfo
+    error: str | None = None  # why it was skipped
+    rows: int = 0
+    marks: list[tuple[int, int]] = field(default_factory=list)  # a start time, and the rows from there
+    isns: pa.Array | None = None  # a sample to look for in the other traces
+    randoms: pa.Array | None = None
+    own_addresses: set[str] = field(default_factory=set)  # that dialled from here or answered here
+    one_way_servers: set[str] = field(default_factory=set)
+    paths: set[tuple[str, str, int]] = field(default_factory=set)  # client, server and port; captures only
+    sends: bool = False  # whether it shows any SYN going out
+
+
+@dataclass(frozen=True)
+class Shelving:
+    selection: Selection
+    columns: tuple[str, ...]
+    block_rows: int
+    sample_rows: int  # of each trace
+
+
+@dataclass(frozen=True)
+class Shelved:
+    shelf: Shelf
+    surveys: dict[int, Survey]
+
+    def __sizeof__(self) -> int:
+        return self.shelf.__sizeof__()
+
+
+def shelve(
+    traces: Sequence[tuple[int, Trace]], how: Shelving, stop: threading.Event | None = None
+) -> Shelved:
+    shelf, surveys = Shelf(how.block_rows), {}
+    for vantage, trace in traces:
+        try:
+            surveys[vantage] = _survey(shelf, vantage, trace, how, stop)
+        except _UnreadableError as error:
+            if not trace.optional:
+                raise DialtraceError(str(error)) from error
+            shelf.discard(vantage)
+            info = TraceInfo(
+                Source.LIVE, trace.node, lost={UNREADABLE: 1}, warnings=(f"skipped a file: {error}",)
+            )
+            surveys[vantage] = Survey(info, str(error))
+    return Shelved(shelf, surveys)
+
+
+class _UnreadableError(Exception):
+    """The input's fault, where another DialtraceError is the temporary file's."""
+
+
+def _survey(shelf: Shelf, vantage: int, trace: Trace, how: Shelving, stop: threading.Event | None) -> Survey:
+    survey = Survey(TraceInfo(Source.CAPTURE, trace.node))
+    waiting: list[pa.Table] = []
+
+    def put_away() -> None:
+        rows = pa.concat_tables(waiting).combine_chunks()
+        waiting.clear()
+        _note(survey, rows)
+        survey.marks += shelf.put(vantage, rows, KEY_COLUMNS)
+
+    with closing(read_trace(trace, how.selection, columns=how.columns, stop=stop)) as ticks:
+        while True:
+            try:
+                tick = next(ticks, None)
+            except DialtraceError as error:
+                raise _UnreadableError(error) from error
+            if tick is None:
+                break
+            survey.info = tick.info
+            if tick.final.num_rows:
+                survey.rows += tick.final.num_rows
+                waiting.append(tick.final.select(how.columns))
+            if len(waiting) >= _RUN_TICKS or sum(table.num_rows for table in waiting) >= _RUN_ROWS:
+                put_away()
+    if waiting:
+        put_away()
+    _sample(survey, shelf, vantage, how.sample_rows)
+    return survey
+
+
+def _note(survey: Survey, rows: pa.Table) -> None:
+    if survey.info.source is Source.MERGED:
+        return  # its rows are from many hosts
+    direction, servers = flat(rows, "direction"), target(rows)
+    answered = one_of(flat(rows, "handshake"), Handshake.CONNECTED, Handshake.REFUSED)
+    for addresses, own in (
+        (flat(rows, "client_ip"), one_of(direction, "outbound", "local")),
+        (servers, all_of(answered, one_of(direction, "inbound", "local"))),
+    ):
+        if len(survey.own_addresses) < _MOST_FACTS:
+            survey.own_addresses.update(pc.unique(addresses.filter(own))[:_MOST_FACTS].to_pylist())
+    if survey.info.source is not Source.CAPTURE:
+        return
+    survey.sends |= one_of(direction, "outbound", "forwarded").true_count > 0
+    survey.one_way_servers.update(pc.unique(servers.filter(flat(rows, "one_way"))).to_pylist())
+    if len(survey.paths) < _MOST_FACTS:
+        paths = pa.table([flat(rows, "client_ip"), servers, after_nat(rows, "server_port")], list("abc"))
+        # An old connection shows that data is captured, but a filter may still have left out SYNs.
+        paths = paths.filter(none_of(one_of(flat(rows, "handshake"), Handshake.UNSEEN)))
+        distinct = paths.group_by(list("abc"), use_threads=False).aggregate([]).slice(0, _MOST_FACTS)
+        survey.paths.update(zip(*(column.to_pylist() for column in distinct.columns), strict=True))
+
+
+def _sample(survey: Survey, shelf: Shelf, vantage: int, size: int) -> None:
+    """Evenly through the trace, and as many again of its failures, which may be all that two traces share."""
+    picked = []
+    for keys in shelf.key_tables(vantage):
+        share = max(1, size * keys.num_rows // survey.rows)
+        failures = positions(none_of(one_of(flat(keys, "handshake"), Handshake.CONNECTED, Handshake.UNSEEN)))
+        for numbers in (pa.arange(0, keys.num_rows), failures):
+            picked.append(keys.take(numbers[:: max(1, len(numbers) // share)]))
+    sample = assembled(picked, KEYS)
+    survey.isns = pc.unique(flat(sample, "isn")).drop_null()
+    survey.randoms = pc.unique(flat(sample, "tls_random")).drop_null()
+
+
+def sampled_keys(shelved: Shelved, isns: pa.Array, randoms: pa.Array) -> pa.Table:
+    """The keys of every row on a shelf that has one of the sampled ISNs or client randoms."""
+    found = []
+    for keys in shelved.shelf.key_tables():
+        wanted = [
+            pc.is_in(flat(keys, name), values)
+            for name, values in (("isn", isns), ("tls_random", randoms))
+            if name in keys.column_names
+        ]
+        if wanted:
+            found.append(keys.filter(any_of(*wanted)))
+    return assembled(found, KEYS)

@@ -1,0 +1,115 @@
+"""SQL over flow rows, on an embedded DuckDB that cannot reach the network."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from dialtrace.errors import DialtraceError, missing_extra
+from dialtrace.flows.schema import SCHEMA
+from dialtrace.flows.tick import Tick
+
+if TYPE_CHECKING:
+    import duckdb
+
+TABLE = "flows"
+_BATCH_ROWS = 8192
+_MEMORY = "1GB"  # past this, sorts and joins go to the temporary folder
+
+
+class Database:
+    """The table `flows`. It starts empty, so that a mistake in the SQL shows before any input is read."""
+
+    def __init__(self, connection: duckdb.DuckDBPyConnection, folder: Path) -> None:
+        self._connection, self._folder = connection, folder
+        self._generation = 0
+        self.load(())
+
+    def load(self, ticks: Iterable[Tick]) -> None:
+        """The rows wait in a temporary Parquet file: a query may scan them twice, and a pipe is read once."""
+        import pyarrow.parquet as pq
+
+        from dialtrace.store.buffer import RowBuffer
+
+        self._generation += 1
+        path, rows = self._folder / f"{self._generation}.parquet", RowBuffer()
+        try:
+            with pq.ParquetWriter(path, SCHEMA, compression="lz4") as writer:
+                for tick in ticks:
+                    rows.add(tick.final)
+                    if rows.rows >= 8 * _BATCH_ROWS:
+                        writer.write_table(rows.take())
+                if rows.rows:
+                    writer.write_table(rows.take())
+        except OSError as error:
+            raise DialtraceError(
+                f"cannot write a temporary file for the query: {error.strerror or error}. "
+                "Set TMPDIR to a folder with room, or narrow the input with --since and --until."
+            ) from error
+        self._connection.read_parquet(str(path), hive_partitioning=False).create_view(TABLE, replace=True)
+
+    def check(self, sql: str) -> None:
+        with _reported():
+            self._relation(sql)
+
+    def run(self, sql: str) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
+        with _reported():
+            reader = self._relation(sql).to_arrow_reader(_BATCH_ROWS)
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            with _reported():
+                yield from reader
+
+        return reader.schema, batches()
+
+    def _relation(self, sql: str) -> duckdb.DuckDBPyRelation:
+        import duckdb
+
+        statements = self._connection.extract_statements(sql)
+        reading = (duckdb.StatementType.SELECT, duckdb.StatementType.EXPLAIN)
+        if len(statements) != 1 or statements[0].type not in reading:
+            raise DialtraceError(
+                f'give one SELECT, as in: dialtrace query "SELECT count(*) FROM {TABLE}" INPUT'
+            )
+        return self._connection.sql(sql)
+
+
+@contextmanager
+def _reported() -> Iterator[None]:
+    import duckdb
+
+    try:
+        yield
+    except (duckdb.Error, pa.ArrowException, OSError) as error:
+        import textwrap
+
+        columns = textwrap.fill(f"The table {TABLE} has these columns: {', '.join(SCHEMA.names)}", 100)
+        raise DialtraceError(f"{str(error).strip()}\n\n{columns}") from error
+
+
+@contextmanager
+def open_database() -> Iterator[Database]:
+    try:
+        import duckdb
+    except ImportError as error:
+        raise missing_extra("dialtrace query", "query") from error
+    with tempfile.TemporaryDirectory(prefix="dialtrace-") as folder:
+        settings: dict[str, str | bool | int | float | list[str]] = {
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "python_enable_replacements": False,
+            "memory_limit": _MEMORY,
+            "temp_directory": folder,
+        }
+        with duckdb.connect(config=settings) as connection:
+            connection.execute("SET TimeZone = 'UTC'")
+            connection.execute("SET enable_progress_bar = false")
+            connection.execute("SET allowed_directories = [?]", [folder])
+            connection.execute("SET enable_external_access = false")
+            connection.execute("SET lock_configuration = true")
+            yield Database(connection, Path(folder))
