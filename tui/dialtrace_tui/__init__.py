@@ -1,1 +1,1 @@
-"""The terminal user interface."""
+"""The terminal interface. `app.run` is its only entry point."""

@@ -1,0 +1,95 @@
+"""Lays out pages on a thread of its own, so that no filter or sort can delay a key."""
+
+import threading
+from dataclasses import dataclass
+
+from dialtrace.cluster.model import Cluster
+from dialtrace.cluster.names import Names
+from dialtrace_tui.page import Page, Sheet
+from dialtrace_tui.scene import Order, Scene, Selection, Settings
+from dialtrace_tui.trace.feed import Pace, Snapshot
+from dialtrace_tui.trace.packets import Captures, PacketReader
+
+
+@dataclass(frozen=True)
+class View:
+    """What the user has asked to see."""
+
+    page: Page
+    order: Order | None
+    settings: Settings
+    width: int
+    height: int
+
+
+@dataclass(frozen=True, eq=False)
+class Composed:
+    view: View
+    scene: Scene
+    sheet: Sheet
+
+
+class Composer:
+    """Works on the latest request only. A new view is served at once; new data, at a gentle pace."""
+
+    def __init__(self, cluster: Cluster, captures: Captures) -> None:
+        self.latest: Composed | None = None
+        self.error: BaseException | None = None
+        self._cluster, self._names = cluster, Names(cluster)
+        self._packets = PacketReader(captures, self._redo)
+        self._changed = threading.Condition()
+        self._wanted: tuple[View, Snapshot] | None = None
+        self._stale = self._composing = self._closed = False
+        self._selection: Selection | None = None
+        self._thread = threading.Thread(target=self._work, daemon=True)
+        self._thread.start()
+
+    @property
+    def idle(self) -> bool:
+        with self._changed:
+            return not (self._packets.busy or self._stale or self._composing)
+
+    def want(self, view: View, snapshot: Snapshot) -> None:
+        with self._changed:
+            if self._wanted != (view, snapshot):
+                self._wanted = (view, snapshot)
+                self._redo()
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed = True
+            self._changed.notify()
+        self._thread.join()
+
+    def _redo(self) -> None:
+        with self._changed:
+            self._stale = True
+            self._changed.notify()
+
+    def _urgent(self) -> bool:
+        return self._closed or not (self.latest and self._wanted and self.latest.view == self._wanted[0])
+
+    def _work(self) -> None:
+        pace = Pace(0)
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._stale or self._closed)
+                self._changed.wait_for(self._urgent, pace.remaining_s())
+                if self._closed or self._wanted is None:
+                    return
+                (view, snapshot), self._stale, self._composing = self._wanted, False, True
+            try:
+                with pace:
+                    self.latest = self._compose(view, snapshot)
+            except BaseException as error:
+                self.error = error
+                return
+            self._composing = False
+
+    def _compose(self, view: View, snapshot: Snapshot) -> Composed:
+        selection, chosen = self._selection, view.settings.filter
+        if selection is None or selection.snapshot is not snapshot or selection.filter != chosen:
+            selection = self._selection = Selection(snapshot, chosen, self._names)
+        context = (self._cluster, self._names, self._packets)
+        scene = Scene(selection, view.settings, *context, view.width, view.height, view.order)
+        return Composed(view, scene, view.page.lay_out(scene))

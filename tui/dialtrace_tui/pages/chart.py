@@ -1,0 +1,98 @@
+"""Draws a timeline: as one line for a row of a table, or as a chart with a scale."""
+
+import math
+from collections.abc import Sequence
+from itertools import groupby
+
+from dialtrace.text import duration, moment
+from dialtrace_tui.lines import Ink, Line, Span, brief, clock, labelled
+from dialtrace_tui.trace.timeline import Series, Timeline
+
+STRIP_LEGEND: Line = (
+    *(Span("▂▅", Ink.GOOD), Span(" connected  ", Ink.FAINT)),
+    *(Span("x", Ink.BAD), Span(" some failed  ", Ink.FAINT)),
+    *(Span("X", Ink.BAD), Span(" all failed", Ink.FAINT)),
+)
+_BARS = " ▁▂▃▄▅▆▇█"
+_STRIP_HEIGHT = 5  # in eighths, so that the strips of neighbouring rows do not touch
+_LABEL_WIDTH, _SCALE_WIDTH = 10, 12
+_DAY_US = 86_400_000_000
+
+
+def strip(series: Series) -> Line:
+    most = max(series.connected, default=0) or 1
+    marks = []
+    for connected, failed, waiting in zip(series.connected, series.failed, series.waiting, strict=True):
+        if failed:
+            marks.append(("x" if connected else "X", Ink.BAD))
+        elif waiting:
+            marks.append(("?", Ink.WARN))
+        elif connected:
+            marks.append((_BARS[math.ceil(connected * _STRIP_HEIGHT / most)], Ink.GOOD))
+        else:
+            marks.append(("·", Ink.FAINT))
+    return _runs(marks)
+
+
+def axis(timeline: Timeline, width: int) -> str:
+    """Times of day, from the start at the left edge to the end at the right."""
+    span_us = timeline.end_us - timeline.start_us
+
+    def label(time_us: int) -> str:
+        if span_us > _DAY_US:
+            return f"{moment(time_us):%m-%d %H:%M}"
+        return clock(time_us, milliseconds=span_us < 10_000_000)
+
+    size = len(label(timeline.start_us))
+    if width < 2 * size + 2:
+        return ""
+    gaps, text = max(1, width // (2 * size + 8)), label(timeline.start_us)
+    for gap in range(1, gaps):
+        column = width * gap // gaps
+        text = text.ljust(column - size // 2) + label(timeline.start_us + span_us * column // width)
+    return text.ljust(width - size) + label(timeline.end_us)
+
+
+def chart(timeline: Timeline, width: int, rows_each: int) -> list[Line]:
+    steps = max(8, width - _LABEL_WIDTH - _SCALE_WIDTH)
+    series = timeline.total(steps)
+    lines: list[Line] = []
+    for title, values, ink, scale in (
+        ("connected", series.connected, Ink.GOOD, brief),
+        ("failed", series.failed, Ink.BAD, brief),
+        ("latency", series.slowest_us, Ink.ACCENT, duration),
+    ):
+        # Failures share the successes' scale, so that their heights can be compared.
+        top = max(values) if ink is Ink.ACCENT else max(*series.connected, *series.failed)
+        note = f" max {scale(max(values))}" if any(values) else " none"
+        bars = _bars(values, top, rows_each if any(values) else 1, ink)
+        lines += [[Span(" " * _LABEL_WIDTH), *row] for row in bars[:-1]]
+        lines.append([Span(title.ljust(_LABEL_WIDTH), Ink.FAINT), *bars[-1], Span(note, Ink.FAINT)])
+    lines.append([Span("UTC".ljust(_LABEL_WIDTH) + axis(timeline, steps), Ink.FAINT)])
+    return lines
+
+
+def since_when(timeline: Timeline, failed: int, attempts: int, width: int) -> list[Line]:
+    first_us, last_us = timeline.failures_us()
+    if first_us is None or last_us is None:
+        return []
+    when = f"at {clock(first_us)}"
+    if failed > 1:
+        every = duration((last_us - first_us) / (failed - 1))
+        when = f"from {clock(first_us)} to {clock(last_us)}, one every {every}"
+    share = Span(f"{failed:,} of {attempts:,}", Ink.BAD)
+    return labelled("Failed", [share, Span(f" {when}")], width)
+
+
+def _bars(values: Sequence[int], top: int, rows: int, ink: Ink) -> list[Line]:
+    eighths = [math.ceil(value * (rows * 8 - 1) / (top or 1)) for value in values]
+    lines = []
+    for row in reversed(range(rows)):
+        levels = (max(0, min(8, height - row * 8)) for height in eighths)
+        lines.append(_runs([(_BARS[n], ink) if n or row else ("·", Ink.FAINT) for n in levels]))
+    return lines
+
+
+def _runs(marks: Sequence[tuple[str, Ink]]) -> Line:
+    runs = groupby(marks, key=lambda mark: mark[1])
+    return [Span("".join(text for text, _ in run), ink) for ink, run in runs]

@@ -1,0 +1,73 @@
+"""The client and server columns of a list, and the foot that spells out the selected row's in full."""
+
+from collections.abc import Callable
+
+import pyarrow as pa
+
+from dialtrace.report.ends import Row as Values
+from dialtrace.report.ends import server_address
+from dialtrace.text import printable
+from dialtrace_tui.lines import Ink, Line, Span, elide, width_of
+from dialtrace_tui.pages import wording
+from dialtrace_tui.pages.listing import Column, by, by_label, widest
+from dialtrace_tui.scene import Scene
+
+_MEASURED_PATHS = 500  # columns are sized for the first of the paths; a longer name further down is elided
+_LABEL_COLUMNS = ("client_ip", "server_ip", "server_port", "pod", "comm", "client_role", "server_role")
+
+
+def end_columns(paths: pa.Table, scene: Scene, address_rank: int, role_rank: int) -> list[Column]:
+    sample = paths.select(_LABEL_COLUMNS).slice(0, _MEASURED_PATHS).to_pylist()
+
+    def label(address: str) -> str:
+        return address if scene.settings.addresses else wording.short_name(address, scene.names)
+
+    def client(row: Values) -> str:
+        return wording.short_client(row, scene)
+
+    def server(row: Values) -> str:
+        return wording.short_server(row, scene)
+
+    def extra(
+        title: str, text: Callable[[Values], str], rank: int, main: Callable[[Values], str], sort: str
+    ) -> list[Column]:
+        """Left out where it would only repeat the main column."""
+        if all(text(path) in main(path) for path in sample):
+            return []
+        return [
+            Column(
+                title,
+                widest(title, map(text, sample)),
+                lambda row: Span(text(row), Ink.FAINT),
+                rank,
+                by(sort),
+            )
+        ]
+
+    client_width, server_width = (
+        widest("CLIENT", map(client, sample), 48),
+        widest("SERVER", map(server, sample), 48),
+    )
+    return [
+        Column("CLIENT", client_width, client, 0, by_label("client_ip", label), least=15),
+        *extra("FROM", lambda row: printable(row["client_ip"]), address_rank, client, "client_ip"),
+        *extra("CALLER", wording.process_of, role_rank, client, "client_role"),
+        Column("SERVER", server_width, server, 0, by_label("server_ip", label, "server_port"), least=21),
+        *extra("TO", server_address, address_rank, server, "server_ip"),
+        *extra("ROLE", wording.service_of, role_rank, server, "server_role"),
+    ]
+
+
+def foot_line(label: str, line: Line, width: int) -> Line:
+    """One line, in which a long name gives way to the address after it."""
+    lead = Span(label.ljust(10), Ink.FAINT)
+    name, *rest = line
+    return [lead, name._replace(text=elide(name.text, max(8, width - width_of([lead, *rest])))), *rest]
+
+
+def foot_ends(row: Values, scene: Scene) -> list[Line]:
+    return [
+        [Span("─" * scene.width, Ink.FAINT)],
+        foot_line("Client", wording.client_of(row, scene.names), scene.width),
+        foot_line("Server", wording.server_of(row, scene.names), scene.width),
+    ]

@@ -1,0 +1,172 @@
+"""One finding: what it says, the connections that prove it, and what to do next."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dialtrace.rules.finding import Confidence, Evidence, Finding, Severity
+from dialtrace.text import counted, printable
+from dialtrace_tui.lines import (
+    BLANK,
+    Ink,
+    Line,
+    Span,
+    beside,
+    clock,
+    heading,
+    joined,
+    labelled,
+    linked,
+    wrapped,
+)
+from dialtrace_tui.page import Document, Page, Sheet
+from dialtrace_tui.pages import wording
+from dialtrace_tui.pages.chart import chart, since_when
+from dialtrace_tui.pages.connection import LOCATIONS, ConnectionPage, position_of
+from dialtrace_tui.pages.connections import ConnectionsPage, note, totals_of
+from dialtrace_tui.scene import TALL, WIDE, Scene, keys_of
+from dialtrace_tui.trace.rows import Row
+
+_MOST_PARTIES = 12
+
+
+@dataclass(frozen=True)
+class FindingPage(Page):
+    id: str
+    first_culprit: str | None
+    twin: int  # tells apart findings that agree in both
+    last_known: Finding = field(compare=False)
+
+    @property
+    def title(self) -> str:
+        return self.id
+
+    def rows(self, scene: Scene) -> pa.Table:
+        return scene.rows(keys_of(self.findings(scene)[0]))
+
+    def findings(self, scene: Scene) -> Sequence[Finding]:
+        return [self._current(scene) or self.last_known]
+
+    def display_filter(self) -> str | None:
+        return self.last_known.display_filter
+
+    def lay_out(self, scene: Scene) -> Sheet:
+        (finding,), width = self.findings(scene), scene.width
+        lines = [title_line(finding)]
+        if self._current(scene) is None:
+            lines += wrapped(
+                [Span("The rules no longer report this. It is shown as it last stood.", Ink.WARN)], width
+            )
+        lines += [
+            *wrapped([Span(finding.summary)], min(width, WIDE)),
+            BLANK,
+            *parties(finding, width, _MOST_PARTIES),
+        ]
+        if finding.affected:
+            lines += labelled(
+                "Affected", wording.parties(finding.affected, 12 if scene.height >= TALL else 3), width
+            )
+        lines += _proof(finding, scene)
+        half = width // 2 - 2 if width >= WIDE else width
+        evidence = _section(
+            "Evidence", [line for one in finding.evidence for line in evidence_lines(one, half)], half
+        )
+        steps = [
+            wrapped(step, half, [Span(f"{n}. ", Ink.ACCENT)]) for n, step in enumerate(finding.next_steps, 1)
+        ]
+        advice = _section("Next steps", [line for step in steps for line in step], half)
+        lines += beside(evidence, advice, half + 4) if width >= WIDE else [*evidence, *advice]
+        lines += _section("Timeline", _timeline(finding, scene), width)
+        return Document(
+            [
+                *lines,
+                *_section(
+                    "Wireshark",
+                    wrapped(finding.display_filter or "", width) if finding.display_filter else [],
+                    width,
+                ),
+            ]
+        )
+
+    def _current(self, scene: Scene) -> Finding | None:
+        return next((page.last_known for page in finding_pages(scene.findings) if page == self), None)
+
+
+def finding_pages(findings: Sequence[Finding]) -> list[FindingPage]:
+    seen: dict[tuple[str, str | None], int] = {}
+    pages = []
+    for finding in findings:
+        key = (finding.id, finding.culprits[0].address if finding.culprits else None)
+        seen[key] = seen.get(key, 0) + 1
+        pages.append(FindingPage(*key, seen[key], finding))
+    return pages
+
+
+def title_line(finding: Finding, link: Page | None = None) -> Line:
+    fault = finding.severity is Severity.FAULT
+    title = [Span(f"{'✗' if fault else 'i'} {finding.id}", Ink.BAD if fault else Ink.WARN, link)]
+    return joined([title, [Span(f"{finding.severity}, {finding.confidence}", Ink.FAINT)]], "  ")
+
+
+def parties(finding: Finding, width: int, most: int) -> Iterator[Line]:
+    if finding.culprits:
+        label = "Culprits" if len(finding.culprits) > 1 else "Culprit"
+        yield from labelled(label, wording.parties(finding.culprits, most), width)
+    if finding.location:
+        yield from labelled(
+            "Where", f"The connect {LOCATIONS[finding.location]} ({finding.location}).", width
+        )
+
+
+def evidence_lines(evidence: Evidence, width: int) -> list[Line]:
+    sources = [f"{clock(evidence.time_us)} UTC"] if evidence.time_us is not None else []
+    if evidence.frames:
+        sources.append(f"frame{'s' * (len(evidence.frames) > 1)} {', '.join(map(str, evidence.frames))}")
+    spans = [Span("Inferred: ", Ink.WARN)] if evidence.confidence is Confidence.INFERRED else []
+    spans += [Span(evidence.text), Span(f" ({'; '.join(sources)})" if sources else "", Ink.FAINT)]
+    return wrapped(spans, width, [Span("• ", Ink.ACCENT)])
+
+
+def _section(title: str, lines: Sequence[Line], width: int) -> list[Line]:
+    return [BLANK, heading(title, width), *lines] if lines else []
+
+
+def _proof(finding: Finding, scene: Scene) -> list[Line]:
+    """Links to an example or a few, and to all of the finding's connections."""
+    rows = scene.snapshot.rows
+    links: list[Line] = []
+    for example in finding.examples[:8]:
+        position = position_of(rows, example)
+        if position is not None and len(links) < (5 if scene.height >= TALL else 1):
+            row = Row(rows, position)
+            ends = f"{wording.short_client(row, scene)} → {wording.short_server(row, scene)}"
+            outcome = Span(printable(row["handshake"]), wording.outcome_ink(row["handshake"]))
+            spans = [
+                Span(f"{clock(row['start_time'])}  {ends}  "),
+                outcome,
+                Span(f"  {printable(note(row).text)}".rstrip()),
+            ]
+            links.append(linked([Span("▸ ", Ink.ACCENT), *spans], ConnectionPage.of(row)))
+    keys, paths = keys_of(finding), scene.snapshot.paths
+    paths = paths.filter(pc.is_in(paths["path"], keys))
+    if paths.num_rows:
+        text = f"{counted(totals_of(paths)['attempts'], 'connection')} on {counted(paths.num_rows, 'path')}"
+        page = ConnectionsPage("connections", tuple(keys.to_pylist()))
+        links.append(linked([Span("▸ ", Ink.ACCENT), Span(text)], page))
+    return [
+        [Span(("" if number else "Proof").ljust(10), Ink.FAINT), *link] for number, link in enumerate(links)
+    ]
+
+
+def _timeline(finding: Finding, scene: Scene) -> list[Line]:
+    keys, paths = keys_of(finding), scene.snapshot.paths
+    timeline, totals = (
+        scene.snapshot.timeline.only(keys),
+        totals_of(paths.filter(pc.is_in(paths["path"], keys))),
+    )
+    if not timeline.cells.num_rows:
+        return []
+    since = since_when(timeline, totals["failed"], totals["attempts"], scene.width)
+    return [*since, *chart(timeline, scene.width, 3 if scene.height >= TALL else 1)]

@@ -1,0 +1,1 @@
+"""The trace so far, kept up to date on background threads. Nothing here draws."""

@@ -1,0 +1,167 @@
+"""Turns a source's ticks into immutable snapshots.
+
+One thread only pulls ticks, so that the tracer never waits for a rule or a sort. A second sums them up.
+"""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+from dialtrace.rules.diagnoser import Diagnoser
+
+from dialtrace.cluster.model import Cluster
+from dialtrace.flows.schema import no_rows
+from dialtrace.flows.summary import Summary
+from dialtrace.flows.tick import Source, Tick, TraceInfo
+from dialtrace.rules.finding import Diagnosis
+from dialtrace_tui.trace.rows import History
+from dialtrace_tui.trace.timeline import Timeline
+
+# A row takes 200 to 400 bytes. A trace with no end shares its node with the control plane, so it keeps fewer.
+MAX_ROWS_ENDLESS = 250_000
+MAX_ROWS_FILE = 2_000_000
+_MAX_BACKLOG_ROWS = 250_000  # past this the source waits: a file can outrun the rules
+_PUBLISH_S = 0.25
+_DIAGNOSE_S = 1.0
+_REST_FACTOR = 3  # after costly work, rest this many times as long
+_RATE_WINDOW_US = 5_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    info: TraceInfo | None = None
+    rows: pa.Table = field(default_factory=no_rows)  # those still held, then the open ones
+    evicted: int = 0
+    paths: pa.Table = field(default_factory=lambda: Summary().paths())  # of every row, evicted or not
+    timeline: Timeline = field(default_factory=Timeline)
+    diagnosis: Diagnosis | None = None
+    rate_per_s: float | None = None  # connects, by the source's clock
+    ended: bool = False
+
+    @property
+    def connections(self) -> int:
+        return int(self.rows.num_rows) + self.evicted
+
+
+class Pace:
+    """Keeps repeated work to a period, and to a small share of a core however costly it grows."""
+
+    def __init__(self, period_s: float) -> None:
+        self._period_s = period_s
+        self._began = self._due = 0.0
+
+    def remaining_s(self) -> float:
+        return max(0.0, self._due - time.monotonic())
+
+    def __enter__(self) -> None:
+        self._began = time.monotonic()
+
+    def __exit__(self, *_: object) -> None:
+        now = time.monotonic()
+        self._due = now + max(self._period_s, (now - self._began) * _REST_FACTOR)
+
+
+class Feed:
+    def __init__(self, ticks: Iterator[Tick], cluster: Cluster, max_rows: int | None = None) -> None:
+        self.snapshot = Snapshot()
+        self.error: BaseException | None = None
+        self._ticks, self._max_rows = ticks, max_rows
+        self._changed = threading.Condition()
+        self._backlog: list[pa.Table] = []
+        self._backlog_rows = 0
+        self._latest: Tick | None = None
+        self._exhausted = False
+        self._summary, self._diagnoser, self._timeline = Summary(), Diagnoser(cluster), Timeline()
+        self._history: History | None = None
+        self._counts: deque[tuple[int, int]] = deque()
+        self._threads = [threading.Thread(target=job, daemon=True) for job in (self._pull, self._digest)]
+
+    def start(self) -> None:
+        for thread in self._threads:
+            thread.start()
+
+    def finish(self) -> Diagnosis:
+        """Wait for the source's end, and raise what it raised."""
+        for thread in self._threads:
+            thread.join()
+        if self.error:
+            raise self.error
+        return self.snapshot.diagnosis or self._diagnoser.diagnosis()
+
+    def _pull(self) -> None:
+        try:
+            for tick in self._ticks:
+                with self._changed:
+                    self._changed.wait_for(lambda: self._backlog_rows < _MAX_BACKLOG_ROWS or self.error)
+                    # After a fault of ours the ticks still flow, because -w is written from them.
+                    if tick.final.num_rows and not self.error:
+                        self._backlog.append(tick.final)
+                        self._backlog_rows += tick.final.num_rows
+                    self._latest = tick
+        except BaseException as error:
+            self.error = error
+        with self._changed:
+            self._exhausted = True
+            self._changed.notify_all()
+
+    def _digest(self) -> None:
+        try:
+            self._digest_until_the_end()
+        except BaseException as error:
+            with self._changed:
+                self.error = self.error or error
+                self._changed.notify_all()
+
+    def _digest_until_the_end(self) -> None:
+        publishing, diagnosing = Pace(_PUBLISH_S), Pace(_DIAGNOSE_S)
+        tick, diagnosis, ended = None, None, False
+        unpublished = unjudged = False
+        while not ended:
+            with self._changed:
+                if self._backlog_rows < _MAX_BACKLOG_ROWS:
+                    self._changed.wait_for(lambda: self._exhausted, _PUBLISH_S / 2)
+                finals, latest, ended = self._backlog, self._latest, self._exhausted
+                self._backlog, self._backlog_rows, self._latest = [], 0, None
+                self._changed.notify_all()
+            if latest is not None:
+                tick = Tick(pa.concat_tables(finals or [no_rows()]), latest.open, latest.info)
+                self._add(tick)
+                unpublished = unjudged = True
+            if unjudged and (ended or not diagnosing.remaining_s()):
+                with diagnosing:
+                    diagnosis = self._diagnoser.diagnosis()
+                unpublished, unjudged = True, False
+            if ended or (unpublished and not publishing.remaining_s()):
+                with publishing:
+                    self.snapshot = self._snapshot(tick, diagnosis, ended) if tick else Snapshot(ended=True)
+                unpublished = False
+
+    def _add(self, tick: Tick) -> None:
+        if self._history is None:
+            endless = tick.info.progress is None and tick.info.source is not Source.MERGED
+            usual = MAX_ROWS_ENDLESS if endless else MAX_ROWS_FILE
+            self._history = History(self._max_rows or usual)
+        self._history.add(tick.final)
+        self._summary.add(tick)
+        self._diagnoser.add(tick)
+        self._timeline = self._timeline.adding(tick.final, tick.info.start_us, tick.info.clock_us)
+
+    def _snapshot(self, tick: Tick, diagnosis: Diagnosis | None, ended: bool) -> Snapshot:
+        assert self._history is not None
+        rows, evicted = pa.concat_tables([self._history.table(), tick.open]), self._history.evicted
+        timeline = self._timeline.adding(tick.open)
+        rate = self._rate(tick.info, rows.num_rows + evicted, ended)
+        return Snapshot(tick.info, rows, evicted, self._summary.paths(), timeline, diagnosis, rate, ended)
+
+    def _rate(self, info: TraceInfo, count: int, ended: bool) -> float | None:
+        """Over the last few seconds; at the end, over the whole trace."""
+        if info.start_us is None or info.clock_us is None:
+            return None
+        self._counts.append((info.clock_us, count))
+        while len(self._counts) > 2 and not 0 < info.clock_us - self._counts[1][0] < _RATE_WINDOW_US:
+            self._counts.popleft()
+        since_us, before = (info.start_us, 0) if ended else self._counts[0]
+        return max(0, count - before) * 1e6 / (info.clock_us - since_us) if info.clock_us > since_us else None

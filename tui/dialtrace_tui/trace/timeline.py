@@ -1,0 +1,128 @@
+"""Connects over time for each path, for a trace of any length."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dialtrace.flows.schema import FAILED, Handshake, no_rows
+from dialtrace.flows.summary import KEYS, path_keys, regroup
+
+_MAX_BUCKETS = 2048  # ten to a column on the widest screen, which hides uneven shares
+_MAX_CELLS = 300_000  # past this, buckets widen; and then the longest-silent paths lose their history
+_MIN_BUCKETS = 16
+_COUNTS = {"connected": "sum", "failed": "sum", "waiting": "sum", "slowest_us": "max"}
+_MERGES = _COUNTS | {"first_failed_us": "min", "last_failed_us": "max"}
+
+
+@dataclass(frozen=True)
+class Series:
+    """Equal steps of time from `start_us` to `end_us`."""
+
+    start_us: int
+    end_us: int
+    connected: list[int]
+    failed: list[int]
+    waiting: list[int]
+    slowest_us: list[int]
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """Cells of one path and one bucket of time. Buckets double in width as the trace grows."""
+
+    bucket_us: int = 1024
+    cells: pa.Table = field(default_factory=lambda: _cells(no_rows(), 1))
+    start_us: int = 0
+    end_us: int = 0
+
+    def adding(self, rows: pa.Table, start_us: int | None = None, end_us: int | None = None) -> "Timeline":
+        """With `rows` as well, and stretched to cover the two times."""
+        dialled = rows.select([*KEYS, "handshake", "start_time", "connect_us"])
+        dialled = dialled.filter(pc.not_equal(dialled["handshake"], Handshake.UNSEEN.value))
+        extremes = pc.min_max(pc.cast(dialled["start_time"], pa.int64())).as_py().values()
+        times = [us for us in (self.start_us, self.end_us, start_us, end_us, *extremes) if us]
+        start_us, end_us = min(times, default=0), max(times, default=0)
+        bucket_us = self.bucket_us
+        while end_us - start_us > bucket_us * _MAX_BUCKETS:
+            bucket_us *= 2
+        cells = self.cells
+        if dialled.num_rows or bucket_us != self.bucket_us:
+            cells = _merged(pa.concat_tables([cells, _cells(dialled, bucket_us)]), bucket_us)
+        while cells.num_rows > _MAX_CELLS and end_us - start_us > bucket_us * _MIN_BUCKETS:
+            bucket_us *= 2
+            cells = _merged(cells, bucket_us)
+        if cells.num_rows > _MAX_CELLS:
+            cells = cells.sort_by([("time_us", "descending")]).take(pa.arange(0, _MAX_CELLS // 2))
+        return Timeline(bucket_us, cells, start_us, end_us)
+
+    def only(self, keys: pa.Array) -> "Timeline":
+        return replace(self, cells=self.cells.filter(pc.is_in(self.cells["path"], keys)))
+
+    def failures_us(self) -> tuple[int | None, int | None]:
+        """When the first and the last failed connect began."""
+        return pc.min(self.cells["first_failed_us"]).as_py(), pc.max(self.cells["last_failed_us"]).as_py()
+
+    def total(self, steps: int) -> Series:
+        summed = regroup(self._stepped(steps), ["step"], _COUNTS)
+        return self._series(summed.to_pydict(), steps)
+
+    def by_path(self, steps: int) -> "PathSeries":
+        summed = regroup(self._stepped(steps), ["path", "step"], _COUNTS)
+        return PathSeries(self, steps, regroup(summed, ["path"], dict.fromkeys(["step", *_COUNTS], "list")))
+
+    def _distinct(self, steps: int) -> int:
+        return min(steps, self.end_us // self.bucket_us - self.start_us // self.bucket_us + 1)
+
+    def _stepped(self, steps: int) -> pa.Table:
+        first, last = self.start_us // self.bucket_us, self.end_us // self.bucket_us
+        bucket = pc.subtract(pc.divide(self.cells["time_us"], self.bucket_us), first)
+        step = pc.divide(pc.multiply(bucket, self._distinct(steps)), last - first + 1)
+        return self.cells.append_column("step", step)
+
+    def _series(self, sparse: dict[str, list[Any]], steps: int) -> Series:
+        distinct = self._distinct(steps)
+        dense = []
+        for name in _COUNTS:
+            values = dict(zip(sparse.get("step", ()), sparse.get(name, ()), strict=True))
+            dense.append([values.get(step * distinct // steps) or 0 for step in range(steps)])
+        return Series(self.start_us, self.end_us, *dense)
+
+
+@dataclass(frozen=True)
+class PathSeries:
+    timeline: Timeline
+    steps: int
+    lists: pa.Table
+
+    def of(self, key: str) -> Series:
+        index = pc.index(self.lists["path"], key).as_py()
+        sparse = {name: self.lists[name][index].as_py() for name in ("step", *_COUNTS) if index >= 0}
+        return self.timeline._series(sparse, self.steps)
+
+
+def _floor(time_us: Any, bucket_us: int) -> Any:
+    return pc.multiply(pc.divide(time_us, bucket_us), bucket_us)
+
+
+def _cells(rows: pa.Table, bucket_us: int) -> pa.Table:
+    start_us, outcome = pc.cast(rows["start_time"], pa.int64()), rows["handshake"]
+    failed = pc.is_in(outcome, pa.array(FAILED, pa.string()))
+    failed_us = pc.if_else(failed, start_us, pa.scalar(None, pa.int64()))
+    columns = {key: rows[key] for key in KEYS} | {
+        "time_us": _floor(start_us, bucket_us),
+        "connected": pc.cast(pc.equal(outcome, Handshake.CONNECTED.value), pa.int64()),
+        "failed": pc.cast(failed, pa.int64()),
+        "waiting": pc.cast(pc.equal(outcome, Handshake.PENDING.value), pa.int64()),
+        "slowest_us": rows["connect_us"],
+        "first_failed_us": failed_us,
+        "last_failed_us": failed_us,
+    }
+    cells = regroup(pa.table(columns), [*KEYS, "time_us"], _MERGES)
+    return cells.drop_columns(list(KEYS)).add_column(0, "path", path_keys(cells))
+
+
+def _merged(cells: pa.Table, bucket_us: int) -> pa.Table:
+    widened = cells.set_column(1, "time_us", _floor(cells["time_us"], bucket_us))
+    return regroup(widened, ["path", "time_us"], _MERGES)

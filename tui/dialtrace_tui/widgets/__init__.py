@@ -1,0 +1,1 @@
+"""The Textual widgets, which paint lines and know nothing of flows."""
