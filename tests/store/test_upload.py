@@ -56,6 +56,12 @@ def storage():
     with Lab() as lab:
         host = lab.host("storage", "192.0.2.50/24")
         object_store.start(host, "traces")
+        # Its first write waits for an election and for volumes, and would look like an outage.
+        script = "from dialtrace.store import s3; s3.put_object('s3://traces/first', b'1')"
+        assert any(
+            not host.run(sys.executable, "-c", script, env=object_store.environment(), check=False).returncode
+            for _ in range(5)
+        )
         yield host
 
 
@@ -156,3 +162,19 @@ def test_a_wrong_key_an_empty_prefix_and_an_outage_are_clear_errors(storage, set
     settings.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
     with pytest.raises(DialtraceError, match="ACCESS_DENIED"):
         list_files(prefix)
+
+
+def connects_without_a_route(host):
+    names, values = (line.split() for line in host.run("cat", "/proc/net/snmp").stdout.splitlines()[:2])
+    return int(values[names.index("OutNoRoutes")])
+
+
+@pytest.mark.live
+@pytest.mark.parametrize("keys", [{}, {"AWS_ACCESS_KEY_ID": None, "AWS_SECRET_ACCESS_KEY": None}])
+def test_nothing_but_the_endpoint_is_dialled_with_keys_or_without(storage, keys):
+    before = connects_without_a_route(storage)
+    assert storage.request("198.51.100.1", 80) == "ENETUNREACH"  # as any address beyond the lab would be
+    command = (sys.executable, "-m", "dialtrace", "replay", "s3://traces/absent")
+    run = storage.run(*command, env=object_store.environment(**keys), check=False)
+    assert ("there is nothing at" if not keys else "ACCESS_DENIED") in run.stderr
+    assert connects_without_a_route(storage) == before + 1
