@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 Watch = Callable[[TraceInfo], None]
 
 _COLUMNS = tuple(dict.fromkeys([*INPUT_COLUMNS, *alone.COLUMNS, *selection.COLUMNS]))
+_STREAKS_AT_ONCE = 100_000  # every span repeats the same paths, which fold into each other
 
 
 def diagnose_inputs(
@@ -83,9 +84,11 @@ def _of_several(
 ) -> Diagnosis:
     from dialtrace.fleet.merge import merge
 
-    condensed = []
+    condensed: list[pa.Table] = []
     for streaks, info in merge(traces, cluster, chosen, _COLUMNS, condense, workers):
         watch(info)
         if streaks is not None:
             condensed.append(streaks)
-    return judge(condense(pa.concat_tables(condensed)), info, cluster)
+        if sum(table.num_rows for table in condensed[1:]) > _STREAKS_AT_ONCE:
+            condensed = [condense(pa.concat_tables(condensed))]
+    return judge(pa.concat_tables(condensed), info, cluster)

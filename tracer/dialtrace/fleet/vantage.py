@@ -30,8 +30,12 @@ class Vantage:
     sends: bool
 
     @cached_property
-    def _shown(self) -> frozenset[tuple[str, str | int]]:
-        return frozenset(part for c, server, port in self.paths for part in ((server, c), (server, port)))
+    def _pairs_shown(self) -> frozenset[frozenset[str]]:
+        return frozenset(frozenset((client, server)) for client, server, _ in self.paths)
+
+    @cached_property
+    def _ports_shown(self) -> frozenset[int]:
+        return frozenset(port for _, _, port in self.paths)
 
     @property
     def is_capture(self) -> bool:
@@ -46,8 +50,9 @@ class Vantage:
         if any(info.lost.values()) or (info.ports is not None and port not in info.ports):
             return False
         if self.is_capture:
-            # Its filter is unknown, so it must show both this client and this port reaching the server.
-            return (server, client) in self._shown and (server, port) in self._shown
+            # Its filter is unknown. It must show these two hosts talking, and not on one other port only.
+            on_port = port in self._ports_shown or len(self._ports_shown) > 1
+            return on_port and frozenset((client, server)) in self._pairs_shown
         # A dropped SYN makes no socket. And the probes may have been limited to other namespaces.
         return {Sense.INBOUND, Sense.DROPS} <= info.senses and server in self.own_addresses
 

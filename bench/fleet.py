@@ -1,0 +1,96 @@
+"""Diagnose a generated day from 100 nodes, and a tenth of it, beside DuckDB's scan of the same files.
+
+    python -m bench.fleet [--data DIR] [--rows N] [--rotate SECONDS]
+
+The recordings are kept in DIR and used again. Making them takes a few minutes.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import astuple, replace
+from multiprocessing import get_context
+from pathlib import Path
+
+from bench.fleet_day import Day, generate
+
+# No join and no rules: what merely reading the files and counting failures costs.
+SCAN = """
+import sys, duckdb
+duckdb.connect(config={"autoinstall_known_extensions": False}).execute(
+    "SELECT server_ip, count(*) FILTER (handshake = 'timeout') FROM read_parquet(?) GROUP BY ALL",
+    [sys.argv[1] + "/*/*.parquet"],
+).fetchall()
+"""
+
+
+def recordings(day: Day, data: Path) -> Path:
+    folder = data / "-".join(map(str, astuple(day)))
+    if not folder.exists():
+        print(f"generating {folder}", file=sys.stderr)
+        partial = folder.with_suffix(".partial")
+        shutil.rmtree(partial, ignore_errors=True)
+        # In a process of its own: a child's peak memory starts from its parent's.
+        maker = get_context("spawn").Process(target=generate, args=(day, partial))
+        maker.start()
+        maker.join()
+        if maker.exitcode:
+            raise SystemExit("generating failed")
+        partial.rename(folder)
+    return folder
+
+
+def measured(*command: object) -> tuple[str, float, float, float]:
+    """Its output, seconds, CPU seconds and peak megabytes."""
+    started = time.perf_counter()
+    with subprocess.Popen([sys.executable, *map(str, command)], stdout=subprocess.PIPE, text=True) as process:
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode not in (0, 1):
+        raise SystemExit(f"{command[:3]} exited with {process.returncode}")
+    return output, time.perf_counter() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+
+
+def check(day: Day, diagnosis: dict) -> None:
+    faults = [
+        (finding["id"], finding["location"], [culprit["address"] for culprit in finding["culprits"]])
+        for finding in diagnosis["findings"]
+        if finding["severity"] == "fault"
+    ]
+    if faults != [("port-filtered", "forward-path", [day.addresses[day.victim]])]:
+        raise SystemExit(f"the planted fault is not what was found: {faults}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--data", type=Path, default=Path(tempfile.gettempdir()) / "dialtrace-fleet")
+    parser.add_argument("--rows", type=int, default=Day.rows)
+    parser.add_argument("--rotate", type=int, default=Day.rotate_s)
+    options = parser.parse_args()
+    whole = Day(rows=options.rows, rotate_s=options.rotate)
+    days = replace(whole, rows=whole.rows // 10, span_s=whole.span_s // 10), whole
+    folders = [recordings(day, options.data) for day in days]
+
+    print(f"{whole.nodes} nodes, a segment every {whole.rotate_s} s, {os.cpu_count()} cores\n")
+    print("| Rows | Connects | Segments | Bytes a row | diagnose | CPU | Peak memory | DuckDB scan |")
+    print("|---:|---:|---:|---:|---:|---:|---:|---:|")
+    for day, folder in zip(days, folders, strict=True):
+        sizes = [path.stat().st_size for path in folder.glob("*/*.parquet")]
+        output, seconds, cpu_s, peak_mb = measured("-m", "dialtrace", "diagnose", folder, "-o", "json")
+        check(day, diagnosis := json.loads(output))
+        scan_s = measured("-c", SCAN, folder)[1]
+        print(
+            f"| {day.rows:,} | {diagnosis['connections']:,} | {len(sizes):,} | {sum(sizes) / day.rows:.0f} "
+            f"| {seconds:.1f} s | {cpu_s:.1f} s | {peak_mb:,.0f} MB | {scan_s:.1f} s |",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()
