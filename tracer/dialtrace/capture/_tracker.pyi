@@ -1,0 +1,60 @@
+from collections.abc import Iterable
+from typing import TypedDict, final
+
+from dialtrace.flows.batches import NativeRows
+
+class Totals(TypedDict):
+    frames: int
+    start_us: int  # -1 before the first packet, as is the next
+    clock_us: int
+    dropped: int
+    evicted_waiting: int
+    evicted_open: int
+    forgotten_contests: int
+    cut_short: int
+    malformed: int
+    too_deep: int
+    encrypted: int
+    unknown_link: int
+    unknown_link_type: int
+    lone_fragments: int
+    stragglers: int
+
+@final
+class Tracker:
+    """Turns the bytes of captures into rows, or with `watch` into the packets of the rows with those ids.
+
+    `seed` keys a hash table and changes no result.
+    """
+
+    def __new__(
+        cls,
+        seed: int,
+        *,
+        ports: Iterable[int] | None = None,
+        watch: Iterable[int] | None = None,
+        max_waiting: int = ...,
+        max_open: int = ...,
+        max_closed: int = ...,
+    ) -> Tracker: ...
+    def feed(self, chunk: bytes | memoryview, /) -> bool:
+        """Read the next part of the current file. False once that is found damaged."""
+
+    def end_file(self) -> tuple[int, str | None, bool]:
+        """Return the offset after the last sound record, the damage there, and whether a record was begun."""
+
+    def finish(self) -> None:
+        """Count every connection as closed, in order of first frame."""
+
+    def flush(self, frame: int, limit: int, /) -> bool:
+        """Make final up to `limit` of the connections that had closed by `frame`. True if more remain."""
+
+    def final_count(self) -> int: ...
+    def take_final(self) -> NativeRows: ...
+    def snapshot(self) -> NativeRows:
+        """Every row that is not final yet."""
+
+    def take_watched(self) -> list[tuple[int, int, int, int, bytes, int, bool]]:
+        """A row's id, then the fields of a `packets.Packet`, for each packet since the last call."""
+
+    def totals(self) -> Totals: ...

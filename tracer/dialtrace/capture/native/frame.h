@@ -1,0 +1,16 @@
+/* One record of a capture file. */
+#pragma once
+
+#include "bytes.h"
+
+enum heading { HEADING_UNKNOWN, HEADING_IN, HEADING_OUT, HEADING_LOOPBACK };
+
+struct frame {
+	struct view bytes;
+	int64_t number; /* from 1, as Wireshark counts */
+	int64_t time_us;
+	uint32_t interface;
+	uint16_t link_type;
+	enum heading heading;
+	bool big_endian; /* the capturing host, which some link headers follow */
+};

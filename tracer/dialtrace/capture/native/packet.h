@@ -1,0 +1,66 @@
+/* What the decoder makes of a frame. In a tunnel, everything describes the innermost packet. */
+#pragma once
+
+#include "frame.h"
+
+enum { TCP_FIN = 1, TCP_SYN = 2, TCP_RST = 4, TCP_ACK = 16 };
+
+/* IPv4 is held v4-mapped. */
+struct ip {
+	uint64_t halves[2];
+};
+
+static inline bool same_ip(const struct ip *a, const struct ip *b)
+{
+	return a->halves[0] == b->halves[0] && a->halves[1] == b->halves[1];
+}
+
+/* A MAC address in the low 48 bits. 0 is none. */
+typedef uint64_t mac_bits;
+
+static inline mac_bits mac_at(const uint8_t *at) { return (uint64_t)be16(at) << 32 | be32(at + 2); }
+
+enum icmp_error {
+	ICMP_NONE,
+	ICMP_PROHIBITED,
+	ICMP_NET,
+	ICMP_HOST,
+	ICMP_PORT,
+	ICMP_OTHER,
+	ICMP_TOO_BIG,
+};
+
+/* Where on the capturing host a packet was seen. */
+struct vantage {
+	uint32_t interface; /* stands for the file's interface, the ifindex and the VLANs together */
+	uint8_t heading;    /* enum heading */
+	uint8_t ttl;
+	uint8_t tunnels;
+};
+
+struct packet {
+	int64_t frame, time_us;
+	struct vantage vantage;
+	mac_bits source_mac;
+
+	struct ip source, destination;
+	uint16_t ip_id; /* 0 for IPv6 */
+	bool ipv6, dont_fragment;
+
+	uint16_t source_port, destination_port;
+	uint32_t seq, ack;
+	uint32_t timestamp; /* TSval; 0 if there is none */
+	uint16_t mss;       /* 0 if there is none */
+	uint8_t flags, options_size;
+	bool zero_window;
+	struct view payload;
+
+	/* An ICMP error: the fields above then describe the segment that it quotes. */
+	enum icmp_error icmp_error;
+	uint32_t icmp_mtu;
+	struct ip icmp_from;
+
+	/* An ARP or NDP claim that `source` is at this address. */
+	mac_bits claimed_mac;
+	bool solicited;
+};

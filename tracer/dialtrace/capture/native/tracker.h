@@ -1,0 +1,64 @@
+/*
+ * Bytes of a capture in, rows out.
+ *
+ * Time never ends a connection: its row becomes final when its queue is full, or at the end. Every
+ * decision is made on a packet and by the capture's clock, so no row depends on how the input is cut.
+ */
+#pragma once
+
+#include "container.h"
+#include "decode.h"
+#include "legs.h"
+#include "nat.h"
+#include "neighbours.h"
+#include "queues.h"
+#include "row.h"
+
+#define RETIRED_SLOTS (1 << 18)
+
+struct limits {
+	size_t connections[PHASE_COUNT];
+};
+
+/* At about 750 bytes each, all three queues full come to 230 MB. */
+#define DEFAULT_LIMITS ((struct limits){{[PHASE_WAITING] = 100000, [PHASE_OPEN] = 200000, [PHASE_CLOSED] = 16384}})
+
+struct tracker {
+	struct container container;
+	struct rows *final; /* NULL when only packets are wanted */
+	struct limits limits;
+	uint64_t ports[65536 / 64]; /* whose rows are wanted */
+
+	/* Optional: is shown each frame of the connections that `wants` picks by their id. */
+	bool (*wants)(void *watcher, int64_t id);
+	void (*show)(void *watcher, int64_t id, const struct frame *frame, bool from_client);
+	void *watcher;
+
+	int64_t start_us, clock_us; /* -1 before the first packet */
+	uint64_t outcomes[LAYER_COUNT];
+	uint64_t evicted[PHASE_COUNT];
+	uint64_t stragglers; /* packets of connections whose rows were already final */
+	uint16_t unknown_link_type;
+	bool out_of_memory;
+
+	struct legs legs;
+	struct queues queues;
+	struct fragments fragments;
+	struct hellos hellos;
+	struct neighbours neighbours;
+	struct nat nat;
+	uint32_t retired[RETIRED_SLOTS]; /* fingerprints of the legs of closed connections that have left */
+};
+
+struct tracker *tracker_new(uint64_t seed, struct limits limits, bool wants_rows);
+void tracker_free(struct tracker *tracker);
+bool tracker_is_out_of_memory(const struct tracker *tracker);
+
+/* Adds a row for each connection that is not final yet. */
+void tracker_snapshot(struct tracker *tracker, struct rows *rows);
+
+/* Makes final, up to `limit` of them, the connections that had closed by this frame. True if more remain. */
+bool tracker_flush(struct tracker *tracker, int64_t frame, size_t limit);
+
+/* The input is over: everything counts as closed, for tracker_flush. */
+void tracker_finish(struct tracker *tracker);

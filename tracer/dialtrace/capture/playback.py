@@ -1,0 +1,137 @@
+"""Feed one node's captures to a tracker, in order of time, and note what is wrong with them."""
+
+import os
+import stat
+from collections.abc import Generator, Iterable, Sequence
+from contextlib import closing, suppress
+
+from dialtrace.capture import formats
+from dialtrace.capture._tracker import Tracker
+from dialtrace.capture.compression import BrokenStreamError
+from dialtrace.capture.reader import STDIN, Reader
+from dialtrace.errors import DialtraceError
+
+PEEK_BYTES = 1 << 14
+OVERLAP_US = 2_000_000  # at a rotation, the interfaces' last packets may be this far out of order
+
+
+def new_tracker(*, ports: Iterable[int] | None = None, watch: Iterable[int] | None = None) -> Tracker:
+    return Tracker(int.from_bytes(os.urandom(8)), ports=ports, watch=watch)
+
+
+class Playback:
+    def __init__(self, paths: Sequence[str], tracker: Tracker) -> None:
+        self.warnings: list[str] = []
+        self._tracker = tracker
+        self._sizes = _sizes_of(paths)
+        self.paths = list(self._sizes)
+        self._starts_us: dict[str, int] = {}
+        if len(self.paths) > 1 and None not in self._sizes.values():
+            self._starts_us = {path: _start_us(path) for path in self.paths}
+            self.paths.sort(key=lambda path: (self._starts_us[path], path))
+        self._reader: Reader | None = None
+        self._bytes_before = 0
+        self._failures: list[DialtraceError] = []
+
+    @property
+    def progress(self) -> float | None:
+        sizes = [size for size in self._sizes.values() if size is not None]
+        if len(sizes) < len(self._sizes):
+            return None
+        done = self._bytes_before + (self._reader.bytes_read if self._reader else 0)
+        return min(done / max(sum(sizes), 1), 1.0)
+
+    @property
+    def waited_s(self) -> float:
+        """How long the current input has kept us waiting."""
+        return self._reader.waited_s if self._reader else 0.0
+
+    def steps(self) -> Generator[None, None, None]:
+        """Pause after each chunk, and now and then while a pipe is quiet."""
+        for path in self.paths:
+            if self._sizes[path] == 0 and any(self._sizes.values()):
+                self.warnings.append(f"{path} is empty")  # tcpdump was stopped just as it rotated
+                continue
+            self._warn_of_overlap(path)
+            with closing(Reader(path)) as self._reader:
+                yield from self._play(self._reader)
+            self._bytes_before += self._sizes[path] or 0
+            self._reader = None
+        if self._failures and len(self._failures) == sum(size != 0 for size in self._sizes.values()):
+            raise self._failures[0]
+
+    def _play(self, reader: Reader) -> Generator[None, None, None]:
+        before = self._tracker.totals()
+        problem = None
+        try:
+            for chunk in reader:
+                if chunk and not self._tracker.feed(chunk):
+                    break
+                yield
+        except BrokenStreamError as error:
+            problem = str(error)
+        offset, damage, mid_record = self._tracker.end_file()
+        after = self._tracker.totals()
+        frames, unknown = after["frames"] - before["frames"], after["unknown_link"] - before["unknown_link"]
+        if unknown:
+            self._complain(
+                formats.unknown_link_advice(reader.name, after["unknown_link_type"]), unknown == frames
+            )
+        if damage:
+            problem = f"is damaged ({damage})"
+        elif mid_record and not problem:
+            problem = "is cut off"
+        if problem and not offset:
+            self._complain(
+                f"{reader.name} {problem} before its first packet. Capture or copy it again.", True
+            )
+        elif problem:
+            where = f"byte offset {offset}" + (" of the uncompressed capture" if reader.compressed else "")
+            self.warnings.append(
+                f"{reader.name} {problem} at {where}; the packets before it were read: {frames:,}"
+            )
+
+    def _complain(self, message: str, unreadable: bool) -> None:
+        """One unreadable file among several is a warning; nothing readable at all is an error."""
+        if unreadable:
+            self._failures.append(DialtraceError(message))
+        if not unreadable or len(self.paths) > 1:
+            self.warnings.append(message)
+
+    def _warn_of_overlap(self, path: str) -> None:
+        start_us = self._starts_us.get(path, -1)
+        if 0 <= start_us < self._tracker.totals()["clock_us"] - OVERLAP_US:
+            self.warnings.append(
+                f"{path} overlaps an earlier file in time. If they are from different nodes, give each as "
+                "NODE=FILE; if from one node's interfaces, join them with mergecap"
+            )
+
+
+def _sizes_of(paths: Sequence[str]) -> dict[str, int | None]:
+    """Each file once, whatever it is called. A pipe has no size."""
+    sizes: dict[str, int | None] = {}
+    seen = set()
+    for path in paths:
+        if path == STDIN:
+            sizes[path] = None
+            continue
+        try:
+            status = os.stat(path)
+        except OSError as error:
+            raise DialtraceError(f"cannot read {path}: {error.strerror}. Check the path.") from error
+        if (status.st_dev, status.st_ino) not in seen:
+            seen.add((status.st_dev, status.st_ino))
+            sizes[path] = status.st_size if stat.S_ISREG(status.st_mode) else None
+    return sizes
+
+
+def _start_us(path: str) -> int:
+    """The time of a file's first packets, or -1."""
+    if not os.path.getsize(path):
+        return -1
+    tracker = new_tracker(watch=())
+    with closing(Reader(path, PEEK_BYTES)) as reader, suppress(BrokenStreamError):
+        for chunk in reader:
+            if not tracker.feed(chunk) or tracker.totals()["start_us"] >= 0:
+                break
+    return tracker.totals()["start_us"]
