@@ -39,9 +39,9 @@ def split_brain(stage):
     for master in masters:
         master.filter("meta l4proto vrrp drop")
     take_vip(first, vip, priority=70, announce_s=10)
-    stage.pause(1.5)
-    take_vip(second, vip, priority=40, announce_s=10)
     stage.watch(worker, vip, KAS, 3, sni=API_NAME)
+    stage.pause(1)  # With the 4 s that an election takes, their announcements fall half a period apart.
+    take_vip(second, vip, priority=40, announce_s=10)
     stage.bustle(worker)
     with stage.recording(worker):
         stage.poll(worker, vip, KAS, 2.5, sni=API_NAME)

@@ -19,6 +19,7 @@ SERVER_COUNT, AGENT_PORT = 3, 8091
 NAMESPACE = "clusters-birch"
 TUNNEL_NAME = f"konnectivity-server-{NAMESPACE}.apps.hub.example"
 CONSOLE_NAME = "console.apps.hub.example"
+TUNNEL_HELLO = f'tcp.payload contains "{TUNNEL_NAME}"'
 TUNNEL_SYN = f"{SYN} && tcp.dstport == 443"
 
 
@@ -136,6 +137,21 @@ def agent_pinned_to_one_server(stage, started):
     return pinned(hub, [node], story, evidence, 24)
 
 
+@scenario("konnectivity-partial-mesh-old-agent", Setting("10.62.4.0/24", 228, "eth0", snap_bytes=0))
+def agent_that_redials_once_a_minute(stage):
+    hub = Hub(stage, "source")
+    (node,) = guest_nodes(stage, 1)
+    agent = Agent(stage, node, hub)
+    with stage.recording(node):
+        for turn in range(5):
+            stage.at(0.5 + 56 * turn)
+            agent.sync()
+    assert (len(agent.held), agent.duplicates) == (1, 4)
+    story = "An older agent, which redials about once a minute, always lands on the same one."
+    evidence = "One tunnel lasts. Four more, over nearly four minutes, complete TLS and are closed at once."
+    return pinned(hub, [node], story, evidence, 5)
+
+
 @scenario("konnectivity-partial-mesh-router", Setting("172.21.12.0/24", 150, "br-ex", 128, SLL2))
 def pinned_agents_seen_from_the_router(stage):
     hub = Hub(stage, "source")
@@ -179,8 +195,8 @@ def unlucky_start_up(stage):
         "draws ten duplicates before it holds all three servers.",
         evidence="After about 70 s three tunnels last and the redials stop. The short connections that "
         "go on, to the same address, are for the console's name.",
-        shows={f'tls.handshake.extensions_server_name == "{TUNNEL_NAME}"': 13},
-        lacks=[f'tls.handshake.extensions_server_name == "{TUNNEL_NAME}" && {after(80)}'],
+        shows={TUNNEL_HELLO: 13},
+        lacks=[f"{TUNNEL_HELLO} && {after(80)}"],
     )
 
 
