@@ -50,6 +50,8 @@ SAVED = {
     "prompts": f"[core@master-0 ~]$ oc get nodes,pods -A -o yaml\n{YAML}[core@master-0 ~]$ ",
     "prompts round json": f"PS C:\\Users\\sre> kubectl get nodes -o json\n{JSON}\nPS C:\\Users\\sre> ",
     "kubectl's warning": f"Warning: v1 Endpoints is deprecated in v1.33+; use EndpointSlice\n{YAML}",
+    "retyped": YAML.replace("kind: Node", "kind: node").replace("InternalIP\n", "internalIp\n"),
+    "numbers with a point": JSON.replace(": 443", ": 443.0"),
     "fenced": f"```yaml\n{YAML}```\n",
     "indented": "".join(f"    {line}\n" for line in YAML.splitlines()),
     "bom and crlf": YAML.replace("\n", "\r\n").encode("utf-8-sig"),

@@ -1,5 +1,6 @@
 """Typed access to a parsed object. YAML gives every scalar as a string and JSON does not; both read alike."""
 
+import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
@@ -18,7 +19,16 @@ def sections(parent: Object, key: str) -> list[Object]:
 
 def text(parent: Object, key: str) -> str | None:
     value = parent.get(key)
-    return str(value) if isinstance(value, str | int) and value != "" else None
+    return str(value).strip() or None if isinstance(value, str | int | float) else None
+
+
+def folded(word: str | None) -> str:
+    """A keyword such as `InternalIP`, as it compares when it was retyped by hand."""
+    return unicodedata.normalize("NFKC", word or "").strip(" .").lower()
+
+
+def of_type(parents: Iterable[Object], wanted: str) -> list[Object]:
+    return [parent for parent in parents if folded(text(parent, "type")) == wanted.lower()]
 
 
 def texts(parent: Object, *keys: str) -> list[str]:
@@ -37,11 +47,12 @@ def each(parents: Iterable[Object], key: str) -> list[str]:
 
 
 def truth(value: str | None) -> bool:
-    return value is not None and value.lower() in ("true", "t", "1", "yes")
+    return folded(value) in ("true", "t", "1", "yes")
 
 
 def number(value: str | None) -> int | None:
-    return int(value) if value and value.isdecimal() and len(value) < 10 else None
+    digits = (value or "").removesuffix(".0")
+    return int(digits) if digits.isdecimal() and len(digits) < 10 else None
 
 
 def port(value: str | None) -> int | None:

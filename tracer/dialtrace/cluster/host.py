@@ -107,7 +107,7 @@ def _json_address(link: Any, entry: Any) -> HostAddress:
     address = canonical(entry["local"])
     if address is None:
         raise ValueError(entry["local"])
-    interface, label = str(link.get("ifname", "")), entry.get("label")
+    interface, label = str(link.get("ifname") or ""), entry.get("label")
     return HostAddress(
         address,
         int(entry["prefixlen"]),

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import replace
 
 from dialtrace.cluster import objects
-from dialtrace.cluster.fields import Object, section, text
+from dialtrace.cluster.fields import Object, folded, section, text
 from dialtrace.cluster.model import Cluster, Endpoint, Node, Pod, Service, Vip
 from dialtrace.cluster.objects import Fact, Item
 from dialtrace.text import counted, printable
@@ -19,6 +19,7 @@ KINDS: dict[str, tuple[str, Callable[[Item], Iterator[Fact]]]] = {
     "EndpointSlice": ("discovery.k8s.io", objects.read_endpoint_slice),
     "Infrastructure": ("config.openshift.io", objects.read_infrastructure),
 }
+_KIND_OF_WORD = {folded(kind): kind for kind in KINDS}
 
 
 class Inventory:
@@ -31,9 +32,9 @@ class Inventory:
 
     def add(self, body: Object) -> None:
         """Take what is needed from an object of a known kind. A later copy replaces an earlier one."""
-        kind, metadata = text(body, "kind") or "", section(body, "metadata")
+        kind, metadata = _KIND_OF_WORD.get(folded(text(body, "kind"))), section(body, "metadata")
         name, version = text(metadata, "name"), text(body, "apiVersion")
-        if kind not in KINDS or name is None:
+        if kind is None or name is None:
             return
         group, read = KINDS[kind]
         if version is not None and version.rpartition("/")[0] != group:

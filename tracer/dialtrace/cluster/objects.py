@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from dialtrace.cluster import fields
 from dialtrace.cluster.containers import read_container
-from dialtrace.cluster.fields import Object, each, section, sections, text, texts
+from dialtrace.cluster.fields import Object, each, of_type, section, sections, text, texts
 from dialtrace.cluster.ip import canonical, canonical_subnet
 from dialtrace.cluster.model import Endpoint, Node, Pod, Role, Service, Subnet, Vip
 from dialtrace.cluster.vips import infrastructure_vips, kube_vip_vips
@@ -44,12 +44,12 @@ def read_node(item: Item) -> Iterator[Fact]:
     status = section(item.body, "status")
     labels = section(section(item.body, "metadata"), "labels")
     listed = sections(status, "addresses")
-    ready = each((c for c in sections(status, "conditions") if c.get("type") == "Ready"), "status")
+    ready = each(of_type(sections(status, "conditions"), "Ready"), "status")
     kubelet = section(section(status, "daemonEndpoints"), "kubeletEndpoint")
     yield Node(
         item.name,
-        internal_ips=item.addresses(each((a for a in listed if a.get("type") == "InternalIP"), "address")),
-        external_ips=item.addresses(each((a for a in listed if a.get("type") == "ExternalIP"), "address")),
+        internal_ips=item.addresses(each(of_type(listed, "InternalIP"), "address")),
+        external_ips=item.addresses(each(of_type(listed, "ExternalIP"), "address")),
         pod_subnets=_pod_subnets(item),
         control_plane=any(label in labels for label in _CONTROL_PLANE_LABELS),
         ready=fields.truth(ready[0]) if ready else None,
