@@ -117,6 +117,8 @@ static struct leg *begin_connection(struct tracker *tracker, const struct packet
 	connection->first_frame = connection->last_frame = packet->frame;
 	connection->start_us = packet->time_us;
 	connection->watched = tracker->wants && tracker->wants(tracker->watcher, packet->frame);
+	if (connection->watched)
+		tracker->watches[tracker->watch_count++ % WATCHED_FOR_CLAIMS] = (struct watch){connection, packet->frame, 0};
 	legs_add(&tracker->legs, connection->dialled, connection, *end, packet);
 	queues_push(&tracker->queues, connection, PHASE_WAITING);
 	return connection->dialled;
@@ -221,6 +223,24 @@ static void on_icmp_error(struct tracker *tracker, const struct frame *frame, co
 		show(tracker, leg->connection, frame, end != leg->connection->client);
 }
 
+static void on_claim(struct tracker *tracker, const struct frame *frame, const struct packet *packet)
+{
+	neighbours_claim(&tracker->neighbours, packet);
+	if (!tracker->watch_count ||
+	    !neighbours_rival(&tracker->neighbours, &packet->source, 0, packet->time_us, packet->time_us))
+		return;
+	for (size_t index = 0; index < MIN(tracker->watch_count, WATCHED_FOR_CLAIMS); index++) {
+		struct watch *watch = &tracker->watches[index];
+		const struct connection *connection = watch->connection;
+
+		if (connection->first_frame == watch->id && watch->claims_shown < CLAIMS_SHOWN &&
+		    same_ip(&connection->dialled->ips[server_of(connection)], &packet->source)) {
+			watch->claims_shown++;
+			show(tracker, connection, frame, false);
+		}
+	}
+}
+
 static void on_frame(void *receiver, const struct frame *frame)
 {
 	struct tracker *tracker = receiver;
@@ -236,7 +256,7 @@ static void on_frame(void *receiver, const struct frame *frame)
 	else if (outcome == FOUND_ICMP_ERROR)
 		on_icmp_error(tracker, frame, &packet);
 	else if (outcome == FOUND_CLAIM)
-		neighbours_claim(&tracker->neighbours, &packet);
+		on_claim(tracker, frame, &packet);
 	else if (outcome == SKIP_LINK_TYPE)
 		tracker->unknown_link_type = frame->link_type;
 }

@@ -15,6 +15,8 @@
 #include "row.h"
 
 #define RETIRED_SLOTS (1 << 18)
+#define WATCHED_FOR_CLAIMS 32
+#define CLAIMS_SHOWN 8 /* two rounds of a contest, with a copy of each claim */
 
 struct limits {
 	size_t connections[PHASE_COUNT];
@@ -33,6 +35,12 @@ struct tracker {
 	bool (*wants)(void *watcher, int64_t id);
 	void (*show)(void *watcher, int64_t id, const struct frame *frame, bool from_client);
 	void *watcher;
+	struct watch {
+		const struct connection *connection;
+		int64_t id;
+		int claims_shown;
+	} watches[WATCHED_FOR_CLAIMS];
+	size_t watch_count;
 
 	int64_t start_us, clock_us; /* -1 before the first packet */
 	uint64_t outcomes[LAYER_COUNT];
