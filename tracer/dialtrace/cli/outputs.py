@@ -91,11 +91,12 @@ def start_live(
     """Read the context, attach the probes and say so."""
     from dialtrace.cluster.load import load_cluster
     from dialtrace.cluster.names import named
+    from dialtrace.fleet.alone import located
     from dialtrace.flows.ports import CONTROL_PLANE
     from dialtrace.probes.live import trace_live
 
     cluster = load_cluster(context, on_node=True, netns=next(iter(live.netns), None), warn=warn)
-    ticks = _started(named(trace_live(live, snapshots=snapshots, stop=stop), cluster))
+    ticks = _started(located(named(trace_live(live, snapshots=snapshots, stop=stop), cluster)))
     if live.ports is None or live.ports == CONTROL_PLANE:
         ports = "the control-plane ports" if live.ports else "all ports"
     else:
@@ -169,6 +170,7 @@ def present(
     stop: threading.Event,
     captures: Mapping[str | None, Sequence[str]],
     protected: Sequence[Path],
+    live: bool = False,
 ) -> None:
     """Consume a trace to its end. `stop` is set when the user has seen enough."""
     notices = Notices()
@@ -189,7 +191,7 @@ def present(
             from dialtrace_tui.app import run
 
             last_words = as_text(
-                run(flow, cluster, stop=stop, captures=captures, protected=protected), brief=True
+                run(flow, cluster, stop=stop, captures=captures, protected=protected, live=live), brief=True
             )
             for info in latest:
                 notices(info)

@@ -59,7 +59,7 @@ def replay(
                 writer=writer,
                 stop=stop,
                 captures=resolved.captures,
-                protected=protected,
+                protected=[*protected, *filter(None, [write])],
             )
 
 

@@ -1,0 +1,45 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+NATIVE := pyproject.toml setup.py $(shell find bpf tracer -name '*.[ch]')
+
+.PHONY: help demo live test lint lab-packages pcaps screenshots fuzz test-kernels test-image bench clean
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+demo: $(VENV)/.installed ## Open a recorded incident; needs no root
+	$(BIN)/dialtrace demo $(ARGS)
+
+live: $(VENV)/.installed ## Trace this machine; run with sudo
+	$(BIN)/dialtrace live $(ARGS)
+
+test: $(VENV)/.developer lab-packages ## Run the tests; as root, the live ones too
+	$(BIN)/pytest $(ARGS)
+
+lint: $(VENV)/.developer ## Check style, types and the direction of imports
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+pcaps: $(VENV)/.developer lab-packages ## Record pcaps/ again in the lab; run with sudo
+	$(BIN)/python -m tests.lab.record $(ARGS)
+
+lab-packages:
+	@tests/lab/install-packages
+
+clean: ## Remove all that the other targets made
+	rm -rf $(VENV) .tools build dist tracer/*.egg-info
+	find tracer \( -name '*.so' -o -name '*.o' \) -delete
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: $(NATIVE) | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
+	@touch $@
+
+$(VENV)/.developer: $(NATIVE) | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	@touch $@ $(VENV)/.installed
