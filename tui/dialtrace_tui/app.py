@@ -5,6 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 from textual import events
@@ -23,6 +24,7 @@ from dialtrace_tui.lines import Ink, Span, wrapped
 from dialtrace_tui.scene import Order
 from dialtrace_tui.session import TABS, Session
 from dialtrace_tui.trace.feed import Feed
+from dialtrace_tui.trace.filter import Filter
 from dialtrace_tui.trace.packets import Captures
 from dialtrace_tui.widgets.painted import MARGIN, Bar, Followed, Pane
 from dialtrace_tui.widgets.prompt import Prompt
@@ -92,14 +94,14 @@ class DialtraceApp(App[None], inherit_bindings=False):
         self._polling_eagerly = False
 
     def compose(self) -> ComposeResult:
-        yield from (self._top, self._pane, self._notes, self._status, self._keys, self._prompt)
+        yield from (self._top, self._pane, self._status, self._notes, self._keys, self._prompt)
 
     def get_line_filters(self) -> Sequence[LineFilter]:
         return [*super().get_line_filters(), *self._ascii]
 
     def on_mount(self) -> None:
-        self.set_interval(_POLL_S, lambda: self.call_later(self._poll))
-        self.call_later(self._poll)
+        self.set_interval(_POLL_S, lambda: self.call_later(self.poll))
+        self.call_later(self.poll)
 
     def on_unmount(self) -> None:
         self._composer.close()
@@ -125,12 +127,12 @@ class DialtraceApp(App[None], inherit_bindings=False):
         elif isinstance(event, events.Key | events.Paste):
             self.app_focus = True
             self._typed.append(event)
-            await self._poll()
+            await self.poll()
         else:
             await super().on_event(event)
 
     async def on_resize(self) -> None:
-        self.call_later(self._poll)
+        self.call_later(self.poll)
 
     async def on_followed(self, message: Followed) -> None:
         link = message.link
@@ -140,9 +142,9 @@ class DialtraceApp(App[None], inherit_bindings=False):
             self.session.sort(link)
         elif self._dialog is None:
             self.session.open()
-        await self._poll()
+        await self.poll()
 
-    async def _poll(self) -> None:
+    async def poll(self) -> None:
         self.failure = self._composer.error
         ended = self._live and self._feed.snapshot.ended
         if self._stop.is_set() or self._feed.error or self.failure or ended:
@@ -159,7 +161,7 @@ class DialtraceApp(App[None], inherit_bindings=False):
 
     async def _poll_eagerly(self) -> None:
         self._polling_eagerly = False
-        await self._poll()
+        await self.poll()
 
     def _must_wait(self, event: events.Key | events.Paste) -> bool:
         if self._dialog or not isinstance(event, events.Key) or self.session.answered:
@@ -228,7 +230,9 @@ class DialtraceApp(App[None], inherit_bindings=False):
         note_lines = [line for note in notes for line in wrapped(note, width)][
             : max(1, self.size.height // 2)
         ]
-        status = bars.status_lines(self._feed.snapshot, session.paused, session.settings, self._live, width)
+        # The prompt already shows the filter.
+        settings = replace(session.settings, filter=Filter()) if self._dialog else session.settings
+        status = bars.status_lines(self._feed.snapshot, session.paused, settings, self._live, width)
         self._notes.show(note_lines)
         self._status.show(status)
         # Notes cover the foot of the page rather than lay it out anew, so that nothing jumps while typing.

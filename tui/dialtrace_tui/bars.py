@@ -33,10 +33,21 @@ def top_bar(tabs: Sequence[Page], trail: Sequence[Page], snapshot: Snapshot, wid
 def status_lines(
     snapshot: Snapshot, paused: Snapshot | None, settings: Settings, live: bool, width: int
 ) -> list[Line]:
-    """The source, and under it whatever narrows the view. Loss is never what gives way."""
+    """The source, and under it whatever narrows the view."""
+    narrowing = _narrowing(snapshot, paused, settings)
+    status = [Span("─ ", Ink.FAINT), *_status(snapshot, live, width - 2)]
+    rule = " " + "─" * (width - width_of(status) - 1)
+    return [
+        [*status, Span(rule[: max(0, width - width_of(status))], Ink.FAINT)],
+        *([joined(narrowing)] if narrowing else []),
+    ]
+
+
+def _status(snapshot: Snapshot, live: bool, width: int) -> Line:
+    """Loss is never what gives way to a narrow screen."""
     info = snapshot.info
     if info is None:
-        return [[Span("starting", Ink.FAINT)]]
+        return [Span("starting", Ink.FAINT)]
     lost = sum(info.lost.values())
     loss = [Span(f" LOST {brief(lost)} ", Ink.BAD_BADGE)] if lost else [Span("0 lost")]
     count = [Span(counted(snapshot.connections, "connect"))]
@@ -55,8 +66,7 @@ def status_lines(
     name = source[-1]._replace(
         text=elide(source[-1].text, max(8, width - width_of([*source[:-1], *facts]) - 3))
     )
-    narrowing = _narrowing(snapshot, paused, settings)
-    return [joined([[*source[:-1], name], facts]), *([joined(narrowing)] if narrowing else [])]
+    return joined([[*source[:-1], name], facts])
 
 
 def _source(info: TraceInfo, live: bool, ended: bool) -> Line:

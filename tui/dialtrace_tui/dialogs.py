@@ -39,7 +39,7 @@ def _mistake(error: DialtraceError) -> Line:
 
 
 class FilterDialog(Dialog):
-    """Applies the filter as it is typed. While the text is wrong, the last good one holds."""
+    """Applies the filter as it is typed. While it has a mistake, the words before that apply."""
 
     def __init__(self, prompt: Prompt, session: Session) -> None:
         self._prompt, self._session = prompt, session
@@ -55,11 +55,16 @@ class FilterDialog(Dialog):
         return key in ("escape", "enter")
 
     def edited(self) -> None:
-        try:
-            self._session.settings = replace(self._session.settings, filter=parse(self._prompt.text))
-            self._valid, self.note = True, [Span(_EXAMPLE, Ink.FAINT)]
-        except DialtraceError as error:
-            self._valid, self.note = False, _mistake(error)
+        self._valid, self.note = True, [Span(_EXAMPLE, Ink.FAINT)]
+        text = self._prompt.text
+        while True:
+            try:
+                self._session.settings = replace(self._session.settings, filter=parse(text))
+                return
+            except DialtraceError as error:
+                if self._valid:
+                    self._valid, self.note = False, _mistake(error)
+                text = text.rstrip().rpartition(" ")[0]
 
 
 class ExportDialog(Dialog):

@@ -75,7 +75,6 @@ def _report(path: Path, page: Page, scene: Scene) -> str:
 
 def _packets(path: Path, page: Page, scene: Scene) -> str:
     from dialtrace.capture.evidence import write_evidence
-
     from dialtrace.report.evidence import save_evidence
 
     captures = scene.packets.captures

@@ -3,6 +3,7 @@
 import textwrap
 from itertools import zip_longest
 
+import pyarrow as pa
 from rich.cells import cell_len
 
 from dialtrace.cluster.model import Cluster
@@ -10,7 +11,7 @@ from dialtrace.cluster.names import Names
 from dialtrace.flows.schema import FAILED
 from dialtrace.flows.summary import OTHER, OUTCOMES, Summary
 from dialtrace.report.ends import Row, client_name, server_address, server_name
-from dialtrace.text import counted, duration, printable
+from dialtrace.text import counted, duration, moment, printable
 
 WORST_FIRST = (*FAILED, *(outcome for outcome in OUTCOMES if outcome not in FAILED))
 
@@ -25,7 +26,10 @@ Cells = dict[str, list[str]]
 
 def as_table(summary: Summary, cluster: Cluster, width: int | None) -> str:
     """With no `width`, as in a pipe, each path is one line. Addresses are never cut, whatever the width."""
-    paths = summary.paths().to_pylist()
+    table = summary.paths().drop_columns("first_seen")
+    # As integers, because Arrow needs a time zone database to make a datetime, and containers lack one.
+    last_us = table["last_seen"].cast(pa.int64())
+    paths = table.drop_columns("last_seen").append_column("last_us", last_us).to_pylist()
     if not paths:
         ports = summary.info.ports if summary.info else None
         where = f" on port{'s' * (len(ports) > 1)} {', '.join(map(str, sorted(ports)))}" if ports else ""
@@ -51,7 +55,7 @@ def _cells(path: Row, names: Names) -> Cells:
         "OUTCOME": [f"{path[outcome]:,} {outcome}" for outcome in WORST_FIRST if path[outcome]],
         "P50": ["-" if path["p50_us"] is None else duration(path["p50_us"])],
         "P99": ["-" if path["p99_us"] is None else duration(path["p99_us"])],
-        "LAST UTC": [f"{path['last_seen']:%H:%M:%S}" if path["last_seen"] else "-"],
+        "LAST UTC": ["-" if path["last_us"] is None else f"{moment(path['last_us']):%H:%M:%S}"],
     }
 
 
@@ -98,7 +102,7 @@ def _lines(row: Cells, widths: dict[str, int]) -> list[str]:
 
 def _footer(paths: list[Row]) -> list[str]:
     attempts, failed = (sum(path[name] for path in paths) for name in ("attempts", "failed"))
-    lines = [f"{counted(attempts, 'connection')} on {counted(len(paths), 'path')}; {failed or 0:,} failed."]
+    lines = [f"{counted(attempts, 'connection')} on {counted(len(paths), 'path')}; {failed:,} failed."]
     if any(path["client_ip"] == OTHER for path in paths):
         lines.append(f"There were too many paths to keep apart: '{OTHER}' sums the quietest.")
     return lines

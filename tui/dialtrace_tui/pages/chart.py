@@ -65,9 +65,9 @@ def chart(timeline: Timeline, width: int, rows_each: int) -> list[Line]:
         # Failures share the successes' scale, so that their heights can be compared.
         top = max(values) if ink is Ink.ACCENT else max(*series.connected, *series.failed)
         note = f" max {scale(max(values))}" if any(values) else " none"
-        bars = _bars(values, top, rows_each if any(values) else 1, ink)
-        lines += [[Span(" " * _LABEL_WIDTH), *row] for row in bars[:-1]]
-        lines.append([Span(title.ljust(_LABEL_WIDTH), Ink.FAINT), *bars[-1], Span(note, Ink.FAINT)])
+        bars = _bars(values, top, rows_each if any(values) and top > 1 else 1, ink)
+        lines.append([Span(title.ljust(_LABEL_WIDTH), Ink.FAINT), *bars[0], Span(note, Ink.FAINT)])
+        lines += [[Span(" " * _LABEL_WIDTH), *row] for row in bars[1:]]
     lines.append([Span("UTC".ljust(_LABEL_WIDTH) + axis(timeline, steps), Ink.FAINT)])
     return lines
 

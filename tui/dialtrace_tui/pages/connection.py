@@ -127,19 +127,18 @@ def _outcome(row: Values) -> Line:
 
 
 def _ends(row: Values, scene: Scene, width: int) -> Iterator[Line]:
-    def end(name: str | None, prefix: str) -> Line:
-        return wording.named_address(name, endpoint(row[f"{prefix}_ip"], row[f"{prefix}_port"] or None))
+    def end(name: str | None, prefix: str, comm: str | None = None, pid: int | None = None) -> Line:
+        address = endpoint(row[f"{prefix}_ip"], row[f"{prefix}_port"] or None)
+        process = [
+            part
+            for part in (None if (name or "").startswith(comm or "") else comm, pid and f"pid {pid}")
+            if part
+        ]
+        return joined([wording.named_address(name, address), [Span(", ".join(process))] if process else []])
 
-    def process(comm: str | None, pid: int | None) -> Line:
-        parts = [part for part in (comm, pid and f"pid {pid}") if part]
-        return [Span(", ".join(parts))] if parts else []
-
-    client = joined([end(client_name(row, scene.names), "client"), process(row["comm"], row["pid"])])
-    server = joined(
-        [end(server_name(row, scene.names), "server"), process(row["server_comm"], row["server_pid"])]
-    )
-    yield from labelled("Client", client, width)
-    yield from labelled("Server", server, width)
+    client, server = client_name(row, scene.names), server_name(row, scene.names)
+    yield from labelled("Client", end(client, "client", row["comm"], row["pid"]), width)
+    yield from labelled("Server", end(server, "server", row["server_comm"], row["server_pid"]), width)
     for label, prefix in (("DNAT to", "backend"), ("SNAT to", "snat")):
         if row[f"{prefix}_ip"]:
             yield from labelled(label, end(scene.names.of(row[f"{prefix}_ip"]), prefix), width)

@@ -136,7 +136,7 @@ def _columns(rows: pa.Table, paths: pa.Table, scene: Scene, one_path: bool) -> l
         "PORT",
         5,
         lambda row: str(row["client_port"] or "-"),
-        1 if one_path else 6,
+        1 if one_path else 7,
         by("client_port"),
         right=True,
     )
@@ -144,7 +144,7 @@ def _columns(rows: pa.Table, paths: pa.Table, scene: Scene, one_path: bool) -> l
         Column(
             "TIME", 12, lambda row: clock(row["start_time"], milliseconds=True), 0, by("start_time"), True
         ),
-        *([] if one_path else end_columns(paths, scene, 5, 8)),
+        *([] if one_path else end_columns(paths, scene, 5, 4)),
         port,
         Column("OUTCOME", outcome_width, outcome, 0, _worst, True),
         Column(
@@ -159,7 +159,7 @@ def _columns(rows: pa.Table, paths: pa.Table, scene: Scene, one_path: bool) -> l
         Column("LASTED", 7, _lasted, 3, _lasted_us, True, right=True),
         Column("NOTE", 22, note, 1, least=14),
         *text("BACKEND", "backend_ip", 4, 39),
-        *text("PROCESS", "comm", 4, 15),
+        *(text("PROCESS", "comm", 4, 15) if one_path else []),
         Column("RETRIES", 8, number("syn_retries"), 7, by("syn_retries"), True, right=True),
         *[
             Column(title, 6, number(name), 9, by(name), True, right=True)

@@ -50,10 +50,10 @@ def end_columns(paths: pa.Table, scene: Scene, address_rank: int, role_rank: int
     )
     return [
         Column("CLIENT", client_width, client, 0, by_label("client_ip", label), least=15),
-        *extra("FROM", lambda row: printable(row["client_ip"]), address_rank, client, "client_ip"),
-        *extra("CALLER", wording.process_of, role_rank, client, "client_role"),
+        *extra("CLIENT IP", lambda row: printable(row["client_ip"]), address_rank + 1, client, "client_ip"),
+        *extra("PROCESS", wording.process_of, role_rank, client, "comm"),
         Column("SERVER", server_width, server, 0, by_label("server_ip", label, "server_port"), least=21),
-        *extra("TO", server_address, address_rank, server, "server_ip"),
+        *extra("SERVER IP", server_address, address_rank, server, "server_ip"),
         *extra("ROLE", wording.service_of, role_rank, server, "server_role"),
     ]
 

@@ -129,7 +129,8 @@ class Listing(Sheet):
         sort = next(column.sort for column in columns if column.sort and column.title == self.order.column)
         self._indices = sorted_indices(mask, sort(table), self.order.descending)
         self._lines: dict[int, Line] = {}
-        self.head = [*above, [Span("  "), *map(self._title, columns)]]
+        *most, last = map(self._title, columns)
+        self.head = [*above, [Span("  "), *most, last._replace(text=last.text[:-1])]]
 
     def __len__(self) -> int:
         return len(self._indices)

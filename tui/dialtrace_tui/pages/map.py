@@ -24,7 +24,7 @@ LEGEND: Line = (
     *(wording.FAILING, Span(" failed/tries  ", Ink.FAINT)),
     *(wording.FINE, Span(" fine", Ink.FAINT)),
 )
-HEAD_LINES = 2
+_HEAD_LINES = 2
 _CLIENT_ORDER = ("masters", "workers", "nodes", "agents", "pods")
 _SERVER_ORDER = tuple(
     map(role_title, (Role.API_VIP, Role.LOAD_BALANCER, Role.SERVICE, Role.KAS, Role.ETCD, Role.KUBELET))
@@ -42,12 +42,15 @@ class Map:
         self._paths: list[Row] = paths.select(_COLUMNS).to_pylist()
         self._label_limit = 40 if scene.width >= WIDE else 16
         clients, servers = self._members()
-        self._rows = fold(clients, max(2, height - HEAD_LINES), _CLIENT_ORDER)
+        longest = max(len(member.address) for member in (*clients, *servers))
+        self._with_addresses = scene.width >= WIDE and (len(servers) + 3) * (longest + 2) <= scene.width
+        self._rows = fold(clients, max(2, height - _HEAD_LINES - self._with_addresses), _CLIENT_ORDER)
         self._group_width = max(len(band.group) for band in self._rows) + 1
         self._row_width = min(self._label_limit + 4, max(cell_len(band.label) for band in self._rows)) + 2
+        self._address_width = max(len(self._address(band)) for band in self._rows) + 2 * self._with_addresses
         self._row_of = {path: band for band in self._rows for one in band.members for path in one.paths}
         self.cells: dict[Page, tuple[Band, Band]] = {}
-        room = scene.width - self._group_width - self._row_width
+        room = scene.width - self._group_width - self._row_width - self._address_width
         slots = min(len(servers), max(1, room // _LEAST_COLUMN))
         while True:
             columns = fold(servers, slots, _SERVER_ORDER)
@@ -75,9 +78,9 @@ class Map:
 
         def server(path: Row) -> Member:
             group = f"{wording.service_of(path) or 'port'} {path['server_port']}"
-            return Member(
-                group, label(path["server_ip"]), server_address(path), server_name(path, names), False
-            )
+            short = label(path["server_ip"])
+            short = printable(path["server_ip"]) if short in group and ":" not in path["server_ip"] else short
+            return Member(group, short, server_address(path), server_name(path, names), False)
 
         def label(address: str) -> str:
             return printable(address) if scene.settings.addresses else wording.short_name(address, names)
@@ -101,10 +104,15 @@ class Map:
         grid = [self._column(band) for band in columns]
         limit = max(self._label_limit, room // len(columns) - 2)
         widths = [
-            max(min(limit, cell_len(band.label)), *(cell_len(cell.text) for cell in cells.values())) + 2
+            max(
+                min(limit, cell_len(band.label)),
+                len(self._address(band)),
+                *(cell_len(cell.text) for cell in cells.values()),
+            )
+            + 2
             for band, cells in zip(columns, grid, strict=True)
         ]
-        margin = Span(" " * (self._group_width + self._row_width))
+        margin = Span(" " * (self._group_width + self._row_width + self._address_width))
         groups, labels = [margin], [margin]
         for group, run in groupby(range(len(columns)), key=lambda index: columns[index].group):
             indexes = list(run)
@@ -116,14 +124,24 @@ class Map:
         for band, width in zip(columns, widths, strict=True):
             labels += padded([_label(band, width - 2)], width)
         lines: list[Line] = [groups, labels]
+        if any(addresses := [self._address(band) for band in columns]):
+            lines.append([margin, Span("".join(map(str.ljust, addresses, widths)), Ink.FAINT)])
         for above, row in zip([None, *self._rows], self._rows, strict=False):
             group = "" if above and above.group == row.group else row.group
             line = [Span(group.ljust(self._group_width), Ink.ACCENT)]
             line += padded([_label(row, self._row_width - 2)], self._row_width)
+            line.append(Span(self._address(row).ljust(self._address_width), Ink.FAINT))
             for cells, width in zip(grid, widths, strict=True):
                 line += padded([cells.get(row, wording.NEUTRAL)], width)
             lines.append(line)
         return lines
+
+    def _address(self, band: Band) -> str:
+        """Beside a name, where there is room for both."""
+        address = band.members[0].address
+        return (
+            address if self._with_addresses and len(band.members) == 1 and band.label not in address else ""
+        )
 
     def _column(self, column: Band) -> dict[Band, Span]:
         by_row: dict[Band, list[Row]] = defaultdict(list)

@@ -1,6 +1,6 @@
 """The summary: one row for each client, server and port, with its timeline."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import pyarrow as pa
@@ -14,7 +14,7 @@ from dialtrace_tui.pages import wording
 from dialtrace_tui.pages.chart import axis, strip
 from dialtrace_tui.pages.connections import ConnectionsPage, percentiles, totals_of
 from dialtrace_tui.pages.ends import end_columns, foot_ends
-from dialtrace_tui.pages.listing import GAP, Column, Listing, by, fit, total_width
+from dialtrace_tui.pages.listing import GAP, Column, Listing, by, fit, total_width, widest
 from dialtrace_tui.pages.wireshark import paths_filter
 from dialtrace_tui.scene import Order, Scene
 from dialtrace_tui.trace.rows import Row
@@ -29,7 +29,8 @@ _TITLES = {
     Handshake.ABANDONED: "ABANDON",
     Handshake.UNSEEN: "UNSEEN",
 }
-_LEAST_STRIP = 10
+_MEASURED_PATHS = 50  # the most failures come first, and have the longest counts
+_LEAST_STRIP = 8
 _STRIP_SHARE = 4  # on a wide screen, the timeline has at least one part in this many
 
 
@@ -61,26 +62,36 @@ class PathsPage(Page):
         return None if self.keys is None else pa.array(self.keys, pa.string())
 
 
+def _failures(path: Values) -> Span:
+    """With the kind of failure, as a narrow screen has no room for a column of each."""
+    kinds = [outcome for outcome in FAILED if path[outcome]]
+    if kinds:
+        return Span(f"{brief(path['failed'])} {kinds[0] if len(kinds) == 1 else 'mixed'}", Ink.BAD)
+    return Span(f"{brief(path['pending'])} pending", Ink.WARN) if path["pending"] else Span("-", Ink.FAINT)
+
+
 def _columns(paths: pa.Table, scene: Scene) -> list[Column]:
     def count(title: str, name: str, rank: int, ink: Ink) -> Column:
         def cell(path: Values) -> Span:
             return Span(brief(path[name]), ink) if path[name] else Span("-", Ink.FAINT)
 
         width = max(len(title), len(brief(pc.max(paths[name]).as_py())))
-        sort = by("fault", "failed", "pending") if name == "failed" else by(name)
-        return Column(title, width + 1, cell, rank, sort, descending=True, right=True)
+        return Column(title, width + 1, cell, rank, by(name), descending=True, right=True)
 
     def percentile(name: str, rank: int) -> Column:
-        cell: Callable[[Values], str] = lambda path: wording.latency(path[f"{name}_us"])  # noqa: E731
+        def cell(path: Values) -> str:
+            return wording.latency(path[f"{name}_us"])
+
         return Column(name.upper(), 6, cell, rank, by(f"{name}_us"), descending=True, right=True)
 
     totals = totals_of(paths)
+    failures = [_failures(Row(paths, index)).text for index in range(min(paths.num_rows, _MEASURED_PATHS))]
     return [
-        *end_columns(paths, scene, 6, 8),
-        count("FAILED", "failed", 0, Ink.BAD),
+        *end_columns(paths, scene, 5, 8),
         count("TRIES", "attempts", 0, Ink.PLAIN),
+        Column("FAILED", widest("FAILED", failures), _failures, 0, by("fault", "failed", "pending"), True),
         *(
-            count(title, name, 3 if name in (*FAILED, Handshake.PENDING) else 5, wording.outcome_ink(name))
+            count(title, name, 3 if name == Handshake.CONNECTED else 7, wording.outcome_ink(name))
             for name, title in _TITLES.items()
             if totals[name]
         ),
@@ -101,7 +112,8 @@ class _Paths(Listing):
         timeline = scene.selection.timeline
         self._series = timeline.by_path(steps)
         times = axis(timeline, steps)
-        self.head = [[*self.head[0], Span(times, Ink.FAINT) if times else Span("TIMELINE", Ink.STRONG)]]
+        title = Span(times, Ink.FAINT) if times else Span("TIMELINE", Ink.STRONG)
+        self.head = [[*self.head[0], Span(" "), title]]
 
     def mark(self, row: Values) -> Span:
         return wording.spaced(wording.mark_of_path(row))

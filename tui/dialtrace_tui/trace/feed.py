@@ -10,12 +10,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import pyarrow as pa
-from dialtrace.rules.diagnoser import Diagnoser
 
 from dialtrace.cluster.model import Cluster
 from dialtrace.flows.schema import no_rows
 from dialtrace.flows.summary import Summary
 from dialtrace.flows.tick import Source, Tick, TraceInfo
+from dialtrace.rules.diagnoser import Diagnoser
 from dialtrace.rules.finding import Diagnosis
 from dialtrace_tui.trace.rows import History
 from dialtrace_tui.trace.timeline import Timeline

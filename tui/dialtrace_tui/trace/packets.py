@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from dialtrace.capture.packets import Packet, packets_of
-
 from dialtrace.errors import DialtraceError
 from dialtrace.report.ends import Row
 from dialtrace.rules.finding import RowRef
