@@ -1,8 +1,16 @@
 """Build the native trackers and the probes. Everything declarative is in pyproject.toml."""
 
+import os
+import platform
+import subprocess
+import sys
+import tempfile
 from glob import glob
+from pathlib import Path
 
-from setuptools import Extension, setup
+from setuptools import Command, Extension, setup
+from setuptools.command.build import build
+from setuptools.command.build_py import build_py
 
 PACKAGE = "tracer/dialtrace"
 ROWS = f"{PACKAGE}/flows/native"
@@ -24,4 +32,49 @@ CLASSIFIER = Extension(
     "dialtrace.flows._handshake", [f"{ROWS}/python/module.c", f"{ROWS}/handshake.c"], include_dirs=[ROWS]
 )
 
-setup(ext_modules=[CLASSIFIER, tracker("capture"), tracker("probes", "bpf")])
+
+class BuildProbes(Command):
+    """Put the compiled probes in the package for libbpf, and their source beside them for bcc."""
+
+    description = "compile the eBPF probes"
+    user_options = ()
+    editable_mode = False
+
+    def initialize_options(self) -> None:
+        self.build_lib = None
+
+    def finalize_options(self) -> None:
+        self.set_undefined_options("build_py", ("build_lib", "build_lib"))
+
+    def run(self) -> None:
+        folder = Path("tracer" if self.editable_mode else self.build_lib, "dialtrace/probes/bpf")
+        self.copy_tree("bpf", str(folder))
+        compile_probes(folder / "probes.o")
+
+
+def compile_probes(output: Path) -> None:
+    target = "bpfel" if sys.byteorder == "little" else "bpfeb"
+    clang = [sys.executable, "-m", "ziglang", "cc", "-target", f"{target}-freestanding", "-mcpu=v3"]
+    flags = ["-O2", "-g", "-Wall", "-Werror", f"-DMACHINE_{platform.machine()}", "-fno-unwind-tables"]
+    flags += ["-fno-asynchronous-unwind-tables", f"-ffile-prefix-map={Path.cwd()}=."]
+    with tempfile.TemporaryDirectory() as cache:  # the home directory may not be writable
+        environment = os.environ | {"ZIG_GLOBAL_CACHE_DIR": cache, "ZIG_LOCAL_CACHE_DIR": cache}
+        subprocess.run([*clang, *flags, "-c", "bpf/probes.c", "-o", output], check=True, env=environment)
+
+
+class Build(build):
+    sub_commands = (*build.sub_commands, ("build_probes", None))
+
+
+class BuildPackage(build_py):
+    def run(self) -> None:
+        super().run()
+        if not self.editable_mode:  # for `dialtrace demo`, which in a checkout finds them where they are
+            self.copy_tree("pcaps", str(Path(self.build_lib, "dialtrace", "pcaps")))
+
+
+if __name__ == "__main__":
+    setup(
+        ext_modules=[CLASSIFIER, tracker("capture"), tracker("probes", "bpf")],
+        cmdclass={"build": Build, "build_py": BuildPackage, "build_probes": BuildProbes},
+    )

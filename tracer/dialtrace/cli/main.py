@@ -16,6 +16,7 @@ COMMANDS = {
     "replay": "dialtrace.cli.replay",
     "diagnose": "dialtrace.cli.diagnose",
     "demo": "dialtrace.cli.demo",
+    "doctor": "dialtrace.cli.doctor",
     "record": "dialtrace.cli.record",
     "check": "dialtrace.cli.check",
     "query": "dialtrace.cli.query",

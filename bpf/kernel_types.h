@@ -1,0 +1,120 @@
+/* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
+/* The kernel fields that the probes read. Only names and kinds matter: libbpf finds the offsets. */
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+typedef struct {
+	struct net *net;
+} possible_net_t;
+
+struct ns_common { unsigned int inum; };
+struct net { struct ns_common ns; };
+struct net_device { possible_net_t nd_net; };
+struct dst_entry { struct net_device *dev; };
+struct in6_addr { __u8 bytes[16]; };
+struct proto { char name[32]; };
+
+struct sock_common {
+	__u32 skc_daddr;
+	struct proto *skc_prot;
+	possible_net_t skc_net;
+	struct in6_addr skc_v6_daddr, skc_v6_rcv_saddr;
+	unsigned long skc_flags;
+};
+
+struct sock { int sk_err, sk_err_soft; };
+struct socket { struct sock *sk; };
+
+struct inet_sock {
+	__u16 inet_sport;
+	__u8 pmtudisc;
+};
+
+struct inet_connection_sock {
+	__u32 icsk_rto;
+	__u8 icsk_probes_out;
+	struct { __u32 lrcvtime; } icsk_ack;
+};
+
+struct tcp_options_received { __u16 mss_clamp; };
+
+struct tcp_sock {
+	__u64 bytes_acked, bytes_received;
+	__u32 snd_una, snd_nxt, write_seq, rcv_nxt;
+	__u32 total_retrans, segs_out, packets_out;
+	__u32 lsndtime, rcv_tstamp, srtt_us, mss_cache;
+	__u16 advmss, tcp_header_len;
+	struct tcp_options_received rx_opt;
+};
+
+struct tcp_request_sock { __u32 rcv_isn; };
+
+struct sk_buff {
+	struct net_device *dev;
+	struct sock *sk;
+	char cb[48];
+	unsigned long _skb_refdst, _nfct;
+	unsigned int len;
+	int skb_iif;
+	__u16 network_header;
+	unsigned char *head;
+};
+
+union nf_inet_addr { __u32 all[4]; };
+union nf_conntrack_man_proto { __u16 all; };
+
+struct nf_conntrack_man {
+	union nf_inet_addr u3;
+	union nf_conntrack_man_proto u;
+};
+
+struct nf_conntrack_tuple {
+	struct nf_conntrack_man src;
+	struct {
+		union nf_inet_addr u3;
+		union { __u16 all; } u;
+	} dst;
+};
+
+struct nf_conntrack_tuple_hash { struct nf_conntrack_tuple tuple; };
+
+struct nf_conn {
+	struct nf_conntrack_tuple_hash tuplehash[2];
+	unsigned long status;
+};
+
+struct kernfs_node { const char *name; };
+struct cgroup { struct kernfs_node *kn; };
+
+struct cgroup_subsys_state {
+	struct cgroup *cgroup;
+	struct cgroup_subsys_state *parent;
+};
+
+struct css_set {
+	struct cgroup_subsys_state *subsys[2];
+	struct cgroup *dfl_cgrp;
+};
+
+struct file { void *private_data; };
+
+struct fdtable {
+	unsigned int max_fds;
+	struct file **fd;
+};
+
+struct files_struct { struct fdtable *fdt; };
+
+struct task_struct {
+	struct task_struct *group_leader;
+	char comm[16];
+	struct files_struct *files;
+	struct css_set *cgroups;
+};
+
+struct pt_regs {
+	unsigned long orig_ax, di, si; /* x86-64 */
+	__u64 regs[31], orig_x0;       /* arm64 */
+	int syscallno;
+};
+
+#pragma clang attribute pop

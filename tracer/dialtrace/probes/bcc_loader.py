@@ -1,0 +1,152 @@
+"""The second loader: the distribution's bcc compiles the same probes against the kernel's headers."""
+
+import ctypes
+import importlib.util
+import os
+import platform
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from glob import glob
+from pathlib import Path
+from typing import IO, Any
+
+from dialtrace.errors import DialtraceError
+from dialtrace.probes.btf import KernelTypes, kernel_types
+from dialtrace.probes.features import ESSENTIAL, TRACEPOINTS
+from dialtrace.probes.loaded import MAPS, PROBE_FOLDER, Loaded
+
+# A virtual environment cannot see these. bcc is pure Python over libbcc, so any Python 3 can run it.
+_SYSTEM_PACKAGES = ("/usr/lib/python3/dist-packages", "/usr/lib*/python3*/site-packages")
+_SMALLEST_PERF_BUFFER = 1 << 20  # unless less is asked for in all
+
+
+@contextmanager
+def load(buffer_bytes: int) -> Iterator[Loaded]:
+    bcc = _import_bcc()
+    with kernel_types() as types:
+        source = _source(types)
+    flags = ["-DLOADER_BCC", f"-DMACHINE_{platform.machine()}", "-w"]
+    if types:
+        flags.append("-DOFFSETS_FROM_BTF")
+    if b" bpf_jiffies64\n" in Path("/proc/kallsyms").read_bytes():
+        flags.append("-DHAS_JIFFIES_HELPER")
+    programs = {}
+    with _captured_stderr() as complaints, _headers(any_will_do=types is not None) as header_flags:
+        try:
+            module = bcc.BPF(text=source.encode(), cflags=flags + header_flags)
+        except Exception as error:  # bcc raises nothing narrower
+            raise DialtraceError(
+                f"bcc could not compile the probes ({_first_complaint(complaints)}). Install this kernel's "
+                f"headers: linux-headers-{platform.release()} or kernel-devel"
+            ) from error
+        for tracepoint in TRACEPOINTS:
+            with suppress(Exception):
+                programs[tracepoint] = module.load_func(
+                    f"on_{tracepoint}".encode(), bcc.BPF.RAW_TRACEPOINT
+                ).fd
+    try:
+        if ESSENTIAL not in programs:
+            raise DialtraceError("the kernel would not load the probes. They need Linux 4.17 or later")
+        library = ctypes.CDLL(bcc.libbcc.lib._name, use_errno=True)
+        cpus = max(bcc.utils.get_possible_cpus()) + 1
+        share = buffer_bytes >> (cpus - 1).bit_length()
+        yield Loaded(
+            programs=programs,
+            maps={name: module[name.encode()].map_fd for name in MAPS},
+            buffer_bytes=max(share, min(buffer_bytes, _SMALLEST_PERF_BUFFER)),
+            perf_cpus=cpus,
+            attach=lambda tracepoint, program: _attach(library, tracepoint, program),
+            update=lambda table, key, value, flags: library.bpf_update_elem(
+                table, key, value, ctypes.c_uint64(flags)
+            ),
+            lookup=library.bpf_lookup_elem,
+        )
+    finally:
+        module.cleanup()
+
+
+def _attach(library: ctypes.CDLL, tracepoint: bytes, program: int) -> int:
+    with _captured_stderr():
+        return int(library.bpf_attach_raw_tracepoint(program, tracepoint))
+
+
+@cache
+def _import_bcc() -> Any:
+    """The package called bcc on PyPI is something else, so look for the real one by its contents."""
+    for folder in (*sys.path, *(found for pattern in _SYSTEM_PACKAGES for found in glob(pattern))):
+        package = Path(folder, "bcc")
+        spec = importlib.util.spec_from_file_location("bcc", package / "__init__.py")
+        if not os.path.exists(package / "libbcc.py") or not spec or not spec.loader:
+            continue
+        sys.modules["bcc"] = module = importlib.util.module_from_spec(spec)
+        try:
+            spec.loader.exec_module(module)
+        except (ImportError, OSError, AttributeError) as error:
+            del sys.modules["bcc"]
+            raise DialtraceError(f"the bcc in {package} is broken: {error}. Install it again") from error
+        return module
+    raise DialtraceError(
+        "bcc is not installed. Install the distribution's: apt install python3-bpfcc, "
+        "or dnf install python3-bcc"
+    )
+
+
+def _source(types: KernelTypes | None) -> str:
+    """bcc rewrites map calls only in the main file, so our headers are pasted into it."""
+
+    def pasted(name: str) -> str:
+        text = (PROBE_FOLDER / name).read_text()
+        return re.sub(r'^#include "(.+)"$', lambda found: pasted(found[1]), text, flags=re.MULTILINE)
+
+    def looked_up(found: re.Match[str]) -> str:
+        offset = types.offset(found[2], found[3]) if types else None
+        return str(int(offset is not None) if found[1] == "HAS" else offset or 0)
+
+    try:
+        source = pasted("probes.c")
+    except OSError as error:
+        raise DialtraceError(f"cannot read {error.filename}. Install dialtrace again") from error
+    return re.sub(r"(?<!define )\b(AT|HAS)\((\w+), ([\w.\[\]]+)\)", looked_up, source) if types else source
+
+
+@contextmanager
+def _headers(any_will_do: bool) -> Iterator[list[str]]:
+    """bcc always wants kernel headers. With offsets from BTF, they need not be the running kernel's."""
+    own = (f"/lib/modules/{platform.release()}/build", "/sys/kernel/kheaders.tar.xz")
+    others = sorted(glob("/lib/modules/*/build/include"))
+    if "BCC_KERNEL_SOURCE" in os.environ or any(map(os.path.exists, own)) or not (any_will_do and others):
+        yield []
+        return
+    build = Path(others[-1]).parent
+    # Debian keeps the generated headers apart from the common ones.
+    common = build.with_name("source") if build.with_name("source").exists() else build
+    generated = glob(f"{build}/arch/*/include/generated")
+    folders = [f"{build}/include", f"{build}/include/generated/uapi", *generated]
+    os.environ["BCC_KERNEL_SOURCE"] = str(common)
+    try:
+        yield [f"-I{folder}" for folder in (*folders, *(f"{folder}/uapi" for folder in generated))]
+    finally:
+        del os.environ["BCC_KERNEL_SOURCE"]
+
+
+@contextmanager
+def _captured_stderr() -> Iterator[IO[bytes]]:
+    """bcc and its clang write pages to the terminal."""
+    sys.stderr.flush()
+    with open(os.memfd_create("bcc"), "w+b") as capture:
+        usual = os.dup(2)
+        os.dup2(capture.fileno(), 2)
+        try:
+            yield capture
+        finally:
+            os.dup2(usual, 2)
+            os.close(usual)
+
+
+def _first_complaint(capture: IO[bytes]) -> str:
+    capture.seek(0)
+    lines = capture.read().decode(errors="replace").splitlines() or ["no reason given"]
+    return next((line for line in lines if "error" in line), lines[-1]).strip()

@@ -1,0 +1,63 @@
+"""The few events and settings that Python writes. native/inputs.h and bpf/events.h have their layouts."""
+
+import struct
+import time
+from collections.abc import Iterable, Mapping
+from enum import IntEnum
+from ipaddress import IPv4Address, IPv6Address
+
+from dialtrace.probes.drop_reasons import class_of
+
+_HEAD = struct.Struct("=HBBIQ")
+_REASON_COUNT = 256
+_CLOCK_MONOTONIC_COARSE = 6  # advances once a jiffy
+
+
+class Kind(IntEnum):
+    CLOCK = 64
+    REASON = 65
+    ADDRESS = 66
+    NETNS_SURVEYED = 69
+    SURVEY_DONE = 70
+
+
+def event(kind: int, body: bytes = b"", *, netns: int = 0, time_ns: int = 0, state: int = 0) -> bytes:
+    return _HEAD.pack(_HEAD.size + len(body), kind, state, netns, time_ns) + body
+
+
+def reason_events(reasons: Mapping[int, str]) -> bytes:
+    return b"".join(
+        event(Kind.REASON, struct.pack("=I60s", code, name.encode())) for code, name in reasons.items()
+    )
+
+
+def packed(address: IPv4Address | IPv6Address) -> bytes:
+    return address.packed if address.version == 6 else bytes(10) + b"\xff\xff" + address.packed
+
+
+def address_events(addresses: Iterable[IPv4Address | IPv6Address]) -> bytes:
+    return b"".join(event(Kind.ADDRESS, packed(address)) for address in addresses)
+
+
+def survey_closing(conntrack_full: Mapping[int, bool], start_ns: int) -> bytes:
+    """Say which namespaces a survey listed in full, and for each whether its conntrack table is."""
+    surveyed = b"".join(
+        event(Kind.NETNS_SURVEYED, struct.pack("=Q", full), netns=netns, time_ns=start_ns)
+        for netns, full in conntrack_full.items()
+    )
+    return surveyed + event(Kind.SURVEY_DONE, time_ns=start_ns)
+
+
+def port_bits(ports: frozenset[int] | None) -> bytes:
+    if ports is None:
+        return b"\xff" * 8192
+    bits = bytearray(8192)
+    for port in ports:
+        bits[port // 8] |= 1 << port % 8
+    return bytes(bits)
+
+
+def probe_settings(ports: frozenset[int] | None, every_netns: bool, reasons: Mapping[int, str]) -> bytes:
+    jiffy_us = round(time.clock_getres(_CLOCK_MONOTONIC_COARSE) * 1e6)
+    classes = bytes(class_of(reasons.get(code)) for code in range(_REASON_COUNT))
+    return struct.pack("=II", every_netns, jiffy_us) + classes + port_bits(ports)

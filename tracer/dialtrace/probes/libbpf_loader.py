@@ -1,0 +1,80 @@
+"""The default loader: probes compiled at build time, fitted to the running kernel through its BTF."""
+
+import os
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+
+from dialtrace.errors import DialtraceError
+from dialtrace.probes.btf import BTF_FOLDER, kernel_has_btf
+from dialtrace.probes.features import ESSENTIAL, OPTIONAL, TRACEPOINTS
+from dialtrace.probes.libbpf import libbpf, pointer_or_none
+from dialtrace.probes.loaded import MAPS, PROBE_FOLDER, Loaded
+
+PROBE_OBJECT = PROBE_FOLDER / "probes.o"
+
+
+@contextmanager
+def load(buffer_bytes: int) -> Iterator[Loaded]:
+    if not kernel_has_btf():
+        raise DialtraceError(
+            f"this kernel has no BTF ({BTF_FOLDER}/vmlinux). Use one built with CONFIG_DEBUG_INFO_BTF, or bcc"
+        )
+    library = libbpf()
+    try:
+        probes, programs = _load_what_works(buffer_bytes)
+    except OSError as error:
+        raise DialtraceError(
+            f"the kernel would not load the probes: {error.strerror}. They need BPF ring buffers "
+            "(Linux 5.8, RHEL 8.5) and no lockdown or seccomp rule against bpf()"
+        ) from error
+    try:
+        yield Loaded(
+            programs=programs,
+            maps={name: library.bpf_map__fd(_map(probes, name)) for name in MAPS},
+            buffer_bytes=buffer_bytes,
+            perf_cpus=0,
+            attach=library.bpf_raw_tracepoint_open,
+            update=library.bpf_map_update_elem,
+            lookup=library.bpf_map_lookup_elem,
+        )
+    finally:
+        library.bpf_object__close(probes)
+
+
+def _load_what_works(buffer_bytes: int) -> tuple[int, dict[str, int]]:
+    """libbpf loads all or nothing, so after a failure each optional program is tried alone."""
+    try:
+        return _load(TRACEPOINTS, buffer_bytes)
+    except OSError:
+        return _load([ESSENTIAL, *filter(_loads_alone, OPTIONAL)], buffer_bytes)
+
+
+def _loads_alone(tracepoint: str) -> bool:
+    try:
+        probes, _ = _load([tracepoint], os.sysconf("SC_PAGESIZE"))
+    except OSError:
+        return False
+    libbpf().bpf_object__close(probes)
+    return True
+
+
+def _load(tracepoints: Collection[str], buffer_bytes: int) -> tuple[int, dict[str, int]]:
+    library = libbpf()
+    probes = pointer_or_none(library.bpf_object__open_file(bytes(PROBE_OBJECT), None))
+    if probes is None:
+        raise DialtraceError(f"cannot read the compiled probes, {PROBE_OBJECT}. Install dialtrace again")
+    library.bpf_map__set_max_entries(_map(probes, "events"), buffer_bytes)
+    chosen = {}
+    for tracepoint in TRACEPOINTS:
+        if program := library.bpf_object__find_program_by_name(probes, f"on_{tracepoint}".encode()):
+            library.bpf_program__set_autoload(program, tracepoint in tracepoints)
+            if tracepoint in tracepoints:
+                chosen[tracepoint] = program
+    if error := -library.bpf_object__load(probes):
+        library.bpf_object__close(probes)
+        raise OSError(error, os.strerror(error))
+    return probes, {tracepoint: library.bpf_program__fd(program) for tracepoint, program in chosen.items()}
+
+
+def _map(probes: int, name: str) -> int:
+    return int(libbpf().bpf_object__find_map_by_name(probes, name.encode()))

@@ -1,0 +1,148 @@
+"""The live source: probe events in, ticks out."""
+
+import os
+import socket
+import threading
+import time
+from collections.abc import Generator
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import BinaryIO
+
+from dialtrace.errors import DialtraceError
+from dialtrace.flows.batches import to_table
+from dialtrace.flows.tick import Source, Tick, TraceInfo
+from dialtrace.probes import features
+from dialtrace.probes._tracker import Tracker
+from dialtrace.probes.attachment import Attachment
+from dialtrace.probes.events import port_bits, reason_events
+from dialtrace.probes.namespaces import named_namespaces
+from dialtrace.probes.options import LiveOptions
+from dialtrace.probes.pods import PodNames
+from dialtrace.probes.processes import ExitWatch, socket_owners
+from dialtrace.probes.survey import Surveyor
+
+MAX_FLOWS = 100_000  # about 70 MB when all are in use
+
+_BUFFER_VARIABLE = "DIALTRACE_BUFFER_KIB"
+_BUFFER_KIB, _LARGEST_BUFFER_KIB = 8192, 1 << 20  # the default holds about 8,000 local connections
+
+_TICK_S, _IDLE_TICK_S = 0.25, 1.0
+_TICK_PER_OPEN_ROW_S, _LONGEST_TICK_S = 50e-6, 2.0  # a large snapshot is taken less often
+_EXIT_CHECK_S = 2.0
+_RECOVERY_S = 10.0  # between searches for the sockets that lost events would have told of
+
+
+def trace_live(
+    options: LiveOptions,
+    *,
+    snapshots: bool = False,
+    stop: threading.Event | None = None,
+    event_log: BinaryIO | None = None,
+) -> Generator[Tick, None, None]:
+    """Trace until `stop` or the duration. The first tick comes once the probes are attached.
+
+    `event_log` gets all that the tracker is told, which `Tracker.feed` replays without root.
+    """
+    stop = stop or threading.Event()
+    with ExitStack() as stack:
+        trace = _Trace(stack, options, event_log)
+        deadline = time.monotonic() + (float("inf") if options.duration_s is None else options.duration_s)
+        while True:
+            tick = trace.tick(snapshots)
+            yield tick
+            pause_s = min(_TICK_S + tick.open.num_rows * _TICK_PER_OPEN_ROW_S, _LONGEST_TICK_S)
+            if not _await_news(trace, stop, deadline, pause_s):
+                break
+        last = trace.finish()
+    yield last
+
+
+def _await_news(trace: "_Trace", stop: threading.Event, deadline: float, pause_s: float) -> bool:
+    """False when it is time to end."""
+    idle_tick_due = time.monotonic() + _IDLE_TICK_S
+    while not stop.wait(max(0.0, min(pause_s, deadline - time.monotonic()))) and time.monotonic() < deadline:
+        if trace.has_news() or time.monotonic() >= idle_tick_due:
+            return True
+    return False
+
+
+class _Trace:
+    def __init__(self, stack: ExitStack, options: LiveOptions, event_log: BinaryIO | None) -> None:
+        self._probes = probes = Attachment(stack, options.loader, buffer_bytes())
+        chosen = named_namespaces(options.netns) if options.netns else None
+        self._event_log = event_log
+        self._tracker = tracker = Tracker(port_bits(options.ports), MAX_FLOWS, event_log is not None)
+        stack.callback(tracker.finish)
+        try:
+            tracker.connect(probes.loaded.maps["events"], probes.loaded.buffer_bytes, probes.loaded.perf_cpus)
+        except OSError as error:
+            raise DialtraceError(
+                f"cannot map the probes' buffer: {error.strerror}. Try a smaller {_BUFFER_VARIABLE}"
+            ) from error
+        tracker.feed(reason_events(probes.reasons))
+        self._surveyor, self._pods, self._exits = Surveyor(tracker, chosen), PodNames(), ExitWatch()
+        owners = socket_owners()
+        start_us = time.time_ns() // 1000
+        probes.attach(options.ports, chosen)
+        self._surveyor.survey_all(owners)
+        tracker.start()
+        self._exit_check_due = self._recovery_due = 0.0
+        self._lost_at_recovery = 0
+        self._notices = features.notices(probes.attached) + tuple(
+            f"using {probes.loader}, because with {name}: {why}" for name, why in probes.passed_over.items()
+        )
+        self._info = TraceInfo(
+            Source.LIVE,
+            node=socket.gethostname(),
+            start_us=start_us,
+            ports=options.ports,
+            senses=features.senses(probes.attached),
+        )
+
+    def has_news(self) -> bool:
+        lost = self._info.lost.get("events", 0)
+        if lost > self._lost_at_recovery and time.monotonic() >= self._recovery_due:
+            self._surveyor.survey_all(socket_owners())
+            self._lost_at_recovery, self._recovery_due = lost, time.monotonic() + _RECOVERY_S
+            return True
+        return self._surveyor.survey_if_due() or self._tracker.news() != self._info.seen
+
+    def tick(self, snapshot: bool) -> Tick:
+        final_rows, open_rows, (clock_us, events, evicted, unallocated) = self._tracker.take(snapshot)
+        if self._event_log:
+            self._event_log.write(self._tracker.take_recording())
+        if events != self._info.seen or self._info.clock_us is None:
+            self._pods.refresh()
+        final, still_open = self._pods.apply(to_table(final_rows)), self._pods.apply(to_table(open_rows))
+        self._exits.add(final)
+        if time.monotonic() >= self._exit_check_due:
+            self._exits.check()
+            self._exit_check_due = time.monotonic() + _EXIT_CHECK_S
+        lost = {"events": self._probes.lost_events(), "evicted": evicted, "out_of_memory": unallocated}
+        self._info = replace(
+            self._info,
+            clock_us=clock_us,
+            addresses=self._surveyor.addresses,
+            exited_pids=self._exits.exited,
+            seen=events,
+            lost={reason: count for reason, count in lost.items() if count},
+            warnings=self._notices + self._surveyor.warnings,
+        )
+        return Tick(final, still_open, self._info)
+
+    def finish(self) -> Tick:
+        self._surveyor.survey_known()
+        self._probes.detach()
+        self._tracker.finish()
+        self._exit_check_due = 0.0
+        return self.tick(snapshot=False)
+
+
+def buffer_bytes() -> int:
+    text = os.environ.get(_BUFFER_VARIABLE, str(_BUFFER_KIB))
+    if not text.isdecimal() or not 0 < int(text) <= _LARGEST_BUFFER_KIB:
+        raise DialtraceError(
+            f"{_BUFFER_VARIABLE} is {text!r}. Set it to a number from 1 to {_LARGEST_BUFFER_KIB}"
+        )
+    return max(os.sysconf("SC_PAGESIZE"), 1 << (int(text) * 1024 - 1).bit_length())

@@ -1,0 +1,212 @@
+/* What is known only from packets: arrivals, drops, ICMP errors and NAT. */
+#include "tracker.h"
+
+/* No stack resends a SYN this soon, so the two reports are of one packet. */
+#define SAME_SYN_NS (100 * MILLISECOND_NS)
+
+static bool is_bare_syn(const struct packet_event *event)
+{
+	return (event->tcp_flags & (SEGMENT_SYN | SEGMENT_ACK | SEGMENT_RST)) == SEGMENT_SYN;
+}
+
+static const char *reason_name(const struct tracker *tracker, uint32_t code)
+{
+	for (size_t i = 0; i < tracker->reason_count; i++)
+		if (tracker->reasons[i].code == code)
+			return tracker->reasons[i].name;
+	return "UNKNOWN";
+}
+
+/* A flow for a SYN from elsewhere, given as it looked on arrival. */
+struct flow *inbound_flow_new(struct tracker *tracker, const struct tcp_path *path, uint32_t netns,
+			      uint32_t isn, uint64_t time_ns)
+{
+	const struct packet_event *nat = &tracker->recent_nat[isn % NAT_SLOTS];
+	bool has_nat = nat->seq == isn && !memcmp(&nat->other, path, sizeof *path);
+	struct flow *flow = flow_new(tracker, has_nat ? &nat->path : path, time_ns);
+	struct tcp_path back = reversed(path);
+
+	if (!flow)
+		return NULL;
+	flow->start_seen = true;
+	flow->has_nat = has_nat;
+	flow->translated = *path;
+	flow_set_isn(tracker, flow, isn);
+	end_place(tracker, &flow->ends[CLIENT], &flow->dialled, netns);
+	end_place(tracker, &flow->ends[SERVER], &back, netns);
+	return flow;
+}
+
+static void note_nat(struct tracker *tracker, const struct packet_event *event)
+{
+	struct flow *flow = flow_of_syn(tracker, &event->path, event->head.netns, event->seq);
+
+	if (flow) {
+		flow->has_nat = true;
+		flow->translated = event->other;
+	} else {
+		tracker->recent_nat[event->seq % NAT_SLOTS] = *event;
+	}
+}
+
+static void note_drop(struct tracker *tracker, struct flow *flow, const struct packet_event *event)
+{
+	flow->drop_reason = reason_name(tracker, event->detail);
+	if (!strcmp(flow->drop_reason, "TCP_LISTEN_OVERFLOW"))
+		flow->limit_hit = "listen_queue";
+	/* A full table shows as a netfilter drop like any other. A survey tells them apart. */
+	if (is_bare_syn(event) && event->flags & PACKET_UNTRACKED && !flow->limit_hit &&
+	    !strcmp(flow->drop_reason, "NETFILTER_DROP"))
+		flow->conntrack_suspect = event->head.netns;
+}
+
+static struct flow *flow_of_arrival(struct tracker *tracker, const struct packet_event *event,
+				    const struct tcp_path *path)
+{
+	struct flow *flow = flow_of_syn(tracker, &event->path, event->head.netns, event->seq);
+
+	if (flow || syn_is_finished(tracker, &event->path, event->seq))
+		return flow;
+	if (!port_is_traced(tracker, event->path.destination_port) &&
+	    !port_is_traced(tracker, path->destination_port))
+		return NULL;
+	if (event->head.kind == EVENT_DROPPED && !(event->flags & PACKET_RECEIVED))
+		return NULL; /* our own, and its socket will make the row */
+	return inbound_flow_new(tracker, path, event->head.netns, event->seq, event->head.time_ns);
+}
+
+static void note_listener(struct tracker *tracker, struct flow *flow, const struct packet_event *event,
+			  const struct tcp_path *path)
+{
+	struct end *server = &flow->ends[SERVER];
+	struct tcp_path back = reversed(path);
+
+	if (server->presence != ABSENT)
+		return;
+	end_place(tracker, server, &back, event->head.netns);
+	note_server_owner(tracker, server);
+	server->known_ns = event->head.time_ns;
+	if (event->head.kind == EVENT_SYN_ACK_RESENT) {
+		flow->syn_acks_resent++;
+		flow->reception = RECEPTION_ANSWERED;
+	} else if (flow->reception != RECEPTION_ANSWERED) {
+		flow->reception = RECEPTION_HEARD;
+	}
+}
+
+static void on_syn(struct tracker *tracker, const struct packet_event *event)
+{
+	const struct tcp_path *path = event->flags & PACKET_NAT ? &event->other : &event->path;
+	struct flow *flow = flow_of_arrival(tracker, event, path);
+	uint64_t time_ns = event->head.time_ns;
+
+	if (!flow)
+		return;
+
+	bool client_is_here = flow->ends[CLIENT].presence != ABSENT;
+	if (event->head.kind != EVENT_SYN_ACK_RESENT && !client_is_here &&
+	    (!flow->syns_arrived || time_ns > flow->last_syn_ns + SAME_SYN_NS)) {
+		flow->syns_arrived++;
+		flow->last_syn_ns = time_ns;
+	}
+	if (flow->ends[CLIENT].presence != CLOSED)
+		flow->last_ns = later(flow->last_ns, time_ns);
+	switch (event->head.kind) {
+	case EVENT_DROPPED:
+		note_drop(tracker, flow, event);
+		flow->arrived |= event->flags & PACKET_RECEIVED && address_is_ours(tracker, &path->destination);
+		break;
+	case EVENT_SYN_REFUSED:
+		flow->arrived = true;
+		if (!client_is_here && flow->ends[SERVER].presence == ABSENT) {
+			flow->answer = ANSWER_RESET;
+			flow->reception = RECEPTION_OVER;
+			flow_ends(flow, "server_reset", time_ns);
+		}
+		break;
+	default:
+		flow->arrived = true;
+		note_listener(tracker, flow, event, path);
+	}
+	flow_settle(tracker, flow);
+}
+
+/* The flow of a packet that is not its SYN. */
+static struct flow *flow_of_segment(struct tracker *tracker, const struct packet_event *event)
+{
+	struct tcp_path back = reversed(&event->path);
+	int any = ABSENT | OPEN | CLOSED;
+
+	if (event->tcp_flags & SEGMENT_SYN && event->head.kind != EVENT_ICMP)
+		return flow_of_syn(tracker, &back, event->head.netns, event->ack - 1);
+
+	struct end *end = end_near(tracker, &event->path, event->head.netns, any) ?:
+				  end_near(tracker, &back, event->head.netns, any);
+	return end ? flow_of(end) : NULL;
+}
+
+static bool is_too_big(const struct packet_event *event)
+{
+	return is_ipv4(&event->path.source) ? event->icmp_type == 3 && event->icmp_code == 4 :
+					      event->icmp_type == 2;
+}
+
+/* RFC 792 and RFC 1812, 5.2.7.1; RFC 4443, 3.1. */
+static const char *icmp_error_name(const struct packet_event *event)
+{
+	static const char *const ipv4[] = {
+		[0] = "net_unreachable",  [1] = "host_unreachable",  [3] = "port_unreachable",
+		[6] = "net_unreachable",  [7] = "host_unreachable",  [9] = "prohibited",
+		[10] = "prohibited",      [11] = "net_unreachable",  [12] = "host_unreachable",
+		[13] = "prohibited",
+	};
+	static const char *const ipv6[] = {
+		[0] = "net_unreachable",  [1] = "prohibited", [3] = "host_unreachable",
+		[4] = "port_unreachable", [5] = "prohibited", [6] = "prohibited",
+	};
+	const char *name = NULL;
+
+	if (is_ipv4(&event->path.source)) {
+		if (event->icmp_type == 3 && event->icmp_code < sizeof ipv4 / sizeof *ipv4)
+			name = ipv4[event->icmp_code];
+	} else if (event->icmp_type == 1 && event->icmp_code < sizeof ipv6 / sizeof *ipv6) {
+		name = ipv6[event->icmp_code];
+	}
+	return name ?: "other_unreachable";
+}
+
+static void on_icmp(struct tracker *tracker, const struct packet_event *event)
+{
+	/* An ICMP error need quote no more of the TCP header than the ports and sequence number. */
+	struct flow *flow = flow_of_syn(tracker, &event->path, event->head.netns, event->seq);
+
+	if (is_too_big(event)) {
+		if (flow || (flow = flow_of_segment(tracker, event)))
+			flow->icmp_mtu = is_ipv4(&event->path.source) ? event->detail & 0xffff : event->detail;
+		return;
+	}
+	if (!flow || flow->answer == ANSWER_SYN_ACK)
+		return;
+	flow->icmp_error = icmp_error_name(event);
+	flow->icmp_from = event->other.source;
+	flow->answer = ANSWER_UNREACHABLE;
+	if (flow->error && flow->end_reason)
+		flow->end_reason = "error";
+}
+
+void on_packet_event(struct tracker *tracker, const struct packet_event *event)
+{
+	if (event->head.kind == EVENT_ICMP)
+		return on_icmp(tracker, event);
+	if (event->flags & PACKET_NAT && is_bare_syn(event))
+		note_nat(tracker, event);
+	if (event->head.kind == EVENT_NAT)
+		return;
+	if (is_bare_syn(event))
+		return on_syn(tracker, event);
+
+	/* Firewalls drop stray resets all day, and no connection is the worse for it. */
+	struct flow *flow = event->tcp_flags & SEGMENT_RST ? NULL : flow_of_segment(tracker, event);
+	if (flow)
+		note_drop(tracker, flow, event);
+}

@@ -1,0 +1,206 @@
+/*
+ * A survey lists a namespace's sockets through sock_diag. It finds connections older than the
+ * trace, brings the counters of quiet ones up to date, notices those whose end was lost, and tells
+ * whether a full table is why a SYN came to nothing.
+ *
+ * The probes' events up to a survey's end are handled before it, so it may be the older news.
+ */
+#include "tracker.h"
+
+/* A handshake that takes longer is worth a look. Most are over well before. */
+#define SLOW_HANDSHAKE_NS (200 * MILLISECOND_NS)
+/* A SYN cookie leaves no trace until it is acknowledged, which this allows for. */
+#define ROUND_TRIP_LIMIT_NS SECOND_NS
+/* A listing is not atomic, so once is not proof. */
+#define MISSES_TO_BE_GONE 2
+#define SYN_ACK_RETRIES 5 /* net.ipv4.tcp_synack_retries, by default */
+
+static const struct ip_address NO_ADDRESS;
+
+static void on_listener(struct tracker *tracker, const struct found_event *event)
+{
+	const struct socket_event *socket = &event->socket;
+	struct site *site = site_find(tracker, socket->head.netns, &socket->path.source, socket->path.source_port);
+	bool is_older_than_trace = !site;
+
+	site = site_touch(tracker, socket->head.netns, &socket->path.source, socket->path.source_port);
+	if (site->surveyed_ns != socket->head.time_ns) { /* with SO_REUSEPORT there are several */
+		site->surveyed_ns = socket->head.time_ns;
+		site->earlier_drops = is_older_than_trace ? UINT32_MAX : site->drops;
+		site->drops = 0;
+		site->full = false;
+	}
+	site->drops += event->listener_drops;
+	site->full |= event->listener_full;
+	if (event->owner.pid)
+		site->owner = event->owner;
+}
+
+static void on_request(struct tracker *tracker, const struct socket_event *socket)
+{
+	struct end *server = end_find(tracker, &socket->path, socket->head.netns, ABSENT);
+
+	if (server && server->side == SERVER && flow_of(server)->reception != RECEPTION_OVER) {
+		server->known_ns = later(server->known_ns, socket->head.time_ns);
+		flow_of(server)->reception = RECEPTION_ANSWERED;
+	}
+}
+
+static struct end *end_of_found(struct tracker *tracker, const struct socket_event *socket)
+{
+	struct end *end = end_find(tracker, &socket->path, socket->head.netns, OPEN);
+
+	if (end || tracker->closed_ns[path_hash(&socket->path) % MEMORY_SLOTS] >= socket->head.time_ns)
+		return end;
+	if (socket->head.state == STATE_SYN_SENT && dial_find(tracker, &socket->path, socket->head.netns, 0, OPEN))
+		return NULL; /* it may be that dial, whose first retry will say so */
+	return end_discover(tracker, socket);
+}
+
+void on_found(struct tracker *tracker, const struct found_event *event)
+{
+	const struct socket_event *socket = &event->socket;
+
+	if (socket->head.state == STATE_LISTEN)
+		return on_listener(tracker, event);
+	if (socket->head.state == STATE_SYN_RECV)
+		return on_request(tracker, socket);
+
+	struct end *end = end_of_found(tracker, socket);
+	if (!end || end->known_ns >= socket->head.time_ns)
+		return;
+
+	struct flow *flow = flow_of(end);
+	end->known_ns = socket->head.time_ns;
+	end->missed_surveys = 0;
+	if (event->owner.pid && !end->socket) {
+		end->owner = event->owner;
+		if (end->side == CLIENT)
+			memcpy(flow->pod_uid, event->pod_uid, POD_UID_SIZE - 1);
+	}
+	note_progress(end, socket);
+	if (socket->head.state != STATE_SYN_SENT)
+		flow->mss = flow->mss ?: socket->segment_bytes;
+	flow_settle(tracker, flow);
+}
+
+void on_old_nat(struct tracker *tracker, const struct packet_event *event)
+{
+	struct tcp_path back = reversed(&event->other);
+	struct end *client = end_near(tracker, &event->path, event->head.netns, OPEN);
+	struct end *server = end_near(tracker, &back, event->head.netns, OPEN);
+
+	if (client && client->side != CLIENT)
+		client = NULL;
+	if (server && (server->side != SERVER || flow_of(server)->ends[CLIENT].presence != ABSENT))
+		server = NULL;
+	if (!client && !server)
+		return;
+
+	struct flow *flow = flow_of(client ?: server);
+	if (client && server && flow->ends[SERVER].presence == ABSENT)
+		flow_absorb(tracker, flow, flow_of(server));
+	flow->dialled = event->path;
+	flow->translated = event->other;
+	flow->has_nat = true;
+}
+
+void on_netns_surveyed(struct tracker *tracker, const struct surveyed_event *event)
+{
+	struct site *site = site_touch(tracker, event->head.netns, &NO_ADDRESS, 0);
+
+	site->surveyed_ns = event->head.time_ns;
+	site->full = event->conntrack_full;
+}
+
+static const struct site *surveyed(struct tracker *tracker, uint32_t netns, uint64_t start_ns)
+{
+	const struct site *site = site_find(tracker, netns, &NO_ADDRESS, 0);
+
+	return site && site->surveyed_ns == start_ns ? site : NULL;
+}
+
+/* The listener heard the SYN, and holds no request for it. */
+static void judge_reception(struct tracker *tracker, struct flow *flow, uint64_t start_ns)
+{
+	struct end *server = &flow->ends[SERVER];
+	const struct site *listener = listener_of(tracker, &server->path, server->netns);
+	bool overflowed = listener && listener->surveyed_ns == start_ns &&
+			  (listener->full || listener->drops > listener->earlier_drops);
+
+	if (flow->reception == RECEPTION_HEARD && overflowed && flow->answer != ANSWER_SYN_ACK) {
+		flow->reception = RECEPTION_NONE;
+		flow->limit_hit = "listen_queue";
+		flow->drop_reason = "TCP_LISTEN_OVERFLOW";
+	} else if (start_ns > server->known_ns + ROUND_TRIP_LIMIT_NS) {
+		flow->reception = RECEPTION_OVER;
+		if (flow->ends[CLIENT].presence != ABSENT)
+			return;
+		flow->answer = ANSWER_SYN_ACK;
+		flow_ends(flow, flow->syn_acks_resent < SYN_ACK_RETRIES ? "client_reset" : "server_gave_up",
+			  flow->last_ns);
+	}
+}
+
+static bool awaits_listener(const struct flow *flow)
+{
+	return flow->reception == RECEPTION_HEARD || flow->reception == RECEPTION_ANSWERED;
+}
+
+static void review(struct tracker *tracker, struct flow *flow, uint64_t start_ns)
+{
+	const struct site *netns;
+	struct end *server = &flow->ends[SERVER];
+
+	if (flow->conntrack_suspect && (netns = surveyed(tracker, flow->conntrack_suspect, start_ns))) {
+		if (netns->full)
+			flow->limit_hit = "conntrack";
+		flow->conntrack_suspect = 0;
+	}
+	if (awaits_listener(flow) && server->known_ns < start_ns && surveyed(tracker, server->netns, start_ns))
+		judge_reception(tracker, flow, start_ns);
+	for (struct end *end = flow->ends; end <= server; end++) {
+		if (end->presence != OPEN || end->known_ns >= start_ns || !surveyed(tracker, end->netns, start_ns))
+			continue;
+		if (!end->path.source_port && start_ns < end->known_ns + 2 * ROUND_TRIP_LIMIT_NS)
+			continue; /* it cannot be recognised before its first retry */
+		if (++end->missed_surveys >= MISSES_TO_BE_GONE) {
+			end->presence = CLOSED;
+			flow->lost = true;
+		}
+	}
+	flow_settle(tracker, flow);
+}
+
+void on_survey_done(struct tracker *tracker, uint64_t start_ns)
+{
+	/* Loose ones first: a review may move a held flow among them. */
+	struct flow_queue *queues[] = {&tracker->loose, &tracker->held};
+
+	for (int i = 0; i < 2; i++)
+		for (struct flow *flow = TAILQ_FIRST(queues[i]), *next; flow; flow = next) {
+			next = TAILQ_NEXT(flow, by_age);
+			review(tracker, flow, start_ns);
+		}
+}
+
+void tracker_wants(struct tracker *tracker, void (*want)(void *, uint32_t netns, bool urgent), void *context)
+{
+	struct flow_queue *queues[] = {&tracker->loose, &tracker->held};
+	struct flow *flow;
+
+	for (int i = 0; i < 2; i++)
+		TAILQ_FOREACH(flow, queues[i], by_age) {
+			const struct end *server = &flow->ends[SERVER];
+
+			if (flow->conntrack_suspect)
+				want(context, flow->conntrack_suspect, true);
+			if (awaits_listener(flow))
+				want(context, server->netns,
+				     flow->reception == RECEPTION_HEARD &&
+					     tracker->now_ns > server->known_ns + SLOW_HANDSHAKE_NS);
+			for (const struct end *end = flow->ends; end <= server; end++)
+				if (end->presence == OPEN)
+					want(context, end->netns, false);
+		}
+}

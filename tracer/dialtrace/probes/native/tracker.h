@@ -1,0 +1,128 @@
+/* Turns events into flow rows. It does no I/O and reads no clock, and all its state is bounded. */
+#pragma once
+
+#include "flow.h"
+#include "row.h"
+
+#define FLOW_BUCKETS (1 << 16)
+#define MEMORY_SLOTS (1 << 16)
+#define SITE_SETS 4096
+#define SITE_WAYS 4
+#define NAT_SLOTS 256
+#define ERROR_SLOTS 4096
+#define CPU_SLOTS 1024
+#define MAX_REASONS 512
+
+#define ANY_NETNS 0
+
+/* A listener (netns, address, port), an address of this node, or a namespace. */
+struct site {
+	struct ip_address address;
+	uint32_t netns;
+	uint16_t port;
+	bool full; /* a listener's accept queue, or a namespace's conntrack table */
+	struct socket_owner owner;
+	uint32_t drops, earlier_drops;
+	uint64_t touched_ns, surveyed_ns;
+};
+
+TAILQ_HEAD(flow_queue, flow);
+
+struct tracker {
+	uint8_t ports[65536 / 8];
+	size_t max_flows, flow_count;
+	struct rows *rows;
+	uint64_t now_ns, next_expiry_ns;
+	int64_t epoch_offset_ns, next_id;
+	uint64_t events, evicted, out_of_memory;
+
+	struct flow_queue held, loose, spare;
+	LIST_HEAD(, end) by_path[FLOW_BUCKETS];
+	LIST_HEAD(, flow) by_isn[FLOW_BUCKETS]; /* flows whose client is here */
+
+	/* What is remembered of finished flows, so that late news of one does not start another. */
+	uint32_t finished[MEMORY_SLOTS];
+	uint64_t closed_ns[MEMORY_SLOTS]; /* by path */
+	struct {
+		uint64_t socket;
+		uint16_t error;
+	} unreturned[ERROR_SLOTS]; /* errors that connect() may yet return */
+
+	struct packet_event recent_nat[NAT_SLOTS]; /* of SYNs that may be on their way to a pod here */
+	struct site sites[SITE_SETS][SITE_WAYS];
+	struct {
+		uint32_t pid;
+		char pod_uid[POD_UID_SIZE];
+	} last_dialler[CPU_SLOTS];
+	struct reason_event reasons[MAX_REASONS];
+	size_t reason_count;
+};
+
+/* tracker.c */
+struct tracker *tracker_new(const uint8_t *ports, size_t max_flows);
+void tracker_free(struct tracker *tracker);
+void tracker_handle(struct tracker *tracker, const union event *event);
+bool tracker_snapshot(struct tracker *tracker, struct rows *rows);
+void tracker_finish(struct tracker *tracker);
+
+static inline bool port_is_traced(const struct tracker *tracker, uint16_t port)
+{
+	return tracker->ports[port / 8] >> port % 8 & 1;
+}
+
+/* flow_table.c */
+uint32_t path_hash(const struct tcp_path *path);
+struct flow *flow_new(struct tracker *tracker, const struct tcp_path *dialled, uint64_t time_ns);
+void flow_discard(struct tracker *tracker, struct flow *flow);
+void flow_finish(struct tracker *tracker, struct flow *flow);
+void flow_settle(struct tracker *tracker, struct flow *flow);
+void flow_set_isn(struct tracker *tracker, struct flow *flow, uint32_t isn);
+void flow_absorb(struct tracker *tracker, struct flow *flow, struct flow *server_half);
+struct flow *flow_of_syn(struct tracker *tracker, const struct tcp_path *path, uint32_t netns, uint32_t isn);
+bool syn_is_finished(const struct tracker *tracker, const struct tcp_path *path, uint32_t isn);
+void end_place(struct tracker *tracker, struct end *end, const struct tcp_path *path, uint32_t netns);
+void end_close(struct tracker *tracker, struct end *end, uint64_t time_ns);
+void end_lose(struct tracker *tracker, struct end *end);
+struct end *end_find(struct tracker *tracker, const struct tcp_path *path, uint32_t netns, int presences);
+struct end *end_near(struct tracker *tracker, const struct tcp_path *path, uint32_t netns, int presences);
+struct end *dial_find(struct tracker *tracker, const struct tcp_path *path, uint32_t netns, uint64_t socket,
+		      int presences);
+
+/* sites.c */
+struct site *site_find(struct tracker *tracker, uint32_t netns, const struct ip_address *address,
+		       uint16_t port);
+struct site *site_touch(struct tracker *tracker, uint32_t netns, const struct ip_address *address,
+			uint16_t port);
+struct site *listener_of(struct tracker *tracker, const struct tcp_path *server_path, uint32_t netns);
+bool address_is_ours(struct tracker *tracker, const struct ip_address *address);
+void note_server_owner(struct tracker *tracker, struct end *server);
+
+/* dial_events.c */
+void on_cgroup(struct tracker *tracker, const struct cgroup_event *event);
+void on_dial(struct tracker *tracker, const struct owner_event *event);
+void on_dial_failed(struct tracker *tracker, const struct owner_event *event);
+void dial_closed(struct tracker *tracker, struct end *client, const struct socket_event *event);
+void dial_error(struct tracker *tracker, struct end *client, uint16_t error);
+
+/* socket_events.c */
+void on_socket_event(struct tracker *tracker, const struct socket_event *event);
+struct end *end_discover(struct tracker *tracker, const struct socket_event *event);
+
+/* progress.c */
+void note_progress(struct end *end, const struct socket_event *event);
+
+/* packet_events.c */
+void on_packet_event(struct tracker *tracker, const struct packet_event *event);
+struct flow *inbound_flow_new(struct tracker *tracker, const struct tcp_path *path, uint32_t netns,
+			      uint32_t isn, uint64_t time_ns);
+
+/* survey_events.c */
+void on_found(struct tracker *tracker, const struct found_event *event);
+void on_old_nat(struct tracker *tracker, const struct packet_event *event);
+void on_netns_surveyed(struct tracker *tracker, const struct surveyed_event *event);
+void on_survey_done(struct tracker *tracker, uint64_t start_ns);
+/* Tells `want` each namespace with something to survey, maybe many times, and whether it is urgent. */
+void tracker_wants(struct tracker *tracker, void (*want)(void *, uint32_t netns, bool urgent), void *context);
+
+/* flow_row.c */
+bool flow_append(struct tracker *tracker, struct flow *flow, struct rows *rows);
