@@ -24,5 +24,12 @@ def command(live: LiveOptions, output: str | None, write: Path | None, context: 
     with outputs.stop_on_signals() as stop, outputs.open_writer(write, protected) as writer:
         ticks, cluster = outputs.start_live(live, context, snapshots=output == "tui", stop=stop)
         outputs.present(
-            ticks, cluster, output=output, writer=writer, stop=stop, captures={}, protected=[*protected, *filter(None, [write])], live=True
+            ticks,
+            cluster,
+            output=output,
+            writer=writer,
+            stop=stop,
+            captures={},
+            protected=[*protected, *filter(None, [write])],
+            live=True,
         )

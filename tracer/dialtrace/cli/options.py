@@ -53,7 +53,8 @@ def _time_us(text: str) -> int:
         when = datetime.fromisoformat(text.strip().removesuffix("UTC").strip())
     except ValueError:
         raise ValueError(
-            f"{text!r} is not a time. Write it as 2026-03-01T02:30:00Z (UTC unless it says), or as 2h for ago."
+            f"{text!r} is not a time. Write it as 2026-03-01T02:30:00Z (UTC unless it says), or as 2h for "
+            "ago."
         ) from None
     return round(when.replace(tzinfo=when.tzinfo or UTC).timestamp() * 1e6)
 

@@ -261,8 +261,8 @@ def past_trouble(case: Case, rule_id: str, streaks: Iterable[Streak]) -> list[Fi
             for server, own in grouped(bad, case.server_of).items()
         )
         summary = (
-            f"{wording.servers(case, bad)}: {counted(total(bad), 'connect')} {wording.results(bad)} {period(bad)}; "
-            + ("later ones worked" if over else "too few or too long ago to call a fault")
+            f"{wording.servers(case, bad)}: {counted(total(bad), 'connect')} {wording.results(bad)} "
+            f"{period(bad)}; " + ("later ones worked" if over else "too few or too long ago to call a fault")
         )
         notes.append(
             build(case, rule_id, summary, bad, evidence=path_evidence(case, bad), severity=Severity.NOTE)

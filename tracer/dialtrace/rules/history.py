@@ -48,6 +48,10 @@ def rows_after(streaks: Sequence[Streak], time_us: int) -> int:
     )
 
 
+def _overlaps(spans: Sequence[tuple[int, int]], first_us: int, last_us: int) -> bool:
+    return any(begin_us < last_us and end_us > first_us for begin_us, end_us in spans)
+
+
 class History:
     """The failures of one kind at one server, among its successes. Both are earliest first."""
 
@@ -123,8 +127,16 @@ class History:
         worked_us = max(self._worked_us.values(), default=0)
         if holds([s for s in trailing if s.last_us > worked_us], bool(self.good)):
             return trailing
-        runs = grouped(trailing, lambda s: s.client_ip).values()
-        found = [s for run in runs if holds(run, bool(self.good)) for s in run]
+        # One client is shut out only if it failed while others were getting through. Otherwise the
+        # server was down for all, and this client has not tried since it came back.
+        serving_us = [(s.first_us, s.last_us) for s in self.good if not s.retried]
+        found = [
+            s
+            for run in grouped(trailing, lambda s: s.client_ip).values()
+            if holds(run, bool(self.good))
+            and _overlaps(serving_us, run[0].first_us, max(s.last_us for s in run))
+            for s in run
+        ]
         return sorted(found, key=lambda s: s.number)
 
     @cached_property

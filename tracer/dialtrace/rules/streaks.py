@@ -258,7 +258,8 @@ def _values(column: pa.ChunkedArray) -> Iterator[object]:
     if column.null_count == len(column):
         return repeat(None)
     if not pa.types.is_string(column.type):
-        return iter(column.to_pylist())
+        values: list[object] = column.to_pylist()
+        return iter(values)
     # One Python string for each distinct value, not for each streak.
     encoded = pc.dictionary_encode(column.combine_chunks(), null_encoding="encode")
     return map(encoded.dictionary.to_pylist().__getitem__, encoded.indices.to_pylist())

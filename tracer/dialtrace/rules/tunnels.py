@@ -1,5 +1,6 @@
 """Which konnectivity agents are in the trace, and how many servers each holds a tunnel to."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -12,6 +13,7 @@ from dialtrace.rules.outcome import BRIEF_US, Outcome, Reply
 from dialtrace.rules.streaks import Streak
 
 _ROUTE_PREFIX = "konnectivity-server-"
+_ROUTE = re.compile(rf"{_ROUTE_PREFIX}[^.]+\.apps\.")  # an OpenShift route's host name
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Agent:
 
     held: list[Streak]  # lasting, at the time of its last dial
     redials: list[Streak]  # completed and closed at once, since it last gained a tunnel
+    gained_us: int  # when that was; 0 if before the trace
     wanted: Wanted | None
     named: bool  # False where only the pod's flags say that these are konnectivity's
 
@@ -92,7 +95,7 @@ class _Servers:
         return next(iter(counts.values())) if len(counts) == 1 else None
 
 
-def _seen_behind(case: Case, front: list[Streak]) -> Wanted | None:
+def _seen_behind(front: list[Streak]) -> Wanted | None:
     """At the router, the servers that it reaches for this route are a floor for N."""
     reached = {s.relayed_to or s.backend_ip for s in front} - {None}
     return (
@@ -104,22 +107,22 @@ def _seen_behind(case: Case, front: list[Streak]) -> Wanted | None:
 
 def _by_flags(case: Case) -> list[Streak]:
     """With the name cut off by the snap length, an agent pod's connections to its --proxy-server-port."""
-    ports = {
-        (ip, pod.proxy_port)
-        for pod in case.cluster.pods
-        if Role.KONNECTIVITY_AGENT in pod.roles
-        for ip in pod.ips
-    }
+    pods = (pod for pod in case.cluster.pods if Role.KONNECTIVITY_AGENT in pod.roles)
     return [
         s
-        for s in case.streaks
-        if ports
-        and (s.client_ip, s.server_port) in ports
-        and not s.sni
-        and not s.comm
-        and s.server_role != Role.SERVICE
-        and s.server_role != Role.KAS
+        for address, port in dict.fromkeys((ip, pod.proxy_port) for pod in pods for ip in pod.ips)
+        for s in case.by_client.get(address, [])
+        if s.server_port == port and not (s.sni or s.comm) and s.server_role not in (Role.SERVICE, Role.KAS)
     ]
+
+
+def _is_held(case: Case, streak: Streak, last_redial_us: int | None) -> bool:
+    if last_redial_us is None:
+        return streak.is_open
+    if streak.is_open:
+        # One that was dialled as the trace ended has not had the time to be closed.
+        return streak.outcome == Outcome.OLDER or case.end_us(streak) - streak.first_us > BRIEF_US
+    return streak.rows == 1 and streak.first_us <= last_redial_us < (streak.end_us or 0) - SECOND_US
 
 
 def _agent(case: Case, own: list[Streak], wanted: Wanted | None, *, named: bool) -> Agent | None:
@@ -127,60 +130,51 @@ def _agent(case: Case, own: list[Streak], wanted: Wanted | None, *, named: bool)
     # A tunnel older than the trace shows no name, so any such connection to the address may be one.
     older = [
         s
-        for s in case.server_of(first).streaks
-        if s.outcome == Outcome.OLDER and s.client_ip == first.client_ip and s.comm == first.comm
+        for s in case.by_client[first.client_ip]
+        if s.outcome == Outcome.OLDER
+        and (s.server_ip, s.server_port, s.comm) == (first.server_ip, first.server_port, first.comm)
     ]
     completed = [
         s for s in own if s.outcome == Outcome.CONNECTED and s.reply in (Reply.SERVED, Reply.UNKNOWN)
     ]
     brief = [s for s in completed if not s.lasting]
-    now_us = max((s.last_us for s in brief), default=case.end_us(first))
-    held = [
-        s
-        for s in (*older, *(s for s in completed if s.lasting))
-        # One that was dialled as the trace ended has not had the time to be closed.
-        if (s.is_open
-        and (s.outcome == Outcome.OLDER or not brief or case.end_us(s) - s.first_us > BRIEF_US))
-        or (not s.is_open and s.rows == 1 and (s.end_us or 0) > now_us + SECOND_US and s.first_us <= now_us)
-    ]
-    gained_us = max((s.last_us for s in held if s.outcome != Outcome.OLDER), default=0)
+    last_redial_us = max((s.last_us for s in brief), default=None)
+    held = [s for s in (*older, *completed) if s.lasting and _is_held(case, s, last_redial_us)]
+    gained_us = max((s.last_us for s in held if s.outcome == Outcome.CONNECTED), default=0)
     redials = [s for s in brief if s.last_us > gained_us]
-    return Agent(held, redials, wanted, named) if held or redials else None
+    return Agent(held, redials, gained_us, wanted, named) if held or redials else None
+
+
+def _is_router(direct: list[Streak]) -> bool:
+    """Whether a client of the servers' agent port is relaying: an agent dials one address only."""
+    return len({s.server_ip for s in direct}) > 1 or any(
+        s.front_ip or s.client_role == Role.LOAD_BALANCER or _ROUTE.match(s.sni or "") for s in direct
+    )
+
+
+def _on_route(case: Case, servers: _Servers, route: list[Streak], *, named: bool) -> Iterator[Agent]:
+    """The agents that dial one address and port. Each name there is a cluster of its own."""
+    names = grouped(route, lambda s: s.sni)
+    if len(names.keys() - {None}) == 1:
+        names = {next(filter(None, names)): route}
+    for sni, streaks in names.items():
+        wanted = servers.wanted(sni) or _seen_behind(streaks)
+        # What dials one server's own address can hold only that one.
+        if wanted and wanted.count > 1 and route[0].server_ip in servers.addresses:
+            continue
+        for own in grouped(streaks, lambda s: s.client_ip).values():
+            if agent := _agent(case, own, wanted, named=named):
+                yield agent
 
 
 def agents(case: Case) -> Iterator[Agent]:
     servers = _Servers(case)
-    legs = [s for s in case.streaks if s.konnectivity]
-    # A router's own legs, and its health checks, go to the servers one by one.
-    direct = grouped((s for s in legs if s.server_port in KONNECTIVITY_AGENT), lambda s: s.client_ip)
-    routers = {
-        client
-        for client, own in direct.items()
-        if any(
-            s.front_ip
-            or s.client_role == Role.LOAD_BALANCER
-            or ((s.sni or "").startswith(_ROUTE_PREFIX)
-            and ".apps" in (s.sni or ""))
-            for s in own
-        )
-        or len({s.server_ip for s in own}) > 1
-    }
-    fronts = [
-        s
-        for s in legs
-        if not s.front_ip and not (s.client_ip in routers and s.server_port in KONNECTIVITY_AGENT)
-    ]
-    named = {(s.client_ip, s.server_port) for s in fronts}
-    unnamed = [s for s in _by_flags(case) if (s.client_ip, s.server_port) not in named]
-    for streaks, is_named in ((fronts, True), (unnamed, False)):
+    legs = [s for s in case.streaks if s.konnectivity and not s.front_ip]
+    direct = (s for s in case.streaks if s.server_port in KONNECTIVITY_AGENT)
+    routers = {client for client, own in grouped(direct, lambda s: s.client_ip).items() if _is_router(own)}
+    fronts = [s for s in legs if not (s.client_ip in routers and s.server_port in KONNECTIVITY_AGENT)]
+    known = {(s.client_ip, s.server_port) for s in fronts}
+    candidates = [s for s in _by_flags(case) if (s.client_ip, s.server_port) not in known]
+    for streaks, named in ((fronts, True), (candidates, False)):
         for route in grouped(streaks, lambda s: (s.server_ip, s.server_port)).values():
-            names = {s.sni for s in route} - {None}
-            for (_, sni), own in grouped(
-                route, lambda s: (s.client_ip, s.sni if len(names) > 1 else next(iter(names), None))
-            ).items():
-                wanted = servers.wanted(sni) or _seen_behind(case, [s for s in route if s.sni == own[0].sni])
-                # An agent that dials one server's own address can hold only that one.
-                if wanted and wanted.count > 1 and own[0].server_ip in servers.addresses:
-                    continue
-                if agent := _agent(case, own, wanted, named=is_named):
-                    yield agent
+            yield from _on_route(case, servers, route, named=named)

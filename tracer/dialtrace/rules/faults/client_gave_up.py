@@ -127,14 +127,16 @@ def _finding(case: Case, server: Server, quitters: list[list[Streak]]) -> Findin
         case,
         ID,
         f"{wording.clients(case, tries)} stopped dialling {wording.server(case, first)} after "
-        f"{counted(total(tries), 'failed connect')}, and has been silent for {duration(case.end_us(first) - ended_us)}, "
+        f"{counted(total(tries), 'failed connect')}, and has been silent for "
+        f"{duration(case.end_us(first) - ended_us)}, "
         "though the server is back",
         tries,
         culprits=[wording.client_party(case, own[0]) for own in quitters],
         evidence=[
             *(
                 seen(
-                    f"{wording.client(case, own[0])}: {counted(total(own), 'connect')} {wording.results(own)} "
+                    f"{wording.client(case, own[0])}: {counted(total(own), 'connect')} "
+                    f"{wording.results(own)} "
                     f"{period(own)}, never more than {duration(longest_gap_us(own))} apart, and none since.",
                     own,
                 )
@@ -144,7 +146,8 @@ def _finding(case: Case, server: Server, quitters: list[list[Streak]]) -> Findin
             inferred(
                 "The client is still running, and its retry loop has ended."
                 if alive
-                else "The client may be running with its retry loop ended, or may have exited: give --cluster with Pods to tell."
+                else "The client may be running with its retry loop ended, or may have exited: give "
+                "--cluster with Pods to tell."
             ),
         ],
         next_steps=[

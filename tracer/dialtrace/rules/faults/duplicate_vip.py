@@ -94,14 +94,15 @@ def _finding(case: Case, streaks: list[Streak]) -> Finding | None:
         evidence=[*evidence, inferred("Its holders cannot hear each other's VRRP or leader election.")],
         next_steps=[
             f"Find the holders; on each master: ip -brief addr | grep -F {printable(vip.address)}",
-            "Check that VRRP (IP protocol 112) passes between them, and that their router IDs and passwords match.",
+            "Check that VRRP (IP protocol 112) passes between them, and that their router IDs and "
+            "passwords match.",
         ],
         severity=Severity.FAULT if current else Severity.NOTE,
     )
 
 
 def findings(case: Case) -> Iterator[Finding]:
-    # A node's own address can answer from several MAC addresses: a balancing bond, or two NICs on one network.
+    # A node's own address can answer from several MAC addresses: a balancing bond, or two NICs on a link.
     fixed = {ip for node in case.cluster.nodes for ip in node.internal_ips} - {
         vip.address for vip in case.cluster.vips
     }

@@ -52,8 +52,10 @@ def findings(case: Case) -> Iterator[Finding]:
             bad,
             evidence=path_evidence(case, bad),
             next_steps=[
-                f"Find the rule on {where}: nft list ruleset | grep -i reject (or iptables-save, firewall-cmd --list-all).",
-                f"Open TCP port {port} to these clients. If the address is a Service's, give it a ready endpoint: "
+                f"Find the rule on {where}: nft list ruleset | grep -i reject (or iptables-save, "
+                "firewall-cmd --list-all).",
+                f"Open TCP port {port} to these clients. If the address is a Service's, give it a ready "
+                "endpoint: "
                 "kube-proxy rejects connects to one that has none.",
             ],
             scope=scope_of(case, bad),

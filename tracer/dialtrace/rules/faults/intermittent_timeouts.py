@@ -70,7 +70,14 @@ def findings(case: Case) -> Iterator[Finding]:
         for server in case.failing
         if (bad := case.unexplained(server.failed, Outcome.UNANSWERED, Outcome.UNREACHABLE))
     ]
-    recurring = [s for history in histories if _recurs(history) for s in history.bad]
+    # Once a client has the fault, fewer timeouts to a server's peer are enough to show it there too.
+    proven = {(s.client_ip, s.server_port) for history in histories if _recurs(history) for s in history.bad}
+    recurring = [
+        s
+        for history in histories
+        if total(history.bad) > 1 and any((s.client_ip, s.server_port) in proven for s in history.bad)
+        for s in history.bad
+    ]
     case.explain(recurring)
     for bad in related(recurring):
         yield _finding(case, bad)

@@ -25,15 +25,10 @@ def needs(case: Case) -> str | None:
     return None if any(tunnels.agents(case)) else "a trace of a konnectivity agent's connections"
 
 
-def _gained_us(agent: Agent) -> int:
-    return max((s.last_us for s in agent.held if s.syn_retries is not None), default=0)
-
-
 def _redials(agent: Agent) -> tuple[int, int]:
     """How many since it last gained a tunnel, and over how long."""
-    gained_us = _gained_us(agent)
-    since_us = gained_us or agent.redials[0].first_us
-    return rows_after(agent.redials, gained_us), max(s.last_us for s in agent.redials) - since_us
+    since_us = agent.gained_us or agent.redials[0].first_us
+    return rows_after(agent.redials, agent.gained_us), max(s.last_us for s in agent.redials) - since_us
 
 
 def _severity(case: Case, agent: Agent) -> Severity | None:
@@ -56,7 +51,8 @@ def _told(case: Case, agent: Agent) -> Evidence:
     count, span_us = _redials(agent)
     pinned = wording.listing(wording.label(wording.party(case, address)) for address in agent.servers)
     return seen(
-        f"{wording.client(case, agent.sample)} holds {counted(agent.tunnels, 'tunnel')}{f', to {pinned}' if pinned else ''}. "
+        f"{wording.client(case, agent.sample)} holds "
+        f"{counted(agent.tunnels, 'tunnel')}{f', to {pinned}' if pinned else ''}. "
         f"It completed {counted(count, 'more connection')}, about {duration(span_us / count)} apart, "
         f"{period(agent.redials)}, and each closed at once.",
         [*agent.redials, *agent.held],
@@ -80,7 +76,8 @@ def _finding(case: Case, agents: list[Agent], severity: Severity) -> Finding:
     else:
         evidence.append(
             inferred(
-                "There are more servers than tunnels. To be sure, give --server-count, or --cluster with the servers' pods."
+                "There are more servers than tunnels. To be sure, give --server-count, or --cluster with "
+                "the servers' pods."
             )
         )
     if first.sample.sni:
@@ -98,7 +95,8 @@ def _finding(case: Case, agents: list[Agent], severity: Severity) -> Finding:
         ID,
         f"{who} hold{'s' * one} {held}{f' of {wanted.count}' if wanted else ''} "
         f"konnectivity tunnel{'s' * (bool(wanted) or held != '1')}{' each' * (not one)}, and "
-        f"{counted(sum(_redials(agent)[0] for agent in agents), 'redial')} of {dialled} found no new server{effect}",
+        f"{counted(sum(_redials(agent)[0] for agent in agents), 'redial')} of {dialled} found no new "
+        f"server{effect}",
         streaks,
         evidence=evidence,
         next_steps=[
@@ -113,7 +111,7 @@ def _finding(case: Case, agents: list[Agent], severity: Severity) -> Finding:
 
 def findings(case: Case) -> Iterator[Finding]:
     agents = list(tunnels.agents(case))
-    # Unnamed connections are only candidates: an agent that is content with one address is not stuck on another.
+    # Unnamed connections are only candidates: an agent content with one address is not stuck on another.
     content = {a.sample.client_ip for a in agents if not a.named and a.wanted and a.tunnels >= a.wanted.count}
     judged = [
         (a, severity)

@@ -60,7 +60,8 @@ def _is_restarting(case: Case, server: Server, refused: list[Streak]) -> bool:
 def _next_steps(first: Streak) -> list[str]:
     host = printable(first.server_node or first.backend_ip or first.server_ip)
     return [
-        f"On {host}, see whether anything listens, and on which address: ss -ltnp sport = :{first.backend_port or first.server_port}",
+        f"On {host}, see whether anything listens, and on which address: ss -ltnp sport = "
+        f":{first.backend_port or first.server_port}",
         "If not, read why the server stopped: crictl ps -a, crictl logs, journalctl -u kubelet",
     ]
 
@@ -114,7 +115,8 @@ def findings(case: Case) -> Iterator[Finding]:
         yield build(
             case,
             ID,
-            f"{wording.servers(case, bad)} has refused the balancer's last {counted(total(bad), 'health check')}, "
+            f"{wording.servers(case, bad)} has refused the balancer's last "
+            f"{counted(total(bad), 'health check')}, "
             f"for {duration(span_us(bad))}, as during a restart; no other client was refused",
             bad,
             evidence=path_evidence(case, bad),

@@ -59,7 +59,8 @@ def _told(case: Case, streak: Streak) -> Evidence:
     sender, receiver = map(wording.label, stalls.ends(case, streak))
     if not stalls.is_stuck(streak, 0):
         return seen(
-            f"{streak.hole_bytes:,} bytes from {sender} never reached {receiver}; smaller packets after them did.",
+            f"{streak.hole_bytes:,} bytes from {sender} never reached {receiver}; smaller packets after "
+            "them did.",
             [streak],
         )
     acknowledged = (
@@ -116,20 +117,23 @@ def _finding(case: Case, stuck: list[Streak]) -> Finding:
         case,
         ID,
         f"Full-size packets from {wording.listing(map(wording.label, senders))} do not reach "
-        f"{wording.listing(map(wording.label, receivers))}, while small ones do: {counted(len(stuck), 'connection')} hung",
+        f"{wording.listing(map(wording.label, receivers))}, while small ones do: "
+        f"{counted(len(stuck), 'connection')} hung",
         stuck,
         culprits=receivers,
         affected=senders,
         evidence=[
             *(_told(case, s) for s in stuck[:MOST_PATHS_TOLD]),
             inferred(
-                f"An ICMP error asked for {told_mtu} bytes, and the sender never acted on it: its firewall may drop ICMP."
+                f"An ICMP error asked for {told_mtu} bytes, and the sender never acted on it: its firewall "
+                "may drop ICMP."
                 if told_mtu
                 else "A link on the way has a smaller MTU, and its ICMP error is not sent or not delivered."
             ),
         ],
         next_steps=[
-            f"From the sender, lower the size until a reply comes: ping -M do -s {size} {printable(receivers[0].address)}",
+            f"From the sender, lower the size until a reply comes: ping -M do -s {size} "
+            f"{printable(receivers[0].address)}",
             "Make the MTUs agree (an overlay or VPN needs 50 to 100 bytes of room), or let ICMP "
             "'fragmentation needed' and 'packet too big' through.",
         ],

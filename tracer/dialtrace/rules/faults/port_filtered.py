@@ -51,7 +51,7 @@ def _lasting(case: Case) -> list[Streak]:
 
 
 def _reaches_nobody(case: Case, host: str, own: list[Streak]) -> bool:
-    """Whether the fault follows this client: it fails to several servers that others reach, and reaches none."""
+    """Whether the fault follows this client: it reaches no server, and others reach several of them."""
     if len({server_host(s) for s in own}) < 2:
         return False
     reached = sum(bool(getting_through(case, bad)) for bad in grouped(own, server_host).values())
@@ -79,7 +79,8 @@ def _cut_off_client(case: Case, own: list[Streak], inbound: list[Streak]) -> Fin
     return build(
         case,
         ID,
-        f"{wording.label(culprit)} reaches none of the {counted(len({server_host(s) for s in own}), 'server')} "
+        f"{wording.label(culprit)} reaches none of the "
+        f"{counted(len({server_host(s) for s in own}), 'server')} "
         f"it dials, which answer others: {tally(case, own, lasting=True)}{back}",
         [*own, *inbound],
         culprits=[culprit],
@@ -102,14 +103,17 @@ def _unreached_servers(case: Case, bad: list[Streak]) -> Finding:
     return build(
         case,
         ID,
-        f"{wording.clients(case, bad)} cannot reach {wording.servers(case, bad)}: {tally(case, bad, lasting=True)}"
+        f"{wording.clients(case, bad)} cannot reach {wording.servers(case, bad)}: "
+        f"{tally(case, bad, lasting=True)}"
         f"{', so the node may be down or have no route to it' * unreachable}{healthy_peers(case, bad)}",
         bad,
         evidence=path_evidence(case, bad),
         next_steps=[
-            f"Check that {host} is up and still has this address, and the route: ip route get {printable(first.server_ip)}"
+            f"Check that {host} is up and still has this address, and the route: ip route get "
+            f"{printable(first.server_ip)}"
             if unreachable
-            else f"Look for what drops TCP port {first.server_port} on {host} or before it: nft list ruleset, "
+            else f"Look for what drops TCP port {first.server_port} on {host} or before it: nft list "
+            "ruleset, "
             "security groups, network policies.",
             *capture_next(case, bad),
         ],

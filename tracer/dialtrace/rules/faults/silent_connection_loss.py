@@ -78,7 +78,8 @@ def findings(case: Case) -> Iterator[Finding]:
                 * bool(working),
             ],
             next_steps=[
-                "Compare the idle timeouts of the balancers, NATs and firewalls on the path with the client's keep-alive time.",
+                "Compare the idle timeouts of the balancers, NATs and firewalls on the path with the "
+                "client's keep-alive time.",
                 "Have them send a reset when they forget a connection, or send keep-alives more often.",
             ],
             severity=Severity.FAULT if fault else Severity.NOTE,

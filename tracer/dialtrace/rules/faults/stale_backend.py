@@ -117,8 +117,10 @@ def _finding(case: Case, found: list[_Stale]) -> Finding:
         affected=[wording.client_party(case, s) for s in victims],
         evidence=evidence,
         next_steps=[
-            f"Take {printable(backends[0].address)} out of the balancer's backends or the Service's endpoints, or bring it back.",
-            "Find why it was not removed: the balancer's health check, or kube-proxy's or OVN's sync on this node.",
+            f"Take {printable(backends[0].address)} out of the balancer's backends or the Service's "
+            "endpoints, or bring it back.",
+            "Find why it was not removed: the balancer's health check, or kube-proxy's or OVN's sync on "
+            "this node.",
         ],
         severity=Severity.NOTE if over else Severity.FAULT,
         confidence=Confidence.OBSERVED if all(stale.named for stale in found) else Confidence.INFERRED,

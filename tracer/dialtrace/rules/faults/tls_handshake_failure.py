@@ -79,7 +79,8 @@ def _finding(case: Case, bad: list[Streak]) -> Finding:
         bad,
         evidence=evidence,
         next_steps=[
-            f"Try it from the client's node: openssl s_client -connect {address} (add -servername for a route).",
+            f"Try it from the client's node: openssl s_client -connect {address} (add -servername for a "
+            "route).",
             "Read the server's log for the reason: versions, ciphers, the name, or an expired certificate."
             if any(s.tls_alert for s in bad)
             else "If a proxy listens there, check that it has a live backend; otherwise the server is hung, "

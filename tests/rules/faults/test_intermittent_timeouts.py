@@ -1,0 +1,67 @@
+import random
+
+import pytest
+
+from tests.rules.stories import (
+    OTHER_CLIENT,
+    PEER,
+    SERVER,
+    THIRD,
+    diagnose,
+    every,
+    faults,
+    notes,
+    timed_out,
+    worked,
+)
+
+
+def lossy(share, seed, count=60, **columns):
+    chance = random.Random(seed)
+    return [(timed_out if chance.random() < share else worked)(2 * n, **columns) for n in range(count)]
+
+
+@pytest.mark.parametrize("share", [0.15, 0.3, 0.5])
+@pytest.mark.parametrize("seed", range(20))
+def test_timeouts_among_successes_are_one_fault_wherever_they_happen_to_fall(share, seed):
+    diagnosis = diagnose(
+        lossy(share, seed),
+        lossy(share, seed + 100, server_ip=PEER),
+        every(2, worked, end=120, server_ip=THIRD),
+    )
+    assert faults(diagnosis) == [("intermittent-timeouts", SERVER, PEER)]
+
+
+def test_many_clients_that_each_dial_once_show_it_too():
+    rows = [(timed_out if n % 5 == 2 else worked)(n, client_ip=f"10.128.0.{n}") for n in range(1, 60)]
+    assert faults(diagnose(rows)) == [("intermittent-timeouts", SERVER)]
+
+
+def test_a_single_lost_syn_is_not_a_fault():
+    assert diagnose(every(2, worked), worked(11, syn_retries=1)).findings == ()
+
+
+def test_a_single_timeout_is_not_a_fault():
+    assert diagnose(every(2, worked), timed_out(11)).findings == ()
+
+
+def test_one_clients_outage_is_not_intermittent_because_others_got_through():
+    cut_off = [*every(2, worked, end=20), *every(2, timed_out, 20, 40), *every(2, worked, 40)]
+    assert faults(diagnose(cut_off, every(1, worked, client_ip=OTHER_CLIENT))) == []
+
+
+def test_connects_that_outlived_an_outage_do_not_split_it():
+    patient = every(2, worked, 21, 39, syn_retries=4)
+    assert (
+        faults(diagnose(every(2, worked, end=20), every(2, timed_out, 20, 40), patient, every(2, worked, 40)))
+        == []
+    )
+
+
+def test_a_few_timeouts_in_thousands_of_connects_are_not_a_fault():
+    assert faults(diagnose(every(0.1, worked, end=600), timed_out(100.05), timed_out(580.05))) == []
+
+
+def test_a_bad_spell_that_ended_long_ago_is_a_note():
+    diagnosis = diagnose(lossy(0.3, 1), every(2, worked, 120, 900))
+    assert (diagnosis.verdict, notes(diagnosis)) == ("healthy", ["intermittent-timeouts"])
