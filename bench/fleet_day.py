@@ -38,7 +38,7 @@ class Day:
     nodes: int = 100
     rows: int = 20_000_000
     span_s: int = 86_400
-    rotate_s: int = 900
+    rotate_s: int = 3600
     fault_s: int = 1800  # the last
 
     @property

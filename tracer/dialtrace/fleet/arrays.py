@@ -1,4 +1,8 @@
-"""Arrow idioms of the join. A mask here is never null: unknown counts as false."""
+"""Arrow idioms of the join. A mask here is never null: unknown counts as false.
+
+Text is carried dictionary-encoded until a row is finished, which halves the cost of everything done
+to it. These functions take it in either form.
+"""
 
 from functools import reduce
 from typing import Any
@@ -7,6 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dialtrace.flows.schema import TIME
+
+CODED = pa.dictionary(pa.int32(), pa.string())
 
 
 def flat(table: pa.Table, name: str) -> pa.Array:
@@ -31,7 +37,53 @@ def none_of(*masks: pa.Array) -> pa.Array:
 
 
 def one_of(values: pa.Array, *choices: Any) -> pa.Array:
+    if values.null_count == len(values):
+        return pa.repeat(False, len(values))
+    if isinstance(values, pa.DictionaryArray):
+        return one_of(values.dictionary, *choices).take(values.indices).fill_null(False)
     return pc.is_in(values, pa.array(choices, values.type))
+
+
+def plain(values: pa.Array) -> pa.Array:
+    if not isinstance(values, pa.DictionaryArray):
+        return values
+    return (
+        pa.nulls(len(values), pa.string()) if values.null_count == len(values) else values.dictionary_decode()
+    )
+
+
+def decoded(table: pa.Table) -> pa.Table:
+    return pa.table({name: plain(flat(table, name)) for name in table.column_names})
+
+
+def _codes(first: pa.Array, second: pa.Array) -> tuple[pa.Array, pa.Array, pa.Array]:
+    """Two coded columns as codes into one dictionary, and that dictionary."""
+    if first.dictionary.equals(second.dictionary):
+        return first.indices, second.indices, first.dictionary
+    words = pc.unique(
+        pa.concat_arrays([first.dictionary, second.dictionary])
+    )  # the first's keep their places
+    return first.indices, pc.index_in(second.dictionary, words).take(second.indices), words
+
+
+def equal(first: pa.Array, second: pa.Array) -> pa.Array:
+    """Null where either is."""
+    if isinstance(first, pa.DictionaryArray):
+        first, second, _ = _codes(first, second)
+    return pc.equal(first, second)
+
+
+def either(mask: pa.Array, first: pa.Array, second: pa.Array) -> pa.Array:
+    """The first where the mask holds, else the second."""
+    if not isinstance(first, pa.DictionaryArray):
+        return pc.if_else(mask, first, second)
+    first, second, words = _codes(first, second)
+    return pa.DictionaryArray.from_arrays(pc.if_else(mask, first, second), words, safe=False)
+
+
+def taken(values: pa.Array, rows: pa.Array) -> pa.Array:
+    """`take`, but quick over the many columns that a source leaves null."""
+    return pa.nulls(len(rows), values.type) if values.null_count == len(values) else values.take(rows)
 
 
 def positions(mask: pa.Array) -> pa.Array:
@@ -44,11 +96,7 @@ def looked_up(wanted: pa.Array, keys: pa.Array, values: pa.Array) -> pa.Array:
 
 
 def pick(table: pa.Table, rows: pa.Array) -> pa.Table:
-    """`take`, but quick over the many columns that a source leaves null."""
-    columns = [
-        pa.nulls(len(rows), column.type) if column.null_count == len(column) else column.take(rows)
-        for column in table.columns
-    ]
+    columns = [taken(flat(table, name), rows) for name in table.column_names]
     return pa.Table.from_arrays(columns, schema=table.schema)
 
 
@@ -70,4 +118,8 @@ def target(table: pa.Table) -> pa.Array:
 def after_nat(table: pa.Table, name: str) -> pa.Array:
     translated = flat(table, name.replace("server", "backend").replace("client", "snat"))
     dialled = flat(table, name)
-    return dialled if translated.null_count == len(translated) else pc.coalesce(translated, dialled)
+    return (
+        dialled
+        if translated.null_count == len(translated)
+        else either(translated.is_valid(), translated, dialled)
+    )

@@ -1,6 +1,7 @@
 """Gather the rows of each connect, and put the client's view first."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -25,7 +26,7 @@ class Groups:
     at_server: pa.Array
     same_tcp: pa.Array  # false beyond a proxy
 
-    @property
+    @cached_property
     def primary(self) -> pa.Array:
         return self.row.take(self.bounds[:-1])
 
@@ -35,11 +36,17 @@ class Groups:
 
     def first_with(self, mask: pa.Array) -> pa.Array:
         """For each connect, its first row for which the mask holds, or null."""
-        every = pa.arange(0, len(self.bounds) - 1)
-        return looked_up(every, self.group.filter(mask), self.row.filter(mask))
+        before, after = self._counts(mask)
+        return self.row.filter(mask).take(pc.if_else(pc.less(before, after), before, None))
 
     def any_with(self, mask: pa.Array) -> pa.Array:
-        return self.first_with(mask).is_valid()
+        return pc.less(*self._counts(mask))
+
+    def _counts(self, mask: pa.Array) -> tuple[pa.Array, pa.Array]:
+        """How often the mask has held before each connect's rows, and by the end of them."""
+        running = pa.concat_arrays([pa.array([0], pa.int32()), pc.cumulative_sum(mask.cast(pa.int32()))])
+        counts = running.take(self.bounds)
+        return counts[:-1], counts[1:]
 
     def spread(self, of_groups: pa.Array) -> pa.Array:
         return of_groups.take(self.group)

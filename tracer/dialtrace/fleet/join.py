@@ -6,7 +6,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dialtrace.fleet import locate, pairs
-from dialtrace.fleet.arrays import after_nat, all_of, any_of, flat, none_of, one_of, pick
+from dialtrace.fleet.arrays import (
+    after_nat,
+    all_of,
+    any_of,
+    decoded,
+    either,
+    equal,
+    flat,
+    none_of,
+    one_of,
+    plain,
+    taken,
+)
 from dialtrace.fleet.groups import Groups
 from dialtrace.fleet.vantage import Fleet
 from dialtrace.flows.schema import SCHEMA, SIGHTING, Handshake, with_columns
@@ -51,20 +63,18 @@ _HANDSHAKE = ("handshake", "start_time", "connect_us", "syn_retries", "handshake
 
 
 def join(rows: pa.Table, groups: Groups, fleet: Fleet) -> pa.Table:
-    """One row for each connect, with the columns of `rows` but `vantage`."""
+    """One row for each connect, as a flow table with the columns that `rows` has."""
     primary = groups.primary
     sources = _sources(rows, groups, primary)
-    schema = rows.schema.remove(rows.schema.get_field_index("vantage"))
-    joined = pa.Table.from_arrays(
-        [pick(rows.select([name]), sources.get(name, primary))[0] for name in schema.names], schema=schema
-    )
-    joined = with_columns(joined, **_translations(rows, groups, joined))
+    names = [name for name in rows.column_names if name != "vantage"]
+    joined = pa.table({name: taken(flat(rows, name), sources.get(name, primary)) for name in names})
+    joined = decoded(with_columns(joined, **_translations(rows, groups, joined)))
     location = locate.locate(rows, groups, fleet)
     if any(vantage.info.parts for vantage in fleet.vantages):  # what an earlier join worked out
         was_merged = fleet.each(rows, [bool(vantage.info.parts) for vantage in fleet.vantages]).take(primary)
         location = pc.if_else(was_merged, flat(joined, "location"), location)
     joined = with_columns(joined, location=location)
-    if "sightings" in schema.names:
+    if "sightings" in names:
         joined = with_columns(joined, sightings=_sightings(rows, groups, flat(joined, "sightings")))
     return joined
 
@@ -102,17 +112,17 @@ def _translations(rows: pa.Table, groups: Groups, joined: pa.Table) -> dict[str,
     for end, translated, counts in (("server", "backend", elsewhere), ("client", "snat", same_tcp)):
         ip, port = (after_nat(rows, f"{end}_{part}").take(last) for part in ("ip", "port"))
         differs = any_of(
-            pc.not_equal(ip, flat(joined, f"{end}_ip")), pc.not_equal(port, flat(joined, f"{end}_port"))
+            pc.invert(equal(ip, flat(joined, f"{end}_ip"))), pc.not_equal(port, flat(joined, f"{end}_port"))
         )
         if (changed := all_of(counts, elsewhere, differs)).true_count:
             for part, values in (("ip", ip), ("port", port)):
                 name = f"{translated}_{part}"
-                columns[name] = pc.if_else(changed, values, flat(joined, name))
+                columns[name] = either(changed, values, flat(joined, name))
     return columns
 
 
 def _sightings(rows: pa.Table, groups: Groups, earlier: pa.Array) -> pa.Array:
-    fields = [flat(rows, field.name).take(groups.row) for field in SIGHTING]
+    fields = [plain(taken(flat(rows, field.name), groups.row)) for field in SIGHTING]
     bounds = groups.bounds.cast(pa.int32())
     sightings = pa.ListArray.from_arrays(bounds, pa.StructArray.from_arrays(fields, fields=list(SIGHTING)))
     several = pc.greater(pc.list_value_length(sightings), 1)

@@ -15,7 +15,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dialtrace.fleet import alone
-from dialtrace.fleet.arrays import after_nat, all_of, any_of, flat, micros, none_of, one_of, pick, target
+from dialtrace.fleet.arrays import (
+    after_nat,
+    all_of,
+    any_of,
+    decoded,
+    flat,
+    micros,
+    none_of,
+    one_of,
+    pick,
+    target,
+)
 from dialtrace.fleet.groups import Groups
 from dialtrace.fleet.vantage import Fleet, Vantage
 from dialtrace.flows.schema import Handshake, Location
@@ -36,7 +47,7 @@ def locate(rows: pa.Table, groups: Groups, fleet: Fleet) -> pa.Array:
     if not died.true_count:
         return nowhere
     groups = groups.only(died)
-    seen = pick(rows.select([*COLUMNS, "vantage"]), groups.row)
+    seen = decoded(pick(rows.select([*COLUMNS, "vantage"]), groups.row))
     return pc.replace_with_mask(nowhere, died, _of_failures(seen, groups, fleet))
 
 

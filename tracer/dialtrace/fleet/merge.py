@@ -17,7 +17,7 @@ from dialtrace.fleet.clocks import estimate_clocks
 from dialtrace.fleet.pairs import MAX_SKEW_US
 from dialtrace.fleet.partitions import Plan, Span
 from dialtrace.fleet.selection import narrow
-from dialtrace.fleet.shelf import assembled
+from dialtrace.fleet.shelf import Piece, assembled, shelf_schema
 from dialtrace.fleet.survey import KEYS, Shelved, Shelving, Survey, sampled_keys, shelve
 from dialtrace.fleet.traces import STOPPED, Kind, Selection, Trace
 from dialtrace.fleet.vantage import Fleet, survey_fleet
@@ -58,8 +58,7 @@ def merge(
 
     `stop` ends the step that it interrupts: what has been read is still joined.
     """
-    wanted = {*columns, *join.COLUMNS}
-    schema = pa.schema([*(field for field in SCHEMA if field.name in wanted), ("vantage", pa.int32())])
+    schema = shelf_schema([*columns, *join.COLUMNS])
     # In a fixed order, so that the order of the arguments changes nothing.
     traces = sorted(
         (replace(trace, node=trace.node or _default_node(trace, cluster)) for trace in traces),
@@ -153,15 +152,14 @@ def _surveys(shelves: Sequence[Pending], workers: Workers) -> list[Survey]:
 def _fleet(
     shelves: Sequence[Pending], surveys: Sequence[Survey], cluster: Cluster, workers: Workers
 ) -> Fleet:
-    read = [survey for survey in surveys if not survey.error]
-    isns = pa.concat_arrays([survey.isns for survey in read])
-    randoms = pa.concat_arrays([survey.randoms for survey in read])
-    keys = assembled(_on_each(shelves, workers, sampled_keys, isns, randoms), KEYS)
+    sample = pa.concat_tables(survey.sample for survey in surveys if not survey.error)
+    found = _on_each(shelves, workers, sampled_keys, sample)
+    keys = assembled([piece for pieces in found for piece in pieces], KEYS)
     clocks = estimate_clocks(keys, [s.info.node for s in surveys], [s.rows for s in surveys])
     return survey_fleet(surveys, clocks, keys, cluster)
 
 
-def _older_rows(shelved: Shelved) -> list[pa.Table]:
+def _older_rows(shelved: Shelved) -> list[Piece]:
     return shelved.shelf.older()
 
 

@@ -10,7 +10,19 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dialtrace.fleet.arrays import after_nat, all_of, any_of, flat, micros, none_of, one_of, pick, positions
+from dialtrace.fleet.arrays import (
+    after_nat,
+    all_of,
+    any_of,
+    equal,
+    flat,
+    micros,
+    none_of,
+    one_of,
+    pick,
+    positions,
+    taken,
+)
 from dialtrace.flows.schema import Handshake
 
 # What matching handshakes and comparing their clocks takes.
@@ -45,11 +57,11 @@ class Pairs:
 
     def both(self, column: str | pa.Array) -> tuple[pa.Array, pa.Array]:
         values = flat(self.rows, column) if isinstance(column, str) else column
-        return values.take(self.left), values.take(self.right)
+        return taken(values, self.left), taken(values, self.right)
 
     def same(self, column: str | pa.Array) -> pa.Array:
         """Null where either is unknown."""
-        return pc.equal(*self.both(column))
+        return equal(*self.both(column))
 
     def gap_us(self, column: str) -> pa.Array:
         """How much later the right one is."""
@@ -83,17 +95,20 @@ def together(rows: pa.Table, pairs: Sequence[Pairs]) -> Pairs:
 
 def _neighbours(rows: pa.Table, numbers: pa.Array, key: pa.Array, order: pa.Array) -> Pairs:
     """Pairs of `numbers` with equal `key`. `order` sorts as `key` does, and likelier partners closer."""
-    starts = micros(rows, "start_time").take(numbers)
-    ranks = pc.sort_indices(
-        pa.table({"order": order, "start": starts}), [("order", "ascending"), ("start", "ascending")]
-    )
+    ranks = pc.array_sort_indices(order)
+    if (
+        len(key) > _NEIGHBOURS
+        and pc.equal((ordered := order.take(ranks))[:-_NEIGHBOURS], ordered[_NEIGHBOURS:]).true_count
+    ):
+        keys = pa.table({"order": order, "start": micros(rows, "start_time").take(numbers)})
+        ranks = pc.sort_indices(keys, [("order", "ascending"), ("start", "ascending")])
     numbers, key = numbers.take(ranks), key.take(ranks)
     found = []
     for lag in range(1, min(_NEIGHBOURS, len(key) - 1) + 1):
-        equal = pc.equal(key[:-lag], key[lag:])
-        if not equal.true_count:
+        alike = pc.equal(key[:-lag], key[lag:])
+        if not alike.true_count:
             break
-        found.append(Pairs(rows, numbers[:-lag].filter(equal), numbers[lag:].filter(equal)))
+        found.append(Pairs(rows, numbers[:-lag].filter(alike), numbers[lag:].filter(alike)))
     return together(rows, found)
 
 
@@ -109,7 +124,7 @@ def sharing_isn(rows: pa.Table) -> tuple[Pairs, Pairs]:
     strangers = any_of(
         pc.less(rest.both("isn")[0], _SMALLEST_RANDOM_ISN),
         pc.invert(rest.same("tls_random")),
-        all_of(pc.equal(left, right), pc.not_equal(left, "forwarded")),  # a SYN has one sender and one taker
+        all_of(equal(left, right), one_of(left, "inbound", "outbound")),  # a SYN has one sender and one taker
         one_of(left, "local"),
         one_of(right, "local"),
     )
@@ -122,7 +137,7 @@ def _same_client(pairs: Pairs) -> pa.Array:
         views.append((pairs.both("snat_ip"), pairs.both("snat_port")))
     return any_of(
         *(
-            all_of(pc.equal(left_ip, right_ip), pc.equal(left_port, right_port))
+            all_of(equal(left_ip, right_ip), pc.equal(left_port, right_port))
             for (left_ip, _), (left_port, _) in views
             for (_, right_ip), (_, right_port) in views
         )
@@ -133,6 +148,8 @@ def sharing_random(rows: pa.Table) -> Pairs:
     """Pairs with one client random, at any time. A proxy's own trace has both."""
     random = flat(rows, "tls_random")
     numbers = positions(all_of(pc.not_equal(random, 0)))
+    if not len(numbers):
+        return together(rows, [])
     pairs = _neighbours(rows, numbers, random.take(numbers), random.take(numbers))
     # A replayed or hand-built ClientHello repeats its random, which then identifies nothing.
     counts = pc.value_counts(random.take(numbers))
@@ -163,12 +180,12 @@ def _began_within(pairs: Pairs, limit_us: int) -> pa.Array:
 def _overlap(pairs: Pairs, slack_us: int) -> pa.Array:
     """Whether the older, on the left, was not yet over. A SYN's last retry may outlive a row that failed."""
     rows = pairs.rows
-    ended_us, _ = pairs.both(pc.max_element_wise(micros(rows, "end_time"), micros(rows, "last_activity")))
-    _, began_us = pairs.both(micros(rows, "start_time"))
+    end_us, active_us = (micros(rows, name).take(pairs.left) for name in ("end_time", "last_activity"))
+    began_us = micros(rows, "start_time").take(pairs.right)
     over = all_of(
-        pairs.both("end_time")[0].is_valid(),
-        one_of(pairs.both("handshake")[0], Handshake.CONNECTED),
-        pc.greater(began_us, pc.add(ended_us, slack_us)),
+        end_us.is_valid(),
+        one_of(flat(rows, "handshake").take(pairs.left), Handshake.CONNECTED),
+        pc.greater(began_us, pc.add(pc.max_element_wise(end_us, active_us), slack_us)),
     )
     return pc.invert(over)
 
@@ -182,25 +199,22 @@ def _corroborated(possible: Pairs, sure: Pairs, slack_us: int) -> Pairs:
     starts = micros(rows, "start_time")
     dialling_us = pc.coalesce(flat(rows, "connect_us"), pc.subtract(micros(rows, "last_activity"), starts), 0)
     limit_us = pc.add(pc.min_element_wise(pairs.both(dialling_us)[0], SYN_SPAN_US), slack_us)
-    spoken_for = all_of(pc.is_in(pairs.left, sure.members()), pc.is_in(pairs.right, sure.members()))
+    matched = sure.members().filter(pc.is_in(sure.members(), pairs.members()))  # hashes the fewer
+    spoken_for = all_of(pc.is_in(pairs.left, matched), pc.is_in(pairs.right, matched))
     in_time = pc.less_equal(pairs.gap_us("start_time"), limit_us)
     if rows.num_rows <= _FEW_ROWS:
         return pairs.where(all_of(in_time))
     pairs = pairs.where(all_of(in_time, pc.invert(spoken_for)))
-    left, right = pairs.both(_joined(rows, ("vantage", "client_ip", "server_ip"), pairs.members()))
+    left, right = (
+        pc.binary_join_element_wise(*(column.cast(pa.string()) for column in columns), " ")
+        for columns in zip(*map(pairs.both, ("vantage", "client_ip", "server_ip")), strict=True)
+    )
     habit = pc.binary_join_element_wise(
         pc.min_element_wise(left, right), pc.max_element_wise(left, right), " "
     )
     counts = pc.value_counts(habit)
     usual = counts.field("values").filter(pc.greater(counts.field("counts"), 1))
     return pairs.where(any_of(pc.is_in(habit, usual), pairs.same("tls_random")))
-
-
-def _joined(rows: pa.Table, columns: Sequence[str], numbers: pa.Array) -> pa.Array:
-    """The columns as one text, for the numbered rows; null for the others."""
-    texts = [flat(rows, name).take(numbers).cast(pa.string()) for name in columns]
-    keys = pc.binary_join_element_wise(*texts, " ")
-    return keys.take(pc.index_in(pa.arange(0, rows.num_rows), numbers))
 
 
 def _same_tuple(rows: pa.Table, slack_us: int) -> Pairs:

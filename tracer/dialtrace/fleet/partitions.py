@@ -18,7 +18,7 @@ from dialtrace.fleet.groups import Groups, group_rows
 from dialtrace.fleet.join import join
 from dialtrace.fleet.pairs import MAX_SKEW_US, SYN_SPAN_US
 from dialtrace.fleet.selection import select_rows
-from dialtrace.fleet.shelf import assembled
+from dialtrace.fleet.shelf import Piece, as_piece, assembled
 from dialtrace.fleet.survey import Shelved, Survey
 from dialtrace.fleet.traces import Selection
 from dialtrace.fleet.vantage import Fleet
@@ -77,16 +77,16 @@ def cut_spans(surveys: Sequence[Survey], reach: Reach, rows_each: int) -> list[S
     return [Span(*ends) for ends in zip(cuts, [*cuts[1:], _FOREVER_US], strict=True)]
 
 
-def rows_near(shelved: Shelved, span: Span, reach: Reach) -> list[pa.Table]:
+def rows_near(shelved: Shelved, span: Span, reach: Reach) -> list[Piece]:
     return shelved.shelf.between(
         span.first_us - reach.margin_us, span.end_us + reach.margin_us, reach.offsets_us
     )
 
 
-def join_span(plan: Plan, span: Span, *shelves: list[pa.Table]) -> tuple[pa.Table, pa.Array]:
+def join_span(plan: Plan, span: Span, *shelves: list[Piece]) -> tuple[pa.Table, pa.Array]:
     """The span's connects, joined and named, and the numbers of the older rows that they took."""
-    tables = [plan.older, *(table for tables in shelves for table in tables)]
-    rows = _on_common_clock(assembled(tables, plan.schema), plan.fleet)
+    pieces = [as_piece(plan.older), *(piece for pieces in shelves for piece in pieces)]
+    rows = _on_common_clock(assembled(pieces, plan.schema), plan.fleet)
     groups = group_rows(rows, plan.fleet, slack_us(plan.fleet))
     is_older = pc.less(groups.row, plan.older.num_rows)
     start_us = pc.if_else(is_older, None, micros(rows, "start_time").take(groups.row))
@@ -98,7 +98,7 @@ def join_span(plan: Plan, span: Span, *shelves: list[pa.Table]) -> tuple[pa.Tabl
 
 def join_unclaimed(plan: Plan, claimed: pa.Array) -> tuple[pa.Table, pa.Array]:
     left = plan.older.filter(pc.invert(pc.is_in(pa.arange(0, plan.older.num_rows), claimed)))
-    rows = _on_common_clock(assembled([left], plan.schema), plan.fleet)
+    rows = _on_common_clock(assembled([as_piece(left)], plan.schema), plan.fleet)
     return _finished(rows, group_rows(rows, plan.fleet, slack_us(plan.fleet)), plan), claimed[:0]
 
 

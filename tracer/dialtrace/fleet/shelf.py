@@ -6,7 +6,8 @@ time. So each is read once, on its own clock, and cut into partitions once the c
 
 import tempfile
 import threading
-from collections.abc import Iterator, Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,80 +15,111 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dialtrace.errors import DialtraceError
-from dialtrace.fleet.arrays import any_of, flat, micros, one_of, pick
-from dialtrace.flows.schema import Handshake
+from dialtrace.fleet.arrays import CODED, any_of, flat, micros, one_of, pick, positions
+from dialtrace.flows.schema import SCHEMA, Handshake
 
 _IN_MEMORY_BYTES = 4 << 20  # small inputs never touch the disk
-_CODEC = "lz4"  # halves the file at memory speed
+_UNREPEATED = ("community_id",)  # a dictionary would only add to it
+
+# Rows off a shelf: the columns that are not all null, and `vantage`, which says whose they are.
+Piece = Mapping[str, pa.Array]
 
 
 @dataclass(frozen=True, slots=True)
 class _Block:
     offset: int
-    stored_bytes: int
-    plain_bytes: int
-    first_us: int = 0
-    last_us: int = 0
+    size: int
 
 
 @dataclass(frozen=True)
 class _Run:
-    """Rows of one trace that were sorted together, less their all-null columns."""
+    """Rows of one trace that were sorted together."""
 
     vantage: int
-    schema: pa.Schema
+    schema: pa.Schema  # as stored: text as narrow codes
+    words: Mapping[str, pa.Array]  # what the codes stand for
     blocks: tuple[_Block, ...]
+    firsts_us: tuple[int, ...]  # each block's first start
+    lasts_us: tuple[int, ...]
     older: _Block | None  # began before the trace, so their start says nothing of when
-    keys_schema: pa.Schema
-    keys: _Block
+
+
+def shelf_schema(names: Sequence[str]) -> pa.Schema:
+    """Those columns of the flow table as a shelf gives them back."""
+    fields = (field for field in SCHEMA if field.name in names)
+    coded = (f.with_type(CODED) if f.type == pa.string() and f.name not in _UNREPEATED else f for f in fields)
+    return pa.schema([*coded, ("vantage", pa.int32())])
+
+
+def coded(rows: pa.Table) -> pa.Table:
+    """Flow rows as a shelf takes them."""
+    schema = shelf_schema(rows.column_names)
+    columns = {}
+    for field in schema.remove(len(schema) - 1):
+        column = rows[field.name]
+        if column.null_count == rows.num_rows:
+            columns[field.name] = pa.nulls(rows.num_rows, field.type)
+        elif field.type == CODED:
+            chunks = pc.dictionary_encode(column).chunks  # all share the last one's dictionary
+            codes = pa.concat_arrays([chunk.indices for chunk in chunks])
+            columns[field.name] = pa.DictionaryArray.from_arrays(codes, chunks[-1].dictionary, safe=False)
+        else:
+            columns[field.name] = flat(rows, field.name)
+    return pa.table(columns)
 
 
 class Shelf:
-    """Rows of some traces. Every table it gives has the column `vantage`: which trace a row is from."""
+    """The rows of some traces."""
 
     def __init__(self, block_rows: int) -> None:
         self._block_rows = block_rows
         self._runs: list[_Run] = []
         self._open(b"")
 
-    def put(self, vantage: int, rows: pa.Table, key_columns: Sequence[str]) -> list[tuple[int, int]]:
-        """Returns the first start and the size of each block. `key_columns` can be scanned on their own."""
-        rows = _without_null_columns(rows).combine_chunks()
-        keys = _batch(rows.select([name for name in key_columns if name in rows.column_names]))
-        is_older = began_unseen(rows)
-        older = None
-        if is_older.true_count:
-            older = self._write(_batch(rows.filter(is_older)))
-            rows = rows.filter(pc.invert(is_older))
-        rows = pick(rows, pc.sort_indices(rows["start_time"]))
-        blocks, marks = [], []
-        for at in range(0, rows.num_rows, self._block_rows):
-            part = rows.slice(at, self._block_rows)
-            starts = micros(part, "start_time")
-            blocks.append(self._write(_batch(part), starts[0].as_py(), starts[-1].as_py()))
-            marks.append((blocks[-1].first_us, part.num_rows))
-        self._runs.append(_Run(vantage, rows.schema, tuple(blocks), older, keys.schema, self._write(keys)))
-        return marks
+    def put(self, vantage: int, rows: pa.Table) -> list[tuple[int, int]]:
+        """Takes `coded` rows. Returns the first start and the size of each block."""
+        stored, words = _narrowed(rows)
+        is_older, starts = began_unseen(rows), micros(rows, "start_time")
+        older = self._write(_batch(pick(stored, positions(is_older)))) if is_older.true_count else None
+        order = pc.array_sort_indices(pc.if_else(is_older, None, starts))[: is_older.false_count]
+        batch, starts, step = _batch(pick(stored, order)), starts.take(order), self._block_rows
+        places = range(0, len(order), step)
+        firsts_us = tuple(starts[::step].to_pylist())
+        lasts_us = tuple(starts[min(at + step, len(order)) - 1].as_py() for at in places)
+        blocks = tuple(self._write(batch.slice(at, step)) for at in places)
+        self._runs.append(_Run(vantage, stored.schema, words, blocks, firsts_us, lasts_us, older))
+        return [
+            (first_us, min(step, len(order) - at)) for first_us, at in zip(firsts_us, places, strict=True)
+        ]
 
     def discard(self, vantage: int) -> None:
         self._runs = [run for run in self._runs if run.vantage != vantage]
 
-    def between(self, first_us: int, last_us: int, offsets_us: Sequence[int]) -> list[pa.Table]:
-        """At least the rows that began in a span of the common clock. Their own times are not moved."""
-        tables = []
+    def between(self, first_us: int, last_us: int, offsets_us: Sequence[int]) -> list[Piece]:
+        """The rows that began in a span of the common clock. Their own times are not moved."""
+        pieces = []
         for run in self._runs:
             first, last = first_us + offsets_us[run.vantage], last_us + offsets_us[run.vantage]
-            if blocks := [b for b in run.blocks if b.last_us >= first and b.first_us <= last]:
-                tables.append(self._read(run.vantage, run.schema, blocks))
-        return tables
+            if blocks := run.blocks[bisect_left(run.lasts_us, first) : bisect_right(run.firsts_us, last)]:
+                rows = self._read(run, blocks)
+                starts = rows["start_time"].cast(pa.int64())
+                if len(
+                    rows := rows[pc.less(starts, first).true_count : pc.less_equal(starts, last).true_count]
+                ):
+                    pieces.append(_piece(run, rows))
+        return pieces
 
-    def older(self) -> list[pa.Table]:
-        return [self._read(run.vantage, run.schema, [run.older]) for run in self._runs if run.older]
+    def older(self) -> list[Piece]:
+        return [_piece(run, self._read(run, [run.older])) for run in self._runs if run.older]
 
-    def key_tables(self, vantage: int | None = None) -> Iterator[pa.Table]:
+    def having(self, wanted: Mapping[str, pa.Array], columns: Sequence[str]) -> Iterator[Piece]:
+        """Some columns of the rows that have one of the wanted values in one of the named columns."""
         for run in self._runs:
-            if vantage in (None, run.vantage):
-                yield self._read(run.vantage, run.keys_schema, [run.keys])
+            if run.blocks and (named := wanted.keys() & set(run.schema.names)):
+                rows = self._read(run, run.blocks, [name for name in columns if name in run.schema.names])
+                yield _piece(
+                    run, rows.filter(any_of(*(pc.is_in(rows[name], wanted[name]) for name in named)))
+                )
 
     def close(self) -> None:
         self._file.close()
@@ -109,22 +141,22 @@ class Shelf:
                 "Set TMPDIR to a folder with room, or narrow the input with --since and --until."
             ) from error
 
-    def _write(self, batch: pa.RecordBatch, first_us: int = 0, last_us: int = 0) -> _Block:
-        plain = batch.serialize()
-        stored = pa.compress(plain, _CODEC)
-        block = _Block(self._size, stored.size, plain.size, first_us, last_us)
-        self._append(stored)
+    def _write(self, batch: pa.RecordBatch) -> _Block:
+        content = batch.serialize()
+        block = _Block(self._size, content.size)
+        self._append(content)
         return block
 
-    def _read(self, vantage: int, schema: pa.Schema, blocks: Sequence[_Block]) -> pa.Table:
-        batches = []
-        for block in blocks:
-            with self._lock:
-                self._file.seek(block.offset)
-                stored = self._file.read(block.stored_bytes)
-            batches.append(pa.ipc.read_record_batch(pa.decompress(stored, block.plain_bytes, _CODEC), schema))
-        table = pa.Table.from_batches(batches, schema)
-        return table.append_column("vantage", pa.repeat(pa.scalar(vantage, pa.int32()), table.num_rows))
+    def _read(self, run: _Run, blocks: Sequence[_Block], columns: list[str] | None = None) -> pa.RecordBatch:
+        """The blocks must be neighbours."""
+        first = blocks[0].offset
+        with self._lock:
+            self._file.seek(first)
+            content = pa.py_buffer(self._file.read(sum(block.size for block in blocks)))
+        batches = [
+            pa.ipc.read_record_batch(content.slice(b.offset - first, b.size), run.schema) for b in blocks
+        ]
+        return pa.concat_batches(batches if columns is None else [batch.select(columns) for batch in batches])
 
     def __del__(self) -> None:
         self.close()  # Dask forgets a result without telling it
@@ -146,28 +178,50 @@ def began_unseen(rows: pa.Table) -> pa.Array:
     return any_of(one_of(flat(rows, "handshake"), Handshake.UNSEEN), flat(rows, "start_time").is_null())
 
 
-def assembled(tables: Sequence[pa.Table], schema: pa.Schema) -> pa.Table:
-    """Tables off a shelf as one, with every column of `schema`, in one chunk."""
-    rows = sum(table.num_rows for table in tables)
-    chunks: dict[str, list[pa.Array]] = {name: [] for name in schema.names}
-    present = {name for table in tables for name in table.column_names} & chunks.keys()
-    for table in tables:
-        columns = dict(zip(table.column_names, table.columns, strict=True))
-        for name in present:
-            if name in columns:
-                chunks[name] += columns[name].chunks
-            else:
-                chunks[name].append(pa.nulls(table.num_rows, schema.field(name).type))
-    arrays = [
-        pa.concat_arrays(chunks[field.name]) if chunks[field.name] else pa.nulls(rows, field.type)
-        for field in schema
-    ]
+def assembled(pieces: Sequence[Piece], schema: pa.Schema) -> pa.Table:
+    """Pieces as one table, with every column of `schema` in one chunk."""
+    sizes = [len(piece["vantage"]) for piece in pieces]
+    arrays = []
+    for field in schema:
+        if any(field.name in piece for piece in pieces):
+            nulls = pa.nulls(max(sizes), field.type)
+            parts = [
+                p[field.name] if field.name in p else nulls[:n] for p, n in zip(pieces, sizes, strict=True)
+            ]
+            arrays.append(pa.concat_arrays(parts))
+        else:
+            arrays.append(pa.nulls(sum(sizes), field.type))
     return pa.Table.from_arrays(arrays, schema=schema)
 
 
-def _without_null_columns(rows: pa.Table) -> pa.Table:
-    always = ("start_time", "handshake")
-    return rows.select([n for n in rows.column_names if n in always or rows[n].null_count < rows.num_rows])
+def as_piece(rows: pa.Table) -> Piece:
+    return {
+        n: flat(rows, n) for n in rows.column_names if n == "vantage" or rows[n].null_count < rows.num_rows
+    }
+
+
+def _narrowed(rows: pa.Table) -> tuple[pa.Table, dict[str, pa.Array]]:
+    columns, words = {}, {}
+    for name in rows.column_names:
+        column = flat(rows, name)
+        if column.null_count == len(column) and name != "start_time":
+            continue
+        if column.type == CODED:
+            words[name] = column.dictionary
+            column = column.indices.cast(
+                pa.uint8() if len(column.dictionary) <= 256 else pa.int32(), safe=False
+            )
+        columns[name] = column
+    return pa.table(columns), words
+
+
+def _piece(run: _Run, rows: pa.RecordBatch) -> Piece:
+    piece = dict(zip(rows.schema.names, rows.columns, strict=True))
+    for name in piece.keys() & run.words.keys():
+        piece[name] = pa.DictionaryArray.from_arrays(
+            piece[name].cast(pa.int32()), run.words[name], safe=False
+        )
+    return piece | {"vantage": pa.repeat(pa.scalar(run.vantage, pa.int32()), rows.num_rows)}
 
 
 def _batch(table: pa.Table) -> pa.RecordBatch:

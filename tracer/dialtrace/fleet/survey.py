@@ -9,16 +9,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dialtrace.errors import DialtraceError
-from dialtrace.fleet.arrays import after_nat, all_of, any_of, flat, none_of, one_of, positions, target
+from dialtrace.fleet.arrays import after_nat, all_of, decoded, flat, none_of, one_of, plain, positions, target
 from dialtrace.fleet.pairs import KEY_COLUMNS
-from dialtrace.fleet.shelf import Shelf, assembled
+from dialtrace.fleet.shelf import Piece, Shelf, coded, shelf_schema
 from dialtrace.fleet.traces import Selection, Trace, read_trace
-from dialtrace.flows.schema import SCHEMA, Handshake
+from dialtrace.flows.schema import Handshake, no_rows
 from dialtrace.flows.tick import Source, TraceInfo
 
 UNREADABLE = "unreadable files"
-KEYS = pa.schema([*(SCHEMA.field(name) for name in KEY_COLUMNS), ("vantage", pa.int32())])
+KEYS = shelf_schema(KEY_COLUMNS)
 
+_SAMPLED = ("isn", "tls_random")
 _RUN_ROWS = 200_000  # sorted at once, in about 100 MB
 _RUN_TICKS = 1000  # a slow pipe gives a few rows at a time
 # Past this many, a trace's further addresses and paths are not noted, and so prove nothing.
@@ -31,8 +32,7 @@ class Survey:
     error: str | None = None  # why it was skipped
     rows: int = 0
     marks: list[tuple[int, int]] = field(default_factory=list)  # a start time, and the rows from there
-    isns: pa.Array | None = None  # a sample to look for in the other traces
-    randoms: pa.Array | None = None
+    sample: pa.Table | None = None  # of `_SAMPLED`, to look for in the other traces
     own_addresses: set[str] = field(default_factory=set)  # that dialled from here or answered here
     one_way_servers: set[str] = field(default_factory=set)
     paths: set[tuple[str, str, int]] = field(default_factory=set)  # client, server and port; captures only
@@ -81,12 +81,14 @@ class _UnreadableError(Exception):
 def _survey(shelf: Shelf, vantage: int, trace: Trace, how: Shelving, stop: threading.Event | None) -> Survey:
     survey = Survey(TraceInfo(Source.CAPTURE, trace.node))
     waiting: list[pa.Table] = []
+    samples = [no_rows().select(_SAMPLED)]
 
     def put_away() -> None:
-        rows = pa.concat_tables(waiting).combine_chunks()
+        rows = coded(pa.concat_tables(waiting))
         waiting.clear()
         _note(survey, rows)
-        survey.marks += shelf.put(vantage, rows, KEY_COLUMNS)
+        survey.marks += shelf.put(vantage, rows)
+        samples.append(_sample(rows, how.sample_rows))
 
     with closing(read_trace(trace, how.selection, columns=how.columns, stop=stop)) as ticks:
         while True:
@@ -104,7 +106,8 @@ def _survey(shelf: Shelf, vantage: int, trace: Trace, how: Shelving, stop: threa
                 put_away()
     if waiting:
         put_away()
-    _sample(survey, shelf, vantage, how.sample_rows)
+    sample = pa.concat_tables(samples)
+    survey.sample = sample.take(_evenly(pa.arange(0, sample.num_rows), 2 * how.sample_rows))
     return survey
 
 
@@ -118,7 +121,7 @@ def _note(survey: Survey, rows: pa.Table) -> None:
         (servers, all_of(answered, one_of(direction, "inbound", "local"))),
     ):
         if len(survey.own_addresses) < _MOST_FACTS:
-            survey.own_addresses.update(pc.unique(addresses.filter(own))[:_MOST_FACTS].to_pylist())
+            survey.own_addresses.update(plain(pc.unique(addresses.filter(own)))[:_MOST_FACTS].to_pylist())
     if survey.info.source is not Source.CAPTURE:
         return
     survey.sends |= one_of(direction, "outbound", "forwarded").true_count > 0
@@ -128,31 +131,21 @@ def _note(survey: Survey, rows: pa.Table) -> None:
         # An old connection shows that data is captured, but a filter may still have left out SYNs.
         paths = paths.filter(none_of(one_of(flat(rows, "handshake"), Handshake.UNSEEN)))
         distinct = paths.group_by(list("abc"), use_threads=False).aggregate([]).slice(0, _MOST_FACTS)
-        survey.paths.update(zip(*(column.to_pylist() for column in distinct.columns), strict=True))
+        survey.paths.update(zip(*(column.to_pylist() for column in decoded(distinct).columns), strict=True))
 
 
-def _sample(survey: Survey, shelf: Shelf, vantage: int, size: int) -> None:
-    """Evenly through the trace, and as many again of its failures, which may be all that two traces share."""
-    picked = []
-    for keys in shelf.key_tables(vantage):
-        share = max(1, size * keys.num_rows // survey.rows)
-        failures = positions(none_of(one_of(flat(keys, "handshake"), Handshake.CONNECTED, Handshake.UNSEEN)))
-        for numbers in (pa.arange(0, keys.num_rows), failures):
-            picked.append(keys.take(numbers[:: max(1, len(numbers) // share)]))
-    sample = assembled(picked, KEYS)
-    survey.isns = pc.unique(flat(sample, "isn")).drop_null()
-    survey.randoms = pc.unique(flat(sample, "tls_random")).drop_null()
+def _evenly(numbers: pa.Array, size: int) -> pa.Array:
+    return numbers[:: max(1, len(numbers) // size)]
 
 
-def sampled_keys(shelved: Shelved, isns: pa.Array, randoms: pa.Array) -> pa.Table:
+def _sample(rows: pa.Table, size: int) -> pa.Table:
+    """Some of all, and as many again of the failures, which may be all that two traces share."""
+    failures = positions(none_of(one_of(flat(rows, "handshake"), Handshake.CONNECTED, Handshake.UNSEEN)))
+    numbers = [_evenly(among, size) for among in (pa.arange(0, rows.num_rows), failures)]
+    return rows.select(_SAMPLED).take(pa.concat_arrays(numbers))
+
+
+def sampled_keys(shelved: Shelved, sample: pa.Table) -> list[Piece]:
     """The keys of every row on a shelf that has one of the sampled ISNs or client randoms."""
-    found = []
-    for keys in shelved.shelf.key_tables():
-        wanted = [
-            pc.is_in(flat(keys, name), values)
-            for name, values in (("isn", isns), ("tls_random", randoms))
-            if name in keys.column_names
-        ]
-        if wanted:
-            found.append(keys.filter(any_of(*wanted)))
-    return assembled(found, KEYS)
+    wanted = {name: pc.unique(sample[name]).drop_null() for name in _SAMPLED}
+    return list(shelved.shelf.having(wanted, KEY_COLUMNS))

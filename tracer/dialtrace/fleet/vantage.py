@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from dialtrace.cluster.model import Cluster
 from dialtrace.cluster.names import Names
-from dialtrace.fleet.arrays import all_of, any_of, flat, none_of, one_of, target
+from dialtrace.fleet.arrays import all_of, any_of, flat, none_of, one_of, plain, target
 from dialtrace.fleet.clocks import Clock, answered_at_once
 from dialtrace.fleet.pairs import sharing_isn
 from dialtrace.fleet.survey import Survey
@@ -72,15 +72,14 @@ class Fleet:
     floating: frozenset[str]  # addresses that another node may have held at any given time
 
     def owns(self, rows: pa.Table, addresses: pa.Array) -> pa.Array:
-        """Whether each address is on the node where its row was seen."""
-        distinct = pc.dictionary_encode(addresses)
+        """Whether each coded address is on the node where its row was seen."""
         count = len(self.vantages)
         owned = [
             number * count + vantage
-            for number, address in enumerate(distinct.dictionary.to_pylist())
+            for number, address in enumerate(addresses.dictionary.to_pylist())
             for vantage in self.owners.get(address, ())
         ]
-        codes = pc.add(pc.multiply(distinct.indices.cast(pa.int64()), count), flat(rows, "vantage"))
+        codes = pc.add(pc.multiply(addresses.indices.cast(pa.int64()), count), flat(rows, "vantage"))
         return pc.is_in(codes, pa.array(owned, pa.int64()))
 
     def each(self, rows: pa.Table, facts: Sequence[object]) -> pa.Array:
@@ -174,7 +173,7 @@ def _nearest(keys: pa.Table) -> list[tuple[str, int]]:
         members = pairs.members()
         ballots = pa.table(
             {
-                "address": addresses.take(members),
+                "address": plain(addresses.take(members)),
                 "vantage": flat(keys, "vantage").take(members),
                 "vote": pa.concat_arrays([votes, pc.negate(votes)]),
                 "could_own": could_own.take(members),
