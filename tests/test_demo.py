@@ -1,4 +1,5 @@
 import json
+import shlex
 
 import pyarrow.parquet as pq
 import pytest
@@ -29,6 +30,17 @@ def test_a_faults_id_opens_an_incident_in_which_that_fault_is_found(fault):
     assert result.exit_code == 0
     assert fault in result.stdout
     assert "Open another incident" not in result.output
+
+
+@pytest.mark.parametrize(
+    ("name", "fault"), [("mtu-black-hole",) * 2, ("location-server-node", "port-filtered")]
+)
+def test_the_command_that_it_offers_gives_the_whole_diagnosis(name, fault):
+    offered = demo(name).stdout.partition("For this incident:")[2].replace("\\\n", "")
+    program, *arguments = shlex.split(offered)
+    result = CliRunner().invoke(dialtrace, [*arguments, "-o", "json"])
+    assert (program, result.exit_code) == ("dialtrace", 1)
+    assert json.loads(result.stdout)["findings"][0]["id"] == fault
 
 
 def test_json_keeps_stdout_for_rows_and_w_saves_the_same_rows(tmp_path):

@@ -11,6 +11,7 @@ from tests.lab import namespaces
 from tests.lab.host import Host
 from tests.lab.lock import lab_lock
 from tests.lab.tls import Certificate
+from tests.lab.tools import LabError, LabUnavailable
 
 
 class Lab:
@@ -28,7 +29,10 @@ class Lab:
             namespaces.remove_stale()
             directory = tempfile.TemporaryDirectory(prefix=namespaces.unique_name("files-"))
             self.directory = Path(self.cleanup.enter_context(directory))
-            self.switch = Host(self, "switch")
+            try:
+                self.switch = Host(self, "switch")
+            except LabError as error:
+                raise LabUnavailable(f"cannot create network namespaces here: {error}") from error
             self.switch.sysctl("net.ipv6.conf.default.disable_ipv6", 1)
             self._held = stack.pop_all()
         return self

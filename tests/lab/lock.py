@@ -19,6 +19,7 @@ def lab_lock() -> Iterator[None]:
     global _holders, _descriptor
     with _guard:
         if _holders == 0:
+            os.makedirs(os.path.dirname(LOCK_PATH), exist_ok=True)
             descriptor = os.open(LOCK_PATH, os.O_RDONLY | os.O_CREAT, 0o644)
             try:
                 fcntl.flock(descriptor, fcntl.LOCK_EX)

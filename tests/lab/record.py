@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
 from tests.lab.lock import lab_lock
+from tests.lab.tools import LabUnavailable
 from tests.scenarios.catalogue import scenarios
 from tests.scenarios.recordings import PCAPS
 
@@ -27,7 +28,10 @@ def record(names: Iterable[str], directory: Path) -> list[str]:
         running = {pool.submit(known[name].record, directory / name): name for name in longest_first}
         try:
             for done in as_completed(running):
-                if error := done.exception():
+                error = done.exception()
+                if isinstance(error, LabUnavailable):
+                    raise error
+                if error:
                     failed.append(running[done])
                     traceback.print_exception(error, limit=-3)
                 print("FAILED" if error else "recorded", running[done], flush=True)
@@ -45,7 +49,12 @@ def main(patterns: list[str]) -> int:
     if os.geteuid() != 0:
         print("recording needs root, to create network namespaces", file=sys.stderr)
         return 2
-    failed = record({name for pattern in patterns or ["*"] for name in fnmatch.filter(known, pattern)}, PCAPS)
+    names = {name for pattern in patterns or ["*"] for name in fnmatch.filter(known, pattern)}
+    try:
+        failed = record(names, PCAPS)
+    except LabUnavailable as reason:
+        print(reason, file=sys.stderr)
+        return 2
     if failed:
         print(f"not recorded: {' '.join(failed)}", file=sys.stderr)
     return 1 if failed else 0

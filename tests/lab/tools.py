@@ -21,11 +21,15 @@ class LabError(RuntimeError):
     """The lab could not be built as asked."""
 
 
+class LabUnavailable(LabError):
+    """This machine lacks something that the lab needs. A test that meets this is skipped."""
+
+
 def program(name: str) -> Path:
     """The program from conda-forge's packages in .tools/bin, or else from the system's."""
     found = shutil.which(name, path=_SEARCH_PATH)
     if found is None:
-        raise LabError(f"{name} is not installed: `sudo make test` installs tests/lab/*-packages.txt")
+        raise LabUnavailable(f"{name} is not installed: `sudo make test` installs tests/lab/*-packages.txt")
     return Path(found)
 
 

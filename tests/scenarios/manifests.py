@@ -17,7 +17,6 @@ class Manifests:
         role: str = "worker",
         os: str = "linux",
         annotations: Mapping[str, str] | None = None,
-        pod_cidr: str | None = None,
         ready: bool = True,
     ) -> None:
         addresses = [{"type": "InternalIP", "address": address} for address in internal_ips]
@@ -28,13 +27,16 @@ class Manifests:
                 "labels": {"kubernetes.io/os": os, f"node-role.kubernetes.io/{role}": ""},
                 **({"annotations": dict(annotations)} if annotations else {}),
             },
-            spec={"podCIDR": pod_cidr, "podCIDRs": [pod_cidr]} if pod_cidr else {},
+            spec={},
             status={
                 "addresses": [*addresses, {"type": "Hostname", "address": name}],
                 "conditions": [{"type": "Ready", "status": "True" if ready else "Unknown"}],
                 "daemonEndpoints": {"kubeletEndpoint": {"Port": 10250}},
             },
         )
+
+    def pod_subnet(self, node: str, cidr: str) -> None:
+        self._objects["Node", node]["spec"] = {"podCIDR": cidr, "podCIDRs": [cidr]}
 
     def pod(
         self,

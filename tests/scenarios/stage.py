@@ -92,6 +92,7 @@ class Stage:
 
     def pod(self, node: Host, qualified_name: str, address: str, **manifest) -> Host:
         pod = node.pod(qualified_name.partition("/")[2], address)
+        self.manifests.pod_subnet(node.name, str(ipaddress.ip_interface(address).network))
         self.manifests.pod(qualified_name, node.name, pod.address, **manifest)
         return pod
 
@@ -208,7 +209,7 @@ class Stage:
 
     def bustle(self, host: Host, network: Network | None = None) -> None:
         """Healthy traffic that has nothing to do with the story: metrics scraped, logs shipped."""
-        monitor = self.machine(f"monitor-of-{host.name}", 240 + len(host.name) % 8, network)
+        monitor = self.machine("monitor", 240, network)
         self.listen(host, 9100, tls=False)
         self.listen(monitor, 6514)
         self.poll(

@@ -1,12 +1,13 @@
 """Every recorded incident gets the answer in its truth.json, through the real command line."""
 
 import json
+from functools import cache
 
 import pytest
 from click.testing import CliRunner
-from dialtrace.rules.diagnoser import RULE_IDS
 
 from dialtrace.cli.main import dialtrace
+from dialtrace.rules.diagnoser import RULE_IDS
 from tests.lab.record import record
 from tests.lab.tools import REPOSITORY
 from tests.scenarios.catalogue import scenarios
@@ -29,6 +30,7 @@ def run(*arguments):
     return CliRunner().invoke(dialtrace, [*map(str, arguments)], catch_exceptions=False)
 
 
+@cache
 def diagnose(*arguments):
     result = run("diagnose", "-o", "json", *arguments)
     assert result.exit_code != 2, result.stderr

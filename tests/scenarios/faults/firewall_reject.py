@@ -1,4 +1,5 @@
 import socket
+from collections import Counter
 
 from tests.scenarios.catalogue import scenario
 from tests.scenarios.stage import API_NAME, ETCD, ETCD_PEER, KAS, SLL2, Setting, addresses, expect
@@ -49,6 +50,26 @@ def rejected_on_the_way(stage):
         evidence="The router answers each SYN to master-1 with ICMPv6 administratively prohibited, which the "
         "node passes back through its NAT.",
         shows={"icmpv6.type == 1 && icmpv6.code == 1": 4},
+    )
+
+
+@scenario("firewall-reject-server", Setting("10.202.0.0/24", 20, "eno1"))
+def seen_from_the_rejecting_node(stage):
+    masters = stage.masters(2)
+    (worker,) = stage.workers(1)
+    worker.filter(f"tcp dport {KUBELET} reject with icmp type admin-prohibited")
+    stage.watch(worker, masters[0].address, KAS, 4)
+    with stage.recording(worker):
+        outcomes = [stage.poll(master, worker.address, KUBELET, 4) for master in masters]
+    expect(sum(outcomes, Counter()), EHOSTUNREACH=7)
+    return Truth(
+        fault="firewall-reject",
+        culprits=[worker.address],
+        innocent=addresses(masters),
+        story="worker-0's firewall rejects the kubelet's port. The capture is on worker-0.",
+        evidence="It answers each SYN with ICMP administratively prohibited. The snap length cuts the "
+        "quoted TCP header short.",
+        shows={"icmp.type == 3 && icmp.code == 13": 7},
     )
 
 

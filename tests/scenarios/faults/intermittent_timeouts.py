@@ -1,3 +1,5 @@
+from collections import Counter
+
 from tests.lab import Host
 from tests.scenarios.catalogue import scenario
 from tests.scenarios.stage import (
@@ -83,4 +85,23 @@ def one_external_etcd(stage):
         "connects vanish.",
         evidence="Timeouts and successes alternate, and there is no other etcd to compare with.",
         shows={f"{SYN} && {RESENT} && {to(etcd.address, ETCD)}": 4},
+    )
+
+
+@scenario("intermittent-timeouts-server", Setting("192.168.24.0/24", 50, "bond0", 128, SLL2))
+def seen_from_the_server(stage):
+    (master,) = stage.masters(1)
+    workers = stage.workers(2)
+    drop_some_connects(master, KAS, 3)
+    stage.bustle(master)
+    with stage.recording(master):
+        outcomes = [stage.poll(worker, master.address, KAS, 3, timeout_s=5) for worker in workers]
+    expect(sum(outcomes, Counter()), ok=9, timeout=4)
+    return Truth(
+        fault="intermittent-timeouts",
+        culprits=[master.address],
+        innocent=addresses(workers),
+        story="master-0 drops a third of the connects to its API server. The capture is on master-0.",
+        evidence="Those SYNs and their retries arrive and are never answered, between connects that succeed.",
+        shows={f"{SYN} && {RESENT} && {to(master.address, KAS)}": 8},
     )

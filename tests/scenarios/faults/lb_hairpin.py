@@ -31,6 +31,8 @@ def backend_dials_its_own_balancer(stage, vantage, snat):
     balancer.nat(round_robin(vip, KAS, addresses(masters)))
     if snat:
         balancer.nat(f"ip saddr {backend.address} ip daddr {backend.address} masquerade", hook="postrouting")
+    if vantage == "backend":
+        stage.manifests.infrastructure(vip, stage.lan.ip(3))
     client = backend
     if vantage == "pod's node":
         client = stage.pod(backend, "openshift-etcd-operator/etcd-operator-b6w4t", "10.130.0.9/23")
@@ -63,6 +65,27 @@ def backend_dials_its_own_balancer(stage, vantage, snat):
         evidence="Those SYNs return to master-1 with their sequence number kept and source equal to "
         "destination, and time out after 10 s. Connects sent to the other masters succeed.",
         shows={reflected: 9},
+    )
+
+
+@scenario("lb-hairpin-only-backend", Setting("10.12.0.0/24", 30, "ens5", 256, SLL2))
+def bootstrap_with_one_backend(stage):
+    (master,) = stage.masters(1)
+    (worker,) = stage.workers(1)
+    vip = stage.lan.ip(4)
+    balancer = cloud_fabric(stage, [master, worker], vip)
+    balancer.nat(round_robin(vip, KAS, [master.address]))
+    with stage.recording(master):
+        stage.poll(worker, vip, KAS, 5, sni=API_NAME)
+        outcomes = stage.poll(master, vip, KAS, 1, timeout_s=5)
+    expect(outcomes, timeout=4)
+    return Truth(
+        fault="lb-hairpin",
+        culprits=[vip, master.address],
+        innocent=addresses([worker, balancer]),
+        story="master-0 is the only backend of a balancer that does no SNAT, so it can never reach the VIP.",
+        evidence="Every SYN of its own comes back with source equal to destination. worker-0 is served.",
+        shows={f"{SYN} && {sent_by(master.address)} && {to(master.address, KAS)}": 12},
     )
 
 

@@ -58,9 +58,9 @@ def kubelet_takes_the_pod_bridges_address(stage):
     good, bad = stage.workers(2)
     bridge_address = "10.244.2.1"
     stage.pod(bad, "kube-system/coredns-5d78c", "10.244.2.4/24")
-    stage.manifests.node(master.name, [master.address], role="control-plane", pod_cidr="10.244.0.0/24")
-    stage.manifests.node(good.name, [good.address], pod_cidr="10.244.1.0/24")
-    stage.manifests.node(bad.name, [bridge_address], pod_cidr="10.244.2.0/24")
+    stage.manifests.node(bad.name, [bridge_address])
+    for index, node in enumerate([master, good, bad]):
+        stage.manifests.pod_subnet(node.name, f"10.244.{index}.0/24")
     master.route("10.244.2.0/24", via=bad.address)
     with stage.recording(master):
         stage.poll(master, good.address, KUBELET, 5)

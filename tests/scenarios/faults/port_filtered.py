@@ -50,6 +50,29 @@ def node_down_beyond_a_router(stage):
     )
 
 
+@scenario("port-filtered-neighbour-down", Setting("10.15.6.0/24", 30, "ens3", 160, SLL))
+def node_down_on_the_same_subnet(stage):
+    (master,) = stage.masters(1)
+    workers = stage.workers(2)
+    down = stage.lan.ip(33)
+    stage.manifests.node("worker-2", [down], ready=False)
+    with stage.recording(master):
+        for worker in workers:
+            stage.poll(master, worker.address, KUBELET, 8)
+        outcomes = stage.poll(master, down, KUBELET, 2)
+    expect(outcomes, EHOSTUNREACH=4)
+    return Truth(
+        fault="port-filtered",
+        culprits=[down],
+        innocent=addresses([master, *workers]),
+        story="worker-2, on the API server's own subnet, is switched off.",
+        evidence="ARP goes unanswered, so no SYN is ever on the wire. The only trace of each connect "
+        "is the ICMP host unreachable that master-0 sends itself on the loopback.",
+        shows={f"icmp.type == 3 && icmp.code == 1 && {to(down, KUBELET)}": 4},
+        lacks=[f"!icmp && {to(down)}"],
+    )
+
+
 @scenario("port-filtered-healthy-trace-ends", Setting("192.168.77.0/24", 20, "enp3s0"))
 def syns_just_before_the_end(stage):
     (master,) = stage.masters(1)

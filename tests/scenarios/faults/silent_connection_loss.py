@@ -2,6 +2,7 @@ import socket
 
 from tests.lab import Host
 from tests.lab.traffic import fetch
+from tests.scenarios.balancers import api_balancer
 from tests.scenarios.catalogue import scenario
 from tests.scenarios.stage import (
     API_NAME,
@@ -12,7 +13,7 @@ from tests.scenarios.stage import (
     addresses,
     expect,
 )
-from tests.scenarios.truth import RESENT, Truth, after, sent_by
+from tests.scenarios.truth import RESENT, Truth, after, sent_by, to
 
 
 def forget(firewall: Host, connection: socket.socket):
@@ -94,6 +95,31 @@ def watch_events_go_unacknowledged(stage):
         "worker-1's watch and worker-0's new connects work.",
         shows={f"{RESENT} && tcp.dstport == {port}": 6},
         lacks=[f"{sent_by(lost.address, port)} && {after(12)}"],
+    )
+
+
+@scenario("silent-connection-loss-balancer", Setting("10.80.1.0/24", 50, "ens192", 96))
+def back_leg_of_haproxy_is_lost(stage):
+    (master,) = stage.masters(1)
+    (worker,) = stage.workers(1)
+    balancer, vip = api_balancer(stage, [master])
+    stage.keep_busy(stage.dial(worker, vip, KAS, sni=API_NAME), 2)
+    (back_leg,) = balancer.run("ss", "-Htn", "dst", master.address).stdout.splitlines()
+    port = int(back_leg.split()[3].rpartition(":")[2])
+    with stage.recording(balancer):
+        outcomes = stage.poll(worker, vip, KAS, 7, sni=API_NAME)
+        stage.at(12)
+        master.filter(f"tcp sport {port} drop")
+    expect(outcomes, ok=5)
+    return Truth(
+        fault="silent-connection-loss",
+        culprits=[master.address],
+        innocent=[vip, *addresses([worker, balancer])],
+        story="master-0's firewall forgets one of haproxy's connections. The capture is on the balancer.",
+        evidence="haproxy acknowledges the kubelet's request, and resends it to master-0 to the end "
+        "with no ACK or RST. New connects through the VIP work.",
+        shows={f"{RESENT} && {sent_by(balancer.address, port)}": 6},
+        lacks=[f"{to(balancer.address, port)} && {after(13)}"],
     )
 
 

@@ -50,11 +50,14 @@ def service_endpoint_retired(stage, fate):
     )
 
 
-@scenario("stale-backend-haproxy", Setting("172.27.80.0/24", 36, "ens224", snap_bytes=128))
-def haproxy_without_health_checks(stage):
+@scenario("stale-backend-haproxy", Setting("172.27.80.0/24", 36, "ens224", 128), fate="refuses")
+@scenario("stale-backend-haproxy-drops", Setting("fd27:81::/64", 45, "ens4", 256, SLL2), fate="ignores")
+def haproxy_without_health_checks(stage, fate):
     masters = stage.masters()
     workers = stage.workers(2)
     stage.stop_listening(masters[1], KAS)
+    if fate == "ignores":
+        masters[1].filter(f"tcp dport {KAS} drop")
     balancer, vip = api_balancer(stage, masters)
     stage.bustle(balancer)
     with stage.recording(balancer):
@@ -67,9 +70,10 @@ def haproxy_without_health_checks(stage):
         innocent=[vip, *addresses([balancer, *masters, *workers])],
         story="haproxy has no health checks, so it still sends every third client to master-1's dead "
         "API server.",
-        evidence="Each time master-1 refuses haproxy, haproxy drops the client that it has just "
+        evidence=f"Each time master-1 {fate} haproxy, haproxy drops the client that it has just "
         "accepted, with its ClientHello unanswered. Clients sent to the other two are served.",
-        shows={f"{REFUSAL} && {sent_by(masters[1].address, KAS)}": 4},
+        shows={f"{SYN} && {to(masters[1].address, KAS)}": 4},
+        lacks=[f"{SYN_ACK} && {sent_by(masters[1].address, KAS)}"],
     )
 
 

@@ -1,5 +1,6 @@
 import socket
 import ssl
+from collections import Counter
 
 from tests.lab.tls import client_context
 from tests.lab.traffic import reset, say_goodbye
@@ -65,6 +66,26 @@ def one_kubelet_fails_the_hello(stage, answer):
             f"{sign} && {sent_by(broken.address)}": 3,
         },
         lacks=[f"{sent_by(broken.address, KUBELET)} && tcp.len > 7"],
+    )
+
+
+@scenario("tls-handshake-failure-server", Setting("192.168.58.0/24", 20, "enp1s0", 96, SLL))
+def kubelet_with_no_serving_certificate(stage):
+    masters = stage.masters(2)
+    (worker,) = stage.workers(1)
+    stage.listen(worker, KUBELET, tls=ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER))
+    stage.watch(worker, masters[0].address, KAS, 4)
+    stage.bustle(worker)
+    with stage.recording(worker):
+        outcomes = [stage.poll(master, worker.address, KUBELET, 4) for master in masters]
+    expect(sum(outcomes, Counter()), tls=7)
+    return Truth(
+        fault="tls-handshake-failure",
+        culprits=[worker.address],
+        innocent=addresses(masters),
+        story="worker-0's kubelet has no serving certificate yet. The capture is on worker-0.",
+        evidence="It answers every ClientHello, from both API servers, with a fatal alert.",
+        shows={f"{ALERT} && tcp.payload[5] == 2 && {sent_by(worker.address, KUBELET)}": 7},
     )
 
 

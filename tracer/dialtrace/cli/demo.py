@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import shlex
 import textwrap
 from collections.abc import Sequence
 from pathlib import Path
@@ -24,6 +25,14 @@ def _wrapped(text: str, indent: str = "") -> str:
 
 def _catalogue(demos: Sequence[Demo]) -> str:
     return "\n".join(f"{demo.id}\n{_wrapped(demo.story, '    ')}" for demo in demos)
+
+
+def _diagnose_command(demo: Demo) -> str:
+    context = demo.context
+    flags = [("--cluster", path) for path in context.cluster]
+    flags += [("--addresses", context.addresses)] if context.addresses else []
+    lines = [*map(shlex.quote, demo.inputs), *map(shlex.join, flags)]
+    return "  dialtrace diagnose " + " \\\n    ".join(lines)
 
 
 def _invitation(demos: Sequence[Demo]) -> str:
@@ -54,5 +63,7 @@ def command(wanted: str | None, only_list: bool, output: str | None, write: Path
     output = outputs.chosen_output(output)
     say(_wrapped(f"{demo.id}, recorded in a lab: {demo.story}") + "\n")
     replay(demo.inputs, demo.context, output, write)
+    if output in ("tui", "table") and demo.fault:
+        click.echo(f"\nFor this incident:\n{_diagnose_command(demo)}")
     if wanted is None:
         click.echo(_invitation(demos()), err=output in ("json", "none"))
