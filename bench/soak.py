@@ -26,7 +26,7 @@ from tests.lab import Lab
 MOST_MEMORY_MB = 200
 MOST_GROWTH = 1.1  # of the last third's memory over the middle third's; the first third is warm-up
 TUNNELS = 50
-SERVER, SERVED_PORT, CLOSED_PORT, METRICS_PORT = "192.0.2.10", 6443, 10250, 9753
+SERVER, SERVED_PORT, CLOSED_PORT, METRICS_PORT = "192.0.2.10", 6443, 10250, 9759
 REFUSE_EVERY = 20
 
 
@@ -155,9 +155,8 @@ def main():
     options = parser.parse_args()
     with Lab() as lab:
         results = soak(lab, options)
-    print(
-        f"{options.seconds} s at {options.rate} connects a second, {TUNNELS} held open, --rotate {options.rotate}\n"
-    )
+    print(f"{options.seconds} s at {options.rate} connects a second, with {TUNNELS} held open;", end=" ")
+    print(f"--rotate {options.rotate}\n")
     print("| Measure | Value | As required |\n|---|---|---|")
     verdicts = {True: "yes", False: "NO", None: ""}
     for name, value, good in results:

@@ -43,7 +43,7 @@ def test_anything_else_is_not_a_size(text):
         (["s3://traces/prod"], "DIR is a local directory"),
         (["new", "--upload", "s3://traces"], "needs keys"),
         (["new", "--keep-unsent", "2GiB"], "goes with --upload"),
-        (["new", "--metrics", "9753"], "is not HOST:PORT"),
+        (["new", "--metrics", "9759"], "is not HOST:PORT"),
         (["busy"], "another recorder"),
     ],
 )
@@ -101,13 +101,13 @@ def test_after_kill_9_a_restart_carries_on_and_an_open_connection_stays_one_row(
 
 @pytest.mark.live
 def test_a_running_recorder_serves_its_counts_and_findings(worker, tmp_path):
-    start_recorder(worker, tmp_path, "--metrics", ":9753")
+    start_recorder(worker, tmp_path, "--metrics", ":9759")
     for _ in range(5):
         worker.request("192.0.2.10", 10250)
     wait_for_a_segment_after_now(tmp_path)
 
     def get(address, path):
-        with worker.dial(address, 9753) as connection:
+        with worker.dial(address, 9759) as connection:
             connection.sendall(f"GET {path} HTTP/1.0\r\n\r\n".encode())
             return connection.makefile().read()
 
