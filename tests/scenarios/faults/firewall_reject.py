@@ -2,7 +2,7 @@ import socket
 from collections import Counter
 
 from tests.scenarios.catalogue import scenario
-from tests.scenarios.stage import API_NAME, ETCD, ETCD_PEER, KAS, SLL2, Setting, addresses, expect
+from tests.scenarios.stage import API_NAME, ETCD, ETCD_PEER, KAS, KUBELET, SLL2, Setting, addresses, expect
 from tests.scenarios.truth import Truth
 
 

@@ -26,7 +26,7 @@ TUNNEL_SYN = f"{SYN} && tcp.dstport == 443"
 class Hub:
     """A HyperShift hub: an haproxy router that passes TLS through to the konnectivity servers."""
 
-    def __init__(self, stage: Stage, balance: str, check: str = "") -> None:
+    def __init__(self, stage: Stage, balance: str, check: str = "", pooled: int = SERVER_COUNT) -> None:
         pods = Network("pods", "fd01:0:0:9::/64" if stage.ipv6 else "10.134.2.0/23")
         self.router, self.address = stage.machine("router", 9), stage.lan.ip(200)
         self.router.add_vip(self.address)
@@ -57,7 +57,10 @@ class Hub:
             f"server console {endpoint(console.address, 8443)}",
             "backend konnectivity",
             f"balance {balance}",
-            *(f"server {each.name} {endpoint(each.address, AGENT_PORT)} {check}" for each in self.servers),
+            *(
+                f"server {each.name} {endpoint(each.address, AGENT_PORT)} {check}"
+                for each in self.servers[:pooled]
+            ),
         )
 
 
@@ -150,6 +153,26 @@ def agent_that_redials_once_a_minute(stage):
     story = "An older agent, which redials about once a minute, always lands on the same one."
     evidence = "One tunnel lasts. Four more, over nearly four minutes, complete TLS and are closed at once."
     return pinned(hub, [node], story, evidence, 5)
+
+
+@scenario("konnectivity-partial-mesh-two-of-three", Setting("10.63.0.0/24", 150, "ens3", 320, SLL))
+def router_that_lacks_one_server(stage):
+    hub = Hub(stage, "roundrobin", pooled=2)
+    (node,) = guest_nodes(stage, 1)
+    agent = Agent(stage, node, hub)
+    with stage.recording(node):
+        stage.every(6, agent.sync)
+    assert len(agent.held) == 2
+    return Truth(
+        fault="konnectivity-partial-mesh",
+        culprits=[hub.address],
+        innocent=addresses([node, *hub.servers]),
+        needs_context=True,
+        story="The router knows only two of the three konnectivity servers, so the agent seeks the "
+        "third for ever.",
+        evidence="Two tunnels last, where --server-count is 3. Every 6 s another is closed at once.",
+        shows={TUNNEL_HELLO: 21},
+    )
 
 
 @scenario("konnectivity-partial-mesh-router", Setting("172.21.12.0/24", 150, "br-ex", 128, SLL2))

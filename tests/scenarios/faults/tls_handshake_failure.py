@@ -6,7 +6,7 @@ from tests.lab.tls import client_context
 from tests.lab.traffic import reset, say_goodbye
 from tests.scenarios.balancers import TCP_CHECK, api_balancer
 from tests.scenarios.catalogue import scenario
-from tests.scenarios.stage import API_NAME, KAS, KUBELET, SLL2, Setting, addresses, expect
+from tests.scenarios.stage import API_NAME, KAS, KUBELET, SLL, SLL2, Setting, addresses, expect
 from tests.scenarios.truth import RESET, SYN_ACK, Truth, sent_by, to
 
 CLIENT_HELLO = "tcp.payload[0] == 0x16 && tcp.payload[5] == 0x01"
