@@ -87,10 +87,13 @@ class TestTheRealServer:
 
     def test_it_gives_what_kubectls_dump_gives_across_pages(self, plane, tmp_path, monkeypatch):
         monkeypatch.setattr(apiserver, "PAGE_OBJECTS", 2)
-        dump = plane.kubectl("get", "nodes,pods,services,endpoints,endpointslices", "-A", "-o", "yaml")
-        (tmp_path / "dump.yaml").write_text(dump.stderr + dump.stdout)
         cluster, warnings = self.read(plane, plane.kubeconfig)
-        assert (cluster, warnings) == (load(tmp_path / "dump.yaml"), [])
+        assert warnings == []
+        for form in (["yaml"], ["yaml", "--show-managed-fields"], ["json"], ["kyaml"]):
+            kinds = "nodes,pods,services,endpoints,endpointslices"
+            dump = plane.kubectl("get", kinds, "-A", "-o", *form)
+            (tmp_path / "dump").write_text(dump.stderr + dump.stdout)
+            assert load(tmp_path / "dump") == cluster, form
         assert len(cluster.pods) == 5
         assert [(e.service, e.address) for e in cluster.endpoints] == [("kubernetes", "192.0.2.10")]
 

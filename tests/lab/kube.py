@@ -63,7 +63,8 @@ class ControlPlane:
     def environment(self) -> dict[str, str]:
         """For kubectl and its plugins: this cluster, and no proxy or cache from outside the lab."""
         path = os.pathsep.join([str(tools.program("kubectl").parent), os.environ["PATH"]])
-        return {"PATH": path, "HOME": str(self.directory), "KUBECONFIG": str(self.kubeconfig)}
+        own = {"HOME": str(self.directory), "KUBECONFIG": str(self.kubeconfig)}
+        return own | {"PATH": path, "KUBECTL_KYAML": "true"}
 
     def kubectl(self, *arguments, **options) -> subprocess.CompletedProcess:
         return self.host.run("kubectl", *arguments, env=self.environment, **options)

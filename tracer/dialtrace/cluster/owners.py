@@ -1,6 +1,6 @@
 """Who holds each address. An address with two claimants of equal standing names neither."""
 
-import ipaddress
+import socket
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -98,7 +98,9 @@ class _Subnets:
     def __init__(self, cluster: Cluster, pods: dict[str, Pod]) -> None:
         # Calico and Cilium ignore podCIDRs, so those count only where the listed pods bear them out.
         self._index(cluster, with_pod_cidrs=True)
-        checked = [found == pod.node for a, pod in pods.items() if self and (found := self.node_of(a))]
+        if not any(s.origin.startswith("spec.") for node in cluster.nodes for s in node.pod_subnets):
+            return
+        checked = [found == pod.node for a, pod in pods.items() if (found := self.node_of(a))]
         if not (checked and all(checked)):
             self._index(cluster, with_pod_cidrs=False)
 
@@ -111,19 +113,26 @@ class _Subnets:
         )
         self._by_size: defaultdict[tuple[int, int], dict[int, str | None]] = defaultdict(dict)
         for cidr, owner in owners.items():
-            network = ipaddress.ip_network(cidr)
-            host_bits = network.max_prefixlen - network.prefixlen
-            self._by_size[network.version, host_bits][int(network.network_address) >> host_bits] = owner
+            network, _, prefix_length = cidr.partition("/")
+            bits, number = _as_number(network)
+            host_bits = bits - int(prefix_length)
+            self._by_size[bits, host_bits][number >> host_bits] = owner
 
     def __bool__(self) -> bool:
         return bool(self._by_size)
 
     def node_of(self, address: str) -> str | None:
-        try:
-            parsed = ipaddress.ip_address(address)
-        except ValueError:
-            return None
-        for (version, host_bits), owners in self._by_size.items():
-            if version == parsed.version and (owner := owners.get(int(parsed) >> host_bits)):
+        bits, number = _as_number(address)
+        for (subnet_bits, host_bits), owners in self._by_size.items():
+            if subnet_bits == bits and (owner := owners.get(number >> host_bits)):
                 return owner
         return None
+
+
+def _as_number(address: str) -> tuple[int, int]:
+    """Its width in bits and its value; no bits if it is not an address. `ipaddress` is ten times slower."""
+    try:
+        packed = socket.inet_pton(socket.AF_INET6 if ":" in address else socket.AF_INET, address)
+    except (OSError, ValueError):
+        return 0, 0
+    return 8 * len(packed), int.from_bytes(packed)

@@ -14,19 +14,28 @@ from yaml import events
 _Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
 
-# Nine tenths of a real dump is under these keys, and nothing under them is used.
-_BULKY_KEYS = (
-    "affinity|allocatable|capacity|containerStatuses|data|envFrom|features|images|initContainerStatuses|"
-    "initContainers|lifecycle|livenessProbe|managedFields|nodeInfo|readinessProbe|resources|runtimeHandlers|"
-    "securityContext|startupProbe|tolerations|valueFrom|volumeMounts|volumes|volumesAttached|volumesInUse"
+# Most of a real dump is under these keys, and none is used. Cutting them from the text is ten times
+# cheaper than parsing them.
+_UNUSED_KEYS = """
+    affinity allocatable blockOwnerDeletion capacity containerStatuses controller creationTimestamp data
+    dnsPolicy enableServiceLinks envFrom features generateName generation imagePullPolicy imagePullSecrets
+    images initContainerStatuses initContainers lastHeartbeatTime lastProbeTime lastTransitionTime lifecycle
+    livenessProbe managedFields message nodeInfo observedGeneration preemptionPolicy priority qosClass
+    readinessProbe reason resourceVersion resources restartPolicy runtimeHandlers schedulerName
+    securityContext selector serviceAccount serviceAccountName startTime startupProbe
+    terminationGracePeriodSeconds terminationMessagePath terminationMessagePolicy tolerations valueFrom
+    volumeMounts volumes volumesAttached volumesInUse
+"""
+# The key's line and all that hangs from it. Brackets may close at any indentation, so those stay.
+_UNUSED_ENTRY = re.compile(
+    rf"\n( ++)(?:{'|'.join(_UNUSED_KEYS.split())}):(?: [^[{{\n].*+|(?=\n))(?:\n++\1(?:- | ).*+)*+"
 )
-_BULKY_BLOCK = re.compile(rf"\n( ++)(?:{_BULKY_KEYS}):(?:\n++\1(?:- | ).*+)++")
 
 
 def load_documents(text: str) -> list[tuple[int, Any]]:
     """Each document with the line it starts on. Raises yaml.YAMLError."""
     try:
-        return list(_documents(_BULKY_BLOCK.sub(_blank_lines, text)))
+        return list(_documents(_UNUSED_ENTRY.sub(_blank_lines, text)))
     except yaml.YAMLError:
         # The cut may have taken an anchor with it; the whole text has the last word.
         return list(_documents(text))
