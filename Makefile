@@ -26,6 +26,9 @@ lint: $(VENV)/.developer ## Check style, types and the direction of imports
 pcaps: $(VENV)/.developer lab-packages ## Record pcaps/ again in the lab; run with sudo
 	$(BIN)/python -m tests.lab.record $(ARGS)
 
+screenshots: $(VENV)/.developer ## Draw docs/img/ again from the real program
+	$(BIN)/python -m docs.screenshots
+
 lab-packages:
 	@tests/lab/install-packages
 

@@ -69,6 +69,11 @@ def test_past_the_bound_totals_stay_exact_and_failures_keep_their_rows():
     assert (paths[0]["server_port"], paths[1]["client_ip"]) == (9999, OTHER)
 
 
+def test_an_address_before_dnat_is_not_put_on_its_backends_node():
+    (path,) = paths_of(tick([flow(backend_ip="192.0.2.30", server_node="master-1")]))
+    assert path["server_node"] is None
+
+
 def test_a_path_shared_by_two_processes_is_named_for_neither():
     kubelet = flow(comm="kubelet", client_role="kubelet", client_node="worker-0")
     (alone,) = paths_of(tick([kubelet, flow(comm=None, client_role=None)]))

@@ -12,8 +12,11 @@ from dataclasses import replace
 from textual import events
 from textual.keys import _character_to_key
 
+from dialtrace import inputs
+from dialtrace.cluster.load import load_cluster
 from dialtrace.cluster.model import Cluster
 from dialtrace.cluster.names import named
+from dialtrace.demos import find_demo
 from dialtrace_tui.app import DialtraceApp
 from dialtrace_tui.trace.feed import Feed
 
@@ -62,7 +65,7 @@ class User:
     @property
     def words(self):
         """The screen as one line, whatever its wrapping and padding."""
-        return " ".join(self.text.replace("▐", " ").split())
+        return " ".join(self.text.replace("▕", " ").split())
 
     @property
     def selected(self):
@@ -130,3 +133,11 @@ async def opened(ticks, cluster=None, size=SMALL, *, diagnosis=None, captures=No
     finally:
         if isinstance(ticks, Source):
             ticks.send(None)
+
+
+def demo(name, size=SMALL):
+    """A bundled incident, read as `dialtrace demo` reads it."""
+    incident = find_demo(name)
+    cluster = load_cluster(incident.context, on_node=False, warn=print)
+    resolved = inputs.resolve(incident.inputs)
+    return opened(inputs.read(resolved, cluster, snapshots=True), cluster, size, captures=resolved.captures)

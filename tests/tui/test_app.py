@@ -14,7 +14,7 @@ def incident(size=SMALL, of=INCIDENT):
 
 
 def servers(user):
-    return [line.split()[2] for line in user.lines[2:] if line[1:2] in ("✓", "✗", "!")]
+    return [line.split()[2] for line in user.lines[2:-2] if line[1:2] in ("✓", "✗", "!")]
 
 
 @on_screen

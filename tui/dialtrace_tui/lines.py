@@ -52,11 +52,16 @@ def padded(line: Line, width: int) -> list[Span]:
     room = width - width_of(line)
     if room >= 0:
         return [*line, Span(" " * room)]
+    mark = "…" if cell_len("".join(span.text for span in line).rstrip()) > width else ""
     kept: list[Span] = []
     room = width
     for span in line:
         if cell_len(span.text) >= room:
-            return [*kept, span._replace(text=set_cell_size(span.text, room - 1) + "…")] if room > 0 else []
+            return (
+                [*kept, span._replace(text=set_cell_size(span.text, room - len(mark)) + mark)]
+                if room > 0
+                else []
+            )
         kept.append(span)
         room -= cell_len(span.text)
     return kept
@@ -122,6 +127,10 @@ def clock(time_us: int | None, *, milliseconds: bool = False) -> str:
     if time_us is None:
         return "-"
     return moment(time_us).strftime("%H:%M:%S.%f")[: 12 if milliseconds else 8]
+
+
+def exact_utc(time_us: int) -> str:
+    return f"{moment(time_us):%Y-%m-%d %H:%M:%S.%f} UTC"
 
 
 def brief(count: float) -> str:

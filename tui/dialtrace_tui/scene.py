@@ -1,5 +1,6 @@
 """All that a page is laid out from: a snapshot, the user's settings and the room on the screen."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from typing import Any
@@ -17,6 +18,7 @@ from dialtrace_tui.trace.feed import Snapshot
 from dialtrace_tui.trace.filter import Filter
 from dialtrace_tui.trace.packets import PacketReader
 from dialtrace_tui.trace.rows import troubled
+from dialtrace_tui.trace.timeline import INPUT_COLUMNS as TIMELINE_COLUMNS
 from dialtrace_tui.trace.timeline import Timeline
 
 WIDE = 140  # from this many columns, there is room for two things side by side
@@ -61,7 +63,7 @@ class Selection:
         paths, info = self.snapshot.paths, self.snapshot.info
         if self.filter and info:
             summary = Summary()
-            summary.add(Tick(self._passed(), no_rows(), info))
+            summary.add(Tick(self._passed(INPUT_COLUMNS), no_rows(), info))
             paths = summary.paths()
         findings = self.snapshot.diagnosis.findings if self.snapshot.diagnosis else ()
         faults = [keys_of(finding) for finding in findings if finding.severity is Severity.FAULT]
@@ -71,10 +73,14 @@ class Selection:
     @cached_property
     def timeline(self) -> Timeline:
         whole = self.snapshot.timeline
-        return Timeline().adding(self._passed(), whole.start_us, whole.end_us) if self.filter else whole
+        return (
+            Timeline().adding(self._passed(TIMELINE_COLUMNS), whole.start_us, whole.end_us)
+            if self.filter
+            else whole
+        )
 
-    def _passed(self) -> pa.Table:
-        return self.snapshot.rows.select(INPUT_COLUMNS).filter(self.mask)
+    def _passed(self, columns: Sequence[str]) -> pa.Table:
+        return self.snapshot.rows.select(columns).filter(self.mask)
 
 
 @dataclass(frozen=True)

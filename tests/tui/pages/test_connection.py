@@ -19,9 +19,9 @@ def drawn(via=None, width=78, **columns):
     ("columns", "story"),
     [
         (
-            {"handshake_acked": True, "tls": "established", "client_bytes": 700, "server_bytes": 1},
+            {"handshake_acked": True, "tls": "established", "client_bytes": 700, "server_bytes": 9},
             "0 SYN ▶ +300 us ◀ SYN-ACK ACK ▶ TLS ClientHello ▶ ◀ TLS ServerHello TLS established "
-            "700 bytes in all ▶ ◀ 1 byte in all +1.0 ms FIN: the client closed ▶",
+            "last of 700 bytes ▶ ◀ last of 9 bytes +1.0 ms FIN: the client closed ▶",
         ),
         ({"handshake": "refused", "errno": "ECONNREFUSED"}, "0 SYN ▶ +1.0 ms ◀ RST: refused (ECONNREFUSED)"),
         ({"handshake": "unreachable", "icmp_error": "prohibited"}, "0 SYN ▶ +1.0 ms ◀ ICMP prohibited"),
@@ -96,8 +96,7 @@ async def test_a_captured_connection_lists_its_packets_and_dissects_one(tmp_path
         assert [line.split()[0] for line in user.lines if "→" in line or "←" in line] == ["1", "2"]
         await user.press("j", "enter")
         assert "Frame 2" in user.text
-        await user.press("G")
-        assert "flags = RA" in user.words
+        assert "flags RA" in user.words
 
 
 @on_screen

@@ -37,7 +37,7 @@ async def test_among_500_nodes_the_one_that_nobody_reaches_has_its_own_column():
     async with opened(ticks, LARGE_CLUSTER.cluster, diagnosis=HEALTHY) as user:
         column = user.line_with("499 others").index("worker-321")
         masters = [line for line in user.lines if re.match(r" \w* +master-\d  +·", line)]
-        assert [line[column:].split() for line in masters] == [["!", "1/1", "✓", "499"]] * 3
+        assert [line[column:79].split() for line in masters] == [["!", "1/1", "✓", "499"]] * 3
         assert "workers all 500 ✓" in user.words
 
 

@@ -16,6 +16,12 @@ def test_connects_fall_in_the_step_of_their_time():
     assert series.slowest_us == [900, 0, 0, 0]
 
 
+def test_an_old_connection_that_stalls_shows_when_it_stalled():
+    row = flow(handshake="unseen", start_time=at(0), stall_side="client", stall_time=at(80))
+    series = Timeline().adding(table([row]), at(0), at(100)).total(2)
+    assert (series.connected, series.broke) == ([0, 0], [0, 1])
+
+
 def test_a_year_of_ticks_keeps_exact_counts_and_the_times_of_its_failures():
     timeline = Timeline()
     for power in range(26):

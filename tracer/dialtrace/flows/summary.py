@@ -5,7 +5,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dialtrace.flows.schema import FAILED, Handshake, no_rows
+from dialtrace.flows.schema import FAILED, Handshake, no_rows, with_columns
 from dialtrace.flows.tick import Tick, TraceInfo
 
 # A scan or a spoofed flood makes a path for every packet. Past this many, the quietest are summed as one.
@@ -21,7 +21,7 @@ KEYS = ("client_ip", "server_ip", "server_port")
 LABELS = ("client_role", "server_role", "client_node", "server_node", "comm", "namespace", "pod")
 PERCENTILES = {"p50_us": 50, "p90_us": 90, "p99_us": 99}
 OUTCOMES = tuple(outcome.value for outcome in Handshake)
-INPUT_COLUMNS = (*KEYS, *LABELS, "handshake", "connect_us", "start_time", "last_activity")
+INPUT_COLUMNS = (*KEYS, *LABELS, "backend_ip", "handshake", "connect_us", "start_time", "last_activity")
 
 _MERGES = {
     **dict.fromkeys(("attempts", *OUTCOMES), "sum"),
@@ -127,6 +127,10 @@ class Summary:
 
 def _totals(rows: pa.Table) -> pa.Table:
     """Partial totals, one row for each path and outcome, to be merged by `_MERGES`."""
+    if rows["backend_ip"].null_count < rows.num_rows:
+        # After DNAT, `server_node` is the backend's, and says nothing of the address that was dialled.
+        node = pc.if_else(pc.is_null(rows["backend_ip"]), rows["server_node"], pa.scalar(None, pa.string()))
+        rows = with_columns(rows, server_node=node)
     known = [label for label in LABELS if rows[label].null_count < rows.num_rows]
     times = [("start_time", "min"), ("start_time", "max"), ("last_activity", "max")]
     groups = rows.group_by([*KEYS, "handshake", *known], use_threads=False).aggregate(

@@ -14,17 +14,28 @@ Row = Mapping[str, Any]
 FRONT_ROLES = frozenset({Role.API_VIP, Role.INGRESS_VIP, Role.SERVICE})
 
 
+def place_of(row: Row, end: str, names: Names) -> str | None:
+    """What owns the "client" or "server" address: by the cluster context, or else as the row remembers."""
+    address = row[f"{end}_ip"]
+    # After DNAT, `server_node` is the backend's. And an address in a node's pod subnet is not the node.
+    borrowed = (end == "server" and row.get("backend_ip")) or names.node_of(address)
+    return names.of(address) or (None if borrowed else row.get(f"{end}_node"))
+
+
 def client_name(row: Row, names: Names) -> str | None:
     """Such as "kube-apiserver on master-0", or "namespace/pod"."""
     if row["pod"]:
         return printable("/".join(part for part in (row["namespace"], row["pod"]) if part))
     process = role_title(row["client_role"]) if row["client_role"] else row["comm"]
-    return _process_at(process, names.of(row["client_ip"]) or row["client_node"])
+    place = place_of(row, "client", names)
+    if place is None and row["client_node"]:
+        return _process_at(process or "a pod", row["client_node"])
+    return _process_at(process, place)
 
 
 def server_name(row: Row, names: Names) -> str | None:
     """Such as "kubelet on worker-3", or "API VIP"."""
-    place = names.of(row["server_ip"]) or row["server_node"]
+    place = place_of(row, "server", names)
     role = row["server_role"]
     return _process_at(role_title(role) if role and not (place and role in FRONT_ROLES) else None, place)
 

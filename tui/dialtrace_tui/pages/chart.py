@@ -1,18 +1,20 @@
 """Draws a timeline: as one line for a row of a table, or as a chart with a scale."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import groupby
 
 from dialtrace.text import duration, moment
-from dialtrace_tui.lines import Ink, Line, Span, brief, clock, labelled
+from dialtrace_tui.lines import Ink, Line, Span, brief, clock, joined, labelled
 from dialtrace_tui.trace.timeline import Series, Timeline
 
-STRIP_LEGEND: Line = (
-    *(Span("▂▅", Ink.GOOD), Span(" connected  ", Ink.FAINT)),
-    *(Span("x", Ink.BAD), Span(" some failed  ", Ink.FAINT)),
-    *(Span("X", Ink.BAD), Span(" all failed", Ink.FAINT)),
-)
+_MEANINGS = {
+    Span("▅", Ink.GOOD): "connected",
+    Span("x", Ink.BAD): "some failed",
+    Span("X", Ink.BAD): "failed",
+    Span("!", Ink.BAD): "stall or TLS alert",
+    Span("?", Ink.WARN): "pending",
+}
 _BARS = " ▁▂▃▄▅▆▇█"
 _STRIP_HEIGHT = 5  # in eighths, so that the strips of neighbouring rows do not touch
 _LABEL_WIDTH, _SCALE_WIDTH = 10, 12
@@ -22,9 +24,13 @@ _DAY_US = 86_400_000_000
 def strip(series: Series) -> Line:
     most = max(series.connected, default=0) or 1
     marks = []
-    for connected, failed, waiting in zip(series.connected, series.failed, series.waiting, strict=True):
+    for connected, failed, broke, waiting in zip(
+        series.connected, series.failed, series.broke, series.waiting, strict=True
+    ):
         if failed:
             marks.append(("x" if connected else "X", Ink.BAD))
+        elif broke:
+            marks.append(("!", Ink.BAD))
         elif waiting:
             marks.append(("?", Ink.WARN))
         elif connected:
@@ -32,6 +38,14 @@ def strip(series: Series) -> Line:
         else:
             marks.append(("·", Ink.FAINT))
     return _runs(marks)
+
+
+def legend(strips: Sequence[Line]) -> Line:
+    """Of the marks that these strips use."""
+    used = {"▅"} | {mark for line in strips for span in line for mark in span.text}
+    return joined(
+        ([mark, Span(f" {text}", Ink.FAINT)] for mark, text in _MEANINGS.items() if mark.text in used), "  "
+    )
 
 
 def axis(timeline: Timeline, width: int) -> str:
@@ -60,10 +74,11 @@ def chart(timeline: Timeline, width: int, rows_each: int) -> list[Line]:
     for title, values, ink, scale in (
         ("connected", series.connected, Ink.GOOD, brief),
         ("failed", series.failed, Ink.BAD, brief),
+        *([("broke", series.broke, Ink.BAD, brief)] if any(series.broke) else []),
         ("latency", series.slowest_us, Ink.ACCENT, duration),
     ):
         # Failures share the successes' scale, so that their heights can be compared.
-        top = max(values) if ink is Ink.ACCENT else max(*series.connected, *series.failed)
+        top = max(values) if ink is Ink.ACCENT else max(*series.connected, *series.failed, *series.broke)
         note = f" max {scale(max(values))}" if any(values) else " none"
         bars = _bars(values, top, rows_each if any(values) and top > 1 else 1, ink)
         lines.append([Span(title.ljust(_LABEL_WIDTH), Ink.FAINT), *bars[0], Span(note, Ink.FAINT)])
@@ -72,16 +87,17 @@ def chart(timeline: Timeline, width: int, rows_each: int) -> list[Line]:
     return lines
 
 
-def since_when(timeline: Timeline, failed: int, attempts: int, width: int) -> list[Line]:
+def since_when(timeline: Timeline, totals: Mapping[str, int], width: int) -> list[Line]:
     first_us, last_us = timeline.failures_us()
     if first_us is None or last_us is None:
         return []
-    when = f"at {clock(first_us)}"
+    failed, when = totals["failed"], f"at {clock(first_us)}"
     if failed > 1:
         every = duration((last_us - first_us) / (failed - 1))
         when = f"from {clock(first_us)} to {clock(last_us)}, one every {every}"
-    share = Span(f"{failed:,} of {attempts:,}", Ink.BAD)
-    return labelled("Failed", [share, Span(f" {when}")], width)
+    share = Span(f"{failed:,} of {totals['attempts']:,}", Ink.BAD)
+    waiting = f"; {totals['pending']:,} pending" if totals["pending"] else ""
+    return labelled("Failed", [share, Span(f" {when}{waiting}")], width)
 
 
 def _bars(values: Sequence[int], top: int, rows: int, ink: Ink) -> list[Line]:

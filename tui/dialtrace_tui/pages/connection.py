@@ -7,11 +7,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dialtrace.flows.schema import Location
-from dialtrace.flows.tick import Source
 from dialtrace.report.ends import Row as Values
 from dialtrace.report.ends import client_name, server_name
 from dialtrace.rules.finding import RowRef
-from dialtrace.text import counted, duration, endpoint, moment, printable
+from dialtrace.text import duration, endpoint, printable, utc
 from dialtrace_tui.lines import (
     BLANK,
     Ink,
@@ -22,17 +21,15 @@ from dialtrace_tui.lines import (
     heading,
     joined,
     labelled,
-    linked,
-    padded,
     width_of,
     wrapped,
 )
 from dialtrace_tui.page import Document, Page, Sheet
 from dialtrace_tui.pages import wording
 from dialtrace_tui.pages.ladder import ladder
+from dialtrace_tui.pages.packets import packet_list
 from dialtrace_tui.pages.wireshark import connection_filter
 from dialtrace_tui.scene import WIDE, Scene
-from dialtrace_tui.trace.packets import PACKETS_SHOWN, SeenPacket, rows_in_captures
 from dialtrace_tui.trace.rows import Row
 
 LOCATIONS: dict[str, str] = {
@@ -75,43 +72,7 @@ class ConnectionPage(Page):
         story = [*_ends(row, scene, width), BLANK, *_ladder(row, scene, min(width, 78))]
         facts = [*_sightings(row, width), heading("Details", width), *_details(row, width)]
         lines = beside(story, facts, width + 4) if scene.width >= WIDE else [*story, BLANK, *facts]
-        return Document([_outcome(row), *lines, BLANK, *_packets(row, scene)])
-
-
-@dataclass(frozen=True)
-class PacketPage(Page):
-    connection: ConnectionPage
-    seen: SeenPacket
-
-    @property
-    def title(self) -> str:
-        return f"frame {self.seen.packet.frame}"
-
-    def rows(self, scene: Scene) -> pa.Table:
-        return self.connection.rows(scene)
-
-    def display_filter(self) -> str:
-        return f"frame.number == {self.seen.packet.frame}"
-
-    def lay_out(self, scene: Scene) -> Sheet:
-        from dialtrace.capture.dissect import details
-
-        packet = self.seen.packet
-        size = f"{len(packet.data):,} of {counted(packet.wire_length, 'byte')} captured"
-        lines = wrapped(
-            [Span(f"Frame {packet.frame}", Ink.STRONG), Span(f" · {_utc(packet.time_us)} · {size}")],
-            scene.width,
-        )
-        for text in details(packet).splitlines():
-            indent = len(text) - len(text.lstrip())
-            is_layer = text.strip().startswith("###[")
-            span = Span(text.strip(" #[]"), Ink.HEADING) if is_layer else Span(text.strip())
-            lines += wrapped([span], scene.width, [Span(" " * min(indent, 16))])
-        return Document(lines)
-
-
-def _utc(time_us: int) -> str:
-    return f"{moment(time_us):%Y-%m-%d %H:%M:%S.%f} UTC"
+        return Document([_outcome(row), *lines, BLANK, *packet_list(row, ConnectionPage.of(row), scene)])
 
 
 def _outcome(row: Values) -> Line:
@@ -123,7 +84,8 @@ def _outcome(row: Values) -> Line:
         Span(took),
     ]
     seen = [Span(f"seen on {printable(row['node'])}")] if row["node"] and not row["sightings"] else []
-    return joined([outcome, [Span(_utc(row["start_time"]))], seen])
+    outcome += [Span(", then broke", Ink.BAD)] if mark is wording.FAILING else []
+    return joined([outcome, [Span(utc(row["start_time"]))], seen])
 
 
 def _ends(row: Values, scene: Scene, width: int) -> Iterator[Line]:
@@ -210,42 +172,3 @@ def _details(row: Values, width: int) -> list[Line]:
             lines.append([])
         lines[-1] += [*pair, Span("   ")]
     return list(lines)
-
-
-def _packets(row: Values, scene: Scene) -> list[Line]:
-    title = heading("Packets", scene.width)
-    wanted = rows_in_captures(row, scene.packets.captures)
-    packets = scene.packets.get(wanted) if wanted else _why_no_packets(scene)
-    if not packets or isinstance(packets, str):
-        text = "Reading the capture..." if packets is None else packets or "The capture no longer holds them."
-        return [title, *wrapped([Span(str(text), Ink.FAINT)], scene.width)]
-    lines, page = [title], ConnectionPage.of(row)
-    first_us = {seen.node: seen.packet.time_us for seen in reversed(packets)}
-    digits = len(str(max(seen.packet.frame for seen in packets)))
-    for seen in packets:
-        packet = seen.packet
-        if len(wanted) > 1 and seen is next(one for one in packets if one.node == seen.node):
-            lines.append([Span(f"On {printable(seen.node or 'the unnamed node')}", Ink.STRONG)])
-        since = f"+{duration(max(0, packet.time_us - first_us[seen.node]))}"
-        spans = [
-            Span(f"{packet.frame:>{digits}} {since:>8} ", Ink.FAINT),
-            Span("→ " if packet.from_client else "← ", Ink.ACCENT),
-            Span(printable(seen.summary)),
-        ]
-        lines.append(linked(padded(spans, scene.width), PacketPage(page, seen)))
-    if len(packets) >= PACKETS_SHOWN and (row["packets"] or 0) > len(packets):
-        lines.append(
-            [Span(f"The first {len(packets)} of {row['packets']:,}. Press e to export them all.", Ink.FAINT)]
-        )
-    return lines
-
-
-def _why_no_packets(scene: Scene) -> str:
-    info = scene.snapshot.info
-    if info and info.source in (Source.LIVE, Source.CHECK):
-        return (
-            "None: this trace watched sockets in the kernel, not packets. Replay a tcpdump file to see some."
-        )
-    return (
-        "None: Parquet keeps only rows, and a pipe cannot be read twice. Replay the capture file to see them."
-    )

@@ -20,7 +20,7 @@ from dialtrace_tui.pages.ends import end_columns, foot_ends
 from dialtrace_tui.pages.listing import Column, Listing, by, fit
 from dialtrace_tui.pages.wireshark import paths_filter
 from dialtrace_tui.scene import TALL, Order, Scene
-from dialtrace_tui.trace.rows import Row
+from dialtrace_tui.trace.rows import Row, broke
 
 _WORST_LAST = (Handshake.UNSEEN, Handshake.CONNECTED, Handshake.ABANDONED, Handshake.PENDING, *FAILED)
 
@@ -76,7 +76,7 @@ def _about(paths: pa.Table, keys: pa.Array, scene: Scene) -> list[Line]:
         lines += labelled("Server", wording.server_of(first, scene.names), width)
     more = percentiles(first) if len(keys) == 1 else [Span(f"on {counted(paths.num_rows, 'path')}")]
     lines += labelled("Outcomes", joined([wording.outcomes(totals), more]), width)
-    lines += since_when(timeline, totals["failed"], totals["attempts"], width)
+    lines += since_when(timeline, totals, width)
     if scene.height >= len(lines) + 12:
         lines += [BLANK, *chart(timeline, width, 3 if scene.height >= TALL else 1)]
     return [*lines, BLANK]
@@ -109,8 +109,7 @@ def _lasted_us(rows: pa.Table) -> Sequence[Any]:
 
 def _worst(rows: pa.Table) -> Sequence[Any]:
     rank = pc.multiply(pc.index_in(rows["handshake"], pa.array(_WORST_LAST, pa.string())), 2)
-    broke = pc.or_(pc.is_valid(rows["stall_side"]), pc.is_valid(rows["tls_alert"]))
-    return [pc.add(rank, pc.multiply(pc.cast(broke, pa.int32()), 3)), rows["start_time"]]
+    return [pc.add(rank, pc.multiply(pc.cast(broke(rows), pa.int32()), 3)), rows["start_time"]]
 
 
 def _columns(rows: pa.Table, paths: pa.Table, scene: Scene, one_path: bool) -> list[Column]:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import pyarrow as pa
 
+from dialtrace.flows.summary import KEYS, LABELS
 from dialtrace.report.ends import Row as Values
 from dialtrace.report.ends import server_address
 from dialtrace.text import printable
@@ -13,14 +14,13 @@ from dialtrace_tui.pages.listing import Column, by, by_label, widest
 from dialtrace_tui.scene import Scene
 
 _MEASURED_PATHS = 500  # columns are sized for the first of the paths; a longer name further down is elided
-_LABEL_COLUMNS = ("client_ip", "server_ip", "server_port", "pod", "comm", "client_role", "server_role")
 
 
 def end_columns(paths: pa.Table, scene: Scene, address_rank: int, role_rank: int) -> list[Column]:
-    sample = paths.select(_LABEL_COLUMNS).slice(0, _MEASURED_PATHS).to_pylist()
+    sample = paths.select([*KEYS, *LABELS]).slice(0, _MEASURED_PATHS).to_pylist()
 
     def label(address: str) -> str:
-        return address if scene.settings.addresses else wording.short_name(address, scene.names)
+        return wording.short_name(scene.names.of(address), address, scene)
 
     def client(row: Values) -> str:
         return wording.short_client(row, scene)

@@ -121,7 +121,8 @@ def parties(finding: Finding, width: int, most: int) -> Iterator[Line]:
 
 
 def evidence_lines(evidence: Evidence, width: int) -> list[Line]:
-    sources = [f"{clock(evidence.time_us)} UTC"] if evidence.time_us is not None else []
+    time = clock(evidence.time_us)
+    sources = [] if time == "-" or time in evidence.text else [f"{time} UTC"]
     if evidence.frames:
         sources.append(f"frame{'s' * (len(evidence.frames) > 1)} {', '.join(map(str, evidence.frames))}")
     spans = [Span("Inferred: ", Ink.WARN)] if evidence.confidence is Confidence.INFERRED else []
@@ -141,7 +142,7 @@ def _proof(finding: Finding, scene: Scene) -> list[Line]:
         position = position_of(rows, example)
         if position is not None and len(links) < (5 if scene.height >= TALL else 1):
             row = Row(rows, position)
-            ends = f"{wording.short_client(row, scene)} → {wording.short_server(row, scene)}"
+            ends = wording.short_path(row, scene, scene.width - 35)
             outcome = Span(printable(row["handshake"]), wording.outcome_ink(row["handshake"]))
             spans = [
                 Span(f"{clock(row['start_time'])}  {ends}  "),
@@ -168,5 +169,5 @@ def _timeline(finding: Finding, scene: Scene) -> list[Line]:
     )
     if not timeline.cells.num_rows:
         return []
-    since = since_when(timeline, totals["failed"], totals["attempts"], scene.width)
+    since = since_when(timeline, totals, scene.width)
     return [*since, *chart(timeline, scene.width, 3 if scene.height >= TALL else 1)]

@@ -1,6 +1,6 @@
 """Folds the clients or the servers of a map into as many rows or columns as there is room for."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -18,7 +18,7 @@ class Member:
     label: str
     address: str
     name: str | None
-    culprit: bool
+    culprit: bool = False
     paths: list[int] = field(default_factory=list)
     faults: int = 0
     failed: int = 0
@@ -50,7 +50,10 @@ def fold(members: Sequence[Member], slots: int, order: Sequence[str]) -> list[Ba
     worst = [
         member for member in sorted(members, key=lambda m: m.badness, reverse=True) if any(member.badness)
     ]
-    groups = _groups(members, slots if len(members) <= slots else slots - min(len(worst), 2, slots // 2))
+    # Groups give way to keep room for the worst members of larger ones, unless they are failing too.
+    sizes = Counter(member.group for member in members)
+    reserved = 0 if len(members) <= slots else min(sum(sizes[m.group] > 1 for m in worst), 2, slots // 2)
+    groups = _groups(members, max(slots - reserved, min(slots - 1, len({m.group for m in worst}) + 1)))
     group_of = {member: name for name, group in groups.items() for member in group}
     apart: dict[str, list[Member]] = {name: [] for name in groups}
     spare = slots - len(groups)

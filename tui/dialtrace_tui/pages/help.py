@@ -54,6 +54,7 @@ _MARKS = {
     Span("3/14"): "in the map, 3 failed of 14 tries",
     Span("▂▅", Ink.GOOD): "in a timeline, how many connected",
     Span("x X", Ink.BAD): "in a timeline, some or all failed",
+    Span("!", Ink.BAD): "in a timeline, one broke: it stalled or drew a TLS alert",
 }
 
 

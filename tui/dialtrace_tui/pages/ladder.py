@@ -100,8 +100,9 @@ def _tls(row: Row) -> Iterator[Rung]:
 def _data(row: Row) -> Iterator[Rung]:
     sides = [("client", Shape.OUT, Shape.OUT_LOST), ("server", Shape.BACK, Shape.BACK_LOST)]
     for side, shape, _ in sorted(sides, key=lambda one: row[f"{one[0]}_data_time"] or 0):
-        if row[f"{side}_bytes"]:
-            yield Rung(shape, f"{counted(row[f'{side}_bytes'], 'byte')} in all", row[f"{side}_data_time"])
+        # Before TLS is established, the only bytes are those of the rungs above.
+        if row[f"{side}_bytes"] and row["tls"] in (None, "established"):
+            yield Rung(shape, f"last of {counted(row[f'{side}_bytes'], 'byte')}", row[f"{side}_data_time"])
     for side, _, lost in sides:
         if row["stall_side"] == side:
             what = counted(row["stall_bytes"], "byte") if row["stall_bytes"] else "segment"
@@ -130,7 +131,7 @@ def _ending(row: Row) -> Iterator[Rung]:
 def ladder(row: Row, client: str, server: str, via: str | None, width: int) -> list[Line]:
     """With NAT, `via` names a third rail, which the arrows cross."""
     inner = max(16, width - _TIME_WIDTH - 2)
-    last_leg = inner // 3 if via else 0
+    last_leg = inner // 3
     rail, margin = Span("│", Ink.FAINT), Span(" " * _TIME_WIDTH)
     right = [Span(elide(server, last_leg - 1 if via else inner // 2), Ink.STRONG)]
     left = [Span(elide(client, inner // 3 if via else inner // 2), Ink.STRONG)]
@@ -141,36 +142,23 @@ def ladder(row: Row, client: str, server: str, via: str | None, width: int) -> l
     for rung in rungs(row):
         since_us = None if rung.time_us is None else max(0, rung.time_us - row["start_time"])
         time = "" if since_us is None else f"+{duration(since_us)}" if since_us else "0"
-        body = _rung(rung, inner - last_leg, last_leg)
+        body = _rung(rung, inner, inner - last_leg - 1 if via else None)
         lines.append([Span(f"{time}  ".rjust(_TIME_WIDTH), Ink.FAINT), rail, *body, rail])
     return lines
 
 
-def _rung(rung: Rung, first_leg: int, last_leg: int) -> Line:
-    text = f" {printable(rung.text)} "
-    arrives = rung.shape in (Shape.OUT, Shape.BACK)
-    if len(text) > first_leg - 6:
-        first_leg, last_leg = first_leg + last_leg, 0
-        text = elide(text, first_leg - 4)
-    if rung.shape is Shape.NOTE:
-        drawn = text.center(first_leg - bool(last_leg))
-    elif arrives:
-        drawn = text.center(first_leg - bool(last_leg), "─")
-    else:
-        room = first_leg - bool(last_leg)
-        drawn = text.center(room, "─")
-        gap = min(5, (room - len(text)) // 2 - 1)
-        drawn = (
-            drawn[: room - gap - 1] + "✗" + " " * gap
-            if rung.shape is Shape.OUT_LOST
-            else " " * gap + "✗" + drawn[gap + 1 :]
-        )
-    crosses = arrives or rung.shape is Shape.BACK_LOST
-    if last_leg and crosses:
-        drawn += "┼" + "─" * last_leg
-    if arrives:
-        drawn = drawn[:-1] + "▶" if rung.shape is Shape.OUT else "◀" + drawn[1:]
-    return [
-        Span(drawn, rung.ink),
-        *([Span("┊" + " " * last_leg, Ink.FAINT)] if last_leg and not crosses else []),
-    ]
+def _rung(rung: Rung, inner: int, nat_rail: int | None) -> Line:
+    """The `inner` cells between the outer rails. A label too long for the first leg covers the NAT rail."""
+    text = elide(f" {printable(rung.text)} ", inner - 4)
+    nat_rail = nat_rail if nat_rail and len(text) <= nat_rail - 4 else None
+    is_note = rung.shape is Shape.NOTE
+    fill = " " if is_note else "─"
+    drawn = text.center(nat_rail or inner, fill)
+    if nat_rail and is_note:
+        return [Span(drawn, rung.ink), Span("┊".ljust(inner - nat_rail), Ink.FAINT)]
+    if nat_rail:
+        drawn += "┼".ljust(inner - nat_rail, fill)
+    gap = " " * min(3, (inner - len(text)) // 2 - 1)
+    left = {Shape.BACK: "◀", Shape.BACK_LOST: "✗" if nat_rail else f"{gap}✗"}.get(rung.shape, "")
+    right = {Shape.OUT: "▶", Shape.OUT_LOST: f"✗{gap}"}.get(rung.shape, "")
+    return [Span(left + drawn[len(left) : inner - len(right)] + right, rung.ink)]

@@ -1,6 +1,6 @@
 """Who dials whom: clients down the side, servers along the top, so that a bad row or column stands out."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import groupby
 
@@ -9,7 +9,7 @@ from rich.cells import cell_len
 
 from dialtrace.cluster.model import Role
 from dialtrace.cluster.names import role_title
-from dialtrace.report.ends import Row, server_address, server_name
+from dialtrace.report.ends import Row, client_name, place_of, server_address, server_name
 from dialtrace.rules.finding import Severity
 from dialtrace.text import printable
 from dialtrace_tui.lines import Ink, Line, Span, brief, elide, padded, width_of
@@ -29,10 +29,27 @@ _CLIENT_ORDER = ("masters", "workers", "nodes", "agents", "pods")
 _SERVER_ORDER = tuple(
     map(role_title, (Role.API_VIP, Role.LOAD_BALANCER, Role.SERVICE, Role.KAS, Role.ETCD, Role.KUBELET))
 )
+_SHORT_ROLES = {
+    Role.KONNECTIVITY_SERVER: "konnectivity",
+    Role.MACHINE_CONFIG_SERVER: "MCS",
+    Role.CONTROLLER_MANAGER: "controllers",
+    Role.SCHEDULER: "scheduler",
+}
+_NO_ROLE = "port"
 _LEAST_COLUMN = 9
 _COLUMNS = (
-    *("path", "client_ip", "server_ip", "server_port", "client_role", "server_role", "server_node", "pod"),
-    *("attempts", "failed", "pending", "connected", "unseen", "fault"),
+    *(
+        "path",
+        "client_ip",
+        "server_ip",
+        "server_port",
+        "client_role",
+        "server_role",
+        "client_node",
+        "server_node",
+        "pod",
+    ),
+    *("namespace", "attempts", "failed", "pending", "connected", "unseen", "fault"),
 )
 
 
@@ -49,15 +66,23 @@ class Map:
         self._row_width = min(self._label_limit + 4, max(cell_len(band.label) for band in self._rows)) + 2
         self._address_width = max(len(self._address(band)) for band in self._rows) + 2 * self._with_addresses
         self._row_of = {path: band for band in self._rows for one in band.members for path in one.paths}
+        self.lines: list[Line] = []
         self.cells: dict[Page, tuple[Band, Band]] = {}
         room = scene.width - self._group_width - self._row_width - self._address_width
-        slots = min(len(servers), max(1, room // _LEAST_COLUMN))
-        while True:
-            columns = fold(servers, slots, _SERVER_ORDER)
-            self.lines = self._draw(columns, room)
-            if slots == 1 or max(map(width_of, self.lines)) <= scene.width + 2:
-                break
-            slots = max(1, min(slots, len(columns)) - 1)
+        slots = max(1, room // _LEAST_COLUMN)
+        if len(servers) <= slots and self._fits(fold(servers, slots, _SERVER_ORDER), room):
+            return
+        # Healthy traffic outside the control plane is the first to lose its own columns.
+        if not all(member.group.startswith(_NO_ROLE) for member in servers):
+            for member in servers:
+                if member.group.startswith(_NO_ROLE) and not any(member.badness):
+                    member.group = OTHER_GROUP
+        while not self._fits(columns := fold(servers, slots, _SERVER_ORDER), room) and len(columns) > 1:
+            slots = len(columns) - 1
+
+    def _fits(self, columns: Sequence[Band], room: int) -> bool:
+        self.lines = self._draw(columns, room)
+        return max(map(width_of, self.lines)) <= self._scene.width + 2
 
     def _members(self) -> tuple[list[Member], list[Member]]:
         scene, names = self._scene, self._scene.names
@@ -68,22 +93,23 @@ class Map:
         servers: dict[tuple[str, int], Member] = {}
 
         def client(path: Row) -> Member:
-            address, name = path["client_ip"], names.of(path["client_ip"])
-            group = kinds.get(name or "") or (
-                "pods" if names.pod_at(address) else "nodes" if name else OTHER_GROUP
-            )
-            if path["client_role"] == Role.KONNECTIVITY_AGENT and name not in kinds:
+            address, name = path["client_ip"], place_of(path, "client", names)
+            if name in kinds:
+                group = kinds[name]
+            elif path["client_role"] == Role.KONNECTIVITY_AGENT:
                 group = "agents"
-            return Member(group, label(address), printable(address), name, False)
+            elif path["pod"] and not name:
+                group, name = "pods", client_name(path, names)
+            else:
+                group = "pods" if names.pod_at(address) else "nodes" if name else OTHER_GROUP
+            return Member(group, wording.short_name(name, address, scene), printable(address), name)
 
         def server(path: Row) -> Member:
-            group = f"{wording.service_of(path) or 'port'} {path['server_port']}"
-            short = label(path["server_ip"])
-            short = printable(path["server_ip"]) if short in group and ":" not in path["server_ip"] else short
-            return Member(group, short, server_address(path), server_name(path, names), False)
-
-        def label(address: str) -> str:
-            return printable(address) if scene.settings.addresses else wording.short_name(address, names)
+            role = _SHORT_ROLES.get(path["server_role"]) or wording.service_of(path) or _NO_ROLE
+            group = f"{role} {path['server_port']}"
+            label = wording.short_name(place_of(path, "server", names), path["server_ip"], scene)
+            label = printable(path["server_ip"]) if label in group and ":" not in path["server_ip"] else label
+            return Member(group, label, server_address(path), server_name(path, names))
 
         for index, path in enumerate(self._paths):
             source, target = path["client_ip"], (path["server_ip"], path["server_port"])
@@ -97,7 +123,7 @@ class Map:
                 member.faults += path["fault"]
                 member.failed += path["failed"]
                 member.attempts += path["attempts"]
-        return list(clients.values()), list(servers.values())
+        return _told_apart(list(clients.values())), _told_apart(list(servers.values()))
 
     def _draw(self, columns: Sequence[Band], room: int) -> list[Line]:
         self.cells.clear()
@@ -163,6 +189,15 @@ class Map:
             page = PathsPage(f"{_title(row)} → {_title(column)}", tuple(path["path"] for path in paths))
         self.cells[page] = (row, column)
         return Span(f"{mark.text} {text}", mark.ink, page)
+
+
+def _told_apart(members: list[Member]) -> list[Member]:
+    """Two addresses of one node would otherwise have the same label."""
+    uses = Counter((member.group, member.label) for member in members)
+    for member in members:
+        if uses[member.group, member.label] > 1:
+            member.label = member.address
+    return members
 
 
 def _label(band: Band, width: int) -> Span:

@@ -4,15 +4,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dialtrace.rules.finding import Diagnosis, Finding, Severity, Tunnels, Verdict
-from dialtrace.text import counted, duration
+from dialtrace.text import duration
 from dialtrace_tui.lines import (
     BLANK,
     Ink,
     Line,
     Span,
-    elide,
     heading,
     joined,
     labelled,
@@ -24,7 +24,7 @@ from dialtrace_tui.lines import (
 from dialtrace_tui.page import Document, Page, Sheet
 from dialtrace_tui.pages import map as who_dials_whom
 from dialtrace_tui.pages import wording
-from dialtrace_tui.pages.chart import STRIP_LEGEND, axis, strip
+from dialtrace_tui.pages.chart import axis, legend, strip
 from dialtrace_tui.pages.ends import foot_line
 from dialtrace_tui.pages.finding import evidence_lines, finding_pages, parties, title_line
 from dialtrace_tui.pages.paths import path_page
@@ -100,14 +100,19 @@ def _verdict(diagnosis: Diagnosis, scene: Scene) -> Iterator[Line]:
 def _findings(scene: Scene) -> Iterator[Line]:
     width, pages = min(scene.width, WIDE) - 2, finding_pages(scene.findings)
     roomy = scene.height >= TALL and len(pages) <= 2
-    for page in pages[:_MOST_FINDINGS]:
+    if pages:
+        yield BLANK
+    for number, page in enumerate(pages[:_MOST_FINDINGS]):
         finding = page.last_known
-        body = wrapped(finding.summary, width)
-        if finding.severity is Severity.FAULT or roomy:
-            body += parties(finding, width, 3)
+        # Beside a fault, a note must not push the map off a small screen.
+        if finding.severity is Severity.NOTE and number and scene.height < TALL:
+            yield [title_line(finding, page)[0], Span(f"  {finding.summary}", Ink.FAINT)]
+            continue
+        body = [*wrapped(finding.summary, width), *parties(finding, width, 3)]
         if roomy:
             body += [line for evidence in finding.evidence[:4] for line in evidence_lines(evidence, width)]
-        yield BLANK
+        if number:
+            yield BLANK
         yield title_line(finding, page)
         yield from ([_INDENT, *line] for line in body)
     if len(pages) > _MOST_FINDINGS:
@@ -121,7 +126,7 @@ def _tunnels(every: Sequence[Tunnels], scene: Scene) -> Iterator[Line]:
     faulty = any(
         one.id.startswith("konnectivity") and one.severity is Severity.FAULT for one in scene.findings
     )
-    aside = [Span(f"{len(short):,} of {counted(len(every), 'agent')} short", Ink.FAINT)] if short else []
+    aside = [Span(f"{len(short):,} of {len(every):,} agents short", Ink.FAINT)] if short and every[1:] else []
     yield BLANK
     yield heading("Konnectivity tunnels", scene.width, aside)
     most = 8 if scene.height >= TALL else 3
@@ -138,7 +143,7 @@ def _tunnels(every: Sequence[Tunnels], scene: Scene) -> Iterator[Line]:
         gauge = f"{'●' * one.held}{'○' * missing} " if one.held + missing <= 9 else ""
         held = Span(f"{mark.text} {gauge}{one.held} of {one.wanted or '?'} held  ", mark.ink)
         agent, dialled = (
-            party.address if scene.settings.addresses else wording.short_name(party.address, scene.names)
+            wording.short_name(scene.names.of(party.address), party.address, scene)
             for party in (one.agent, one.dialled)
         )
         servers = (
@@ -152,27 +157,26 @@ def _tunnels(every: Sequence[Tunnels], scene: Scene) -> Iterator[Line]:
 
 
 def _timelines(paths: pa.Table, scene: Scene, most: int) -> list[Line]:
+    total = paths.num_rows
+    paths = paths.filter(pc.or_(paths["fault"], pc.greater(paths["attempts"], paths["unseen"])))
+    if not paths.num_rows:
+        return []
     rows = [Row(paths, index) for index in range(min(most, paths.num_rows))]
     pages = [path_page(row, scene) for row in rows]
-    limit = scene.width * 2 // 5
+    limit = scene.width // 2 - 2
     labels = [
-        [wording.spaced(wording.mark_of_path(row)), Span(elide(page.name, limit))]
-        for row, page in zip(rows, pages, strict=True)
+        [wording.spaced(wording.mark_of_path(row)), Span(wording.short_path(row, scene, limit))]
+        for row in rows
     ]
     size = max(map(width_of, labels)) + 1
     steps = max(1, scene.width - size - 1)
     timeline = scene.selection.timeline.only(paths["path"].slice(0, most).combine_chunks())
     series = timeline.by_path(steps)
-    lines = [BLANK, heading("Timeline", scene.width, STRIP_LEGEND)]
-    for row, page, label in zip(rows, pages, labels, strict=True):
-        lines.append(
-            [
-                *linked(padded(label, size), replace(page, from_timeline=True)),
-                Span(" "),
-                *strip(series.of(row["path"])),
-            ]
-        )
-    more = f"  and {paths.num_rows - len(rows):,} more: press 2" if paths.num_rows > len(rows) else ""
+    strips = [strip(series.of(row["path"])) for row in rows]
+    lines = [BLANK, heading("Timeline", scene.width, legend(strips))]
+    for marks, page, label in zip(strips, pages, labels, strict=True):
+        lines.append([*linked(padded(label, size), replace(page, from_timeline=True)), Span(" "), *marks])
+    more = f"  and {total - len(rows):,} more: press 2" if total > len(rows) else ""
     return [*lines, [*padded([Span(more, Ink.FAINT)], size + 1), Span(axis(timeline, steps), Ink.FAINT)]]
 
 

@@ -35,8 +35,7 @@ _STRIP_SHARE = 4  # on a wide screen, the timeline has at least one part in this
 
 
 def path_page(path: Values, scene: Scene) -> ConnectionsPage:
-    name = f"{wording.short_client(path, scene)} → {wording.short_server(path, scene)}"
-    return ConnectionsPage(name, (path["path"],))
+    return ConnectionsPage(wording.short_path(path, scene), (path["path"],))
 
 
 @dataclass(frozen=True)

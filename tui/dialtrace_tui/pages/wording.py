@@ -2,15 +2,16 @@
 
 from collections.abc import Iterable
 
+from rich.cells import cell_len
+
 from dialtrace.cluster.names import Names, role_title
 from dialtrace.flows.ports import CONTROL_PLANE
 from dialtrace.flows.schema import FAILED, Handshake
-from dialtrace.flows.summary import OTHER
-from dialtrace.report.ends import Row, client_name, server_address, server_name
+from dialtrace.report.ends import Row, client_name, place_of, server_address, server_name
 from dialtrace.report.table import WORST_FIRST
 from dialtrace.rules.finding import Party
 from dialtrace.text import duration, printable
-from dialtrace_tui.lines import BLANK, Ink, Line, Span, joined, wrapped
+from dialtrace_tui.lines import BLANK, Ink, Line, Span, elide, joined, wrapped
 from dialtrace_tui.scene import Scene
 
 FAULT, FAILING, WAITING, FINE, NEUTRAL = (
@@ -79,10 +80,9 @@ def server_of(row: Row, names: Names) -> Line:
     return named_address(server_name(row, names), server_address(row))
 
 
-def short_name(address: str, names: Names) -> str:
+def short_name(name: str | None, address: str, scene: Scene) -> str:
     """What fits a column: a node without its domain, a pod without its namespace, or the address."""
-    name = names.of(address)
-    if name is None:
+    if name is None or scene.settings.addresses:
         return printable(address)
     if "/" in name:
         name = ("svc/" if name.startswith("Service ") else "") + name.rpartition("/")[2]
@@ -91,16 +91,20 @@ def short_name(address: str, names: Names) -> str:
 
 
 def short_client(row: Row, scene: Scene) -> str:
-    if scene.settings.addresses:
-        return printable(row["client_ip"])
-    return printable(row["pod"]) if row["pod"] else short_name(row["client_ip"], scene.names)
+    return short_name(row["pod"] or place_of(row, "client", scene.names), row["client_ip"], scene)
 
 
 def short_server(row: Row, scene: Scene) -> str:
-    name = short_name(row["server_ip"], scene.names)
-    if scene.settings.addresses or name in (row["server_ip"], OTHER):
-        return server_address(row)
-    return f"{name}:{row['server_port']}"
+    name = short_name(place_of(row, "server", scene.names), row["server_ip"], scene)
+    return server_address(row) if name == row["server_ip"] else f"{name}:{row['server_port']}"
+
+
+def short_path(row: Row, scene: Scene, width: int = 200) -> str:
+    """Where it is too long, the client gives way first."""
+    client, server = short_client(row, scene), short_server(row, scene)
+    room = width - len(" → ")
+    client = elide(client, max(room * 2 // 5, room - cell_len(server)))
+    return f"{client} → {elide(server, room - cell_len(client))}"
 
 
 def process_of(row: Row) -> str:

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
+from dialtrace.capture.dissect import summary
 from dialtrace.capture.packets import Packet, packets_of
 from dialtrace.errors import DialtraceError
 from dialtrace.report.ends import Row
@@ -11,7 +12,7 @@ from dialtrace.rules.finding import RowRef
 
 Captures = Mapping[str | None, Sequence[str]]
 
-PACKETS_SHOWN = 200  # from each node; the evidence export has them all
+PACKETS_SHOWN = 200  # from each node
 _REMEMBERED = 32
 
 
@@ -52,8 +53,6 @@ class PacketReader:
             return self._read.get(rows)
 
     def _load(self, rows: tuple[RowRef, ...]) -> None:
-        from dialtrace.capture.dissect import summary
-
         result: list[SeenPacket] | str
         try:
             result = [

@@ -14,10 +14,15 @@ _LOOSE_TABLES = 16  # a tick's table costs some kilobytes however few rows it ha
 _TROUBLE_SHARE = 5  # one row in this many is reserved for old failures, so a storm cannot flush the evidence
 
 
+def broke(rows: pa.Table) -> Any:
+    """Whether each connection stalled or drew a fatal TLS alert."""
+    return pc.or_(pc.is_valid(rows["stall_side"]), pc.is_valid(rows["tls_alert"]))
+
+
 def troubled(rows: pa.Table) -> Any:
-    """Whether each connect failed, is waiting, stalled or drew a fatal TLS alert."""
+    """Whether each connect failed, is waiting or later broke."""
     mask = pc.is_in(rows["handshake"], pa.array([*FAILED, Handshake.PENDING], pa.string()))
-    return pc.or_(mask, pc.or_(pc.is_valid(rows["stall_side"]), pc.is_valid(rows["tls_alert"])))
+    return pc.or_(mask, broke(rows))
 
 
 class Row(Mapping[str, Any]):

@@ -6,13 +6,17 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dialtrace.flows.schema import FAILED, Handshake, no_rows
+from dialtrace.flows.schema import FAILED, Handshake, no_rows, with_columns
 from dialtrace.flows.summary import KEYS, path_keys, regroup
+from dialtrace_tui.trace.rows import broke
 
+INPUT_COLUMNS = (*KEYS, "handshake", "start_time", "connect_us", "stall_side", "stall_time", "tls_alert")
+
+_BROKE = "broke"
 _MAX_BUCKETS = 2048  # ten to a column on the widest screen, which hides uneven shares
 _MAX_CELLS = 300_000  # past this, buckets widen; and then the longest-silent paths lose their history
 _MIN_BUCKETS = 16
-_COUNTS = {"connected": "sum", "failed": "sum", "waiting": "sum", "slowest_us": "max"}
+_COUNTS = {"connected": "sum", "failed": "sum", "waiting": "sum", "broke": "sum", "slowest_us": "max"}
 _MERGES = _COUNTS | {"first_failed_us": "min", "last_failed_us": "max"}
 
 
@@ -25,6 +29,7 @@ class Series:
     connected: list[int]
     failed: list[int]
     waiting: list[int]
+    broke: list[int]  # connected, and then stalled or drew a TLS alert
     slowest_us: list[int]
 
 
@@ -33,14 +38,13 @@ class Timeline:
     """Cells of one path and one bucket of time. Buckets double in width as the trace grows."""
 
     bucket_us: int = 1024
-    cells: pa.Table = field(default_factory=lambda: _cells(no_rows(), 1))
+    cells: pa.Table = field(default_factory=lambda: _cells(_events(no_rows()), 1))
     start_us: int = 0
     end_us: int = 0
 
     def adding(self, rows: pa.Table, start_us: int | None = None, end_us: int | None = None) -> "Timeline":
         """With `rows` as well, and stretched to cover the two times."""
-        dialled = rows.select([*KEYS, "handshake", "start_time", "connect_us"])
-        dialled = dialled.filter(pc.not_equal(dialled["handshake"], Handshake.UNSEEN.value))
+        dialled = _events(rows)
         extremes = pc.min_max(pc.cast(dialled["start_time"], pa.int64())).as_py().values()
         times = [us for us in (self.start_us, self.end_us, start_us, end_us, *extremes) if us]
         start_us, end_us = min(times, default=0), max(times, default=0)
@@ -106,6 +110,21 @@ def _floor(time_us: Any, bucket_us: int) -> Any:
     return pc.multiply(pc.divide(time_us, bucket_us), bucket_us)
 
 
+def _events(rows: pa.Table) -> pa.Table:
+    """Each connect that was seen, and as another event each connection that then broke."""
+    rows = rows.select(INPUT_COLUMNS)
+    connects = rows.filter(pc.not_equal(rows["handshake"], Handshake.UNSEEN.value))
+    breaks = rows.filter(broke(rows))
+    time, outcome = (
+        pc.coalesce(breaks["stall_time"], breaks["start_time"]),
+        pa.repeat(_BROKE, breaks.num_rows),
+    )
+    unknown = pa.nulls(breaks.num_rows, pa.int64())
+    return pa.concat_tables(
+        [connects, with_columns(breaks, start_time=time, handshake=outcome, connect_us=unknown)]
+    )
+
+
 def _cells(rows: pa.Table, bucket_us: int) -> pa.Table:
     start_us, outcome = pc.cast(rows["start_time"], pa.int64()), rows["handshake"]
     failed = pc.is_in(outcome, pa.array(FAILED, pa.string()))
@@ -115,6 +134,7 @@ def _cells(rows: pa.Table, bucket_us: int) -> pa.Table:
         "connected": pc.cast(pc.equal(outcome, Handshake.CONNECTED.value), pa.int64()),
         "failed": pc.cast(failed, pa.int64()),
         "waiting": pc.cast(pc.equal(outcome, Handshake.PENDING.value), pa.int64()),
+        "broke": pc.cast(pc.equal(outcome, _BROKE), pa.int64()),
         "slowest_us": rows["connect_us"],
         "first_failed_us": failed_us,
         "last_failed_us": failed_us,

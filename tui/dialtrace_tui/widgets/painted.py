@@ -139,4 +139,4 @@ def _scroll_bar(top: int, height: int, total: int) -> list[Span]:
         return [Span(" ")] * height
     size = max(1, height * height // total)
     start = round(top * (height - size) / (total - height))
-    return [Span("▐" if start <= y < start + size else " ", Ink.FAINT) for y in range(height)]
+    return [Span("▕" if start <= y < start + size else " ", Ink.FAINT) for y in range(height)]
