@@ -3,6 +3,7 @@
 import fcntl
 import os
 import pty
+import re
 import select
 import struct
 import subprocess
@@ -23,7 +24,7 @@ class Terminal:
         cleanup.callback(os.close, self._inside)
         termios.tcsetwinsize(self._inside, (24, 80))
         self._modes = termios.tcgetattr(self._inside)
-        self.output = b""
+        self.output, self._discarded = b"", 0
         self.process = cleanup.enter_context(
             subprocess.Popen(
                 [*DIALTRACE, *map(str, arguments)],
@@ -39,7 +40,15 @@ class Terminal:
         os.write(self._outside, keys)
 
     def expect(self, text):
-        self._read_until(lambda: text in self.output)
+        """Wait for bytes or a pattern, among what was drawn since the last `discard`."""
+        pattern = re.compile(re.escape(text)) if isinstance(text, bytes) else text
+        self._read_until(lambda: pattern.search(self.output, self._discarded))
+
+    def discard(self):
+        """Pass over all that is drawn until the screen rests."""
+        while self._readable(0.02):
+            self.output += os.read(self._outside, 65536)
+        self._discarded = len(self.output)
 
     def scrollback(self):
         """What is left once the program has ended well and put the terminal back."""
