@@ -3,8 +3,7 @@
 import sys
 import zlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 Chunk = bytes | memoryview  # empty when a pipe has nothing yet
 
@@ -86,8 +85,7 @@ def _bzip2() -> tuple[_Decoder, type[Exception]]:
     return bz2.BZ2Decompressor(), OSError
 
 
-@dataclass(frozen=True)
-class Codec:
+class Codec(NamedTuple):
     name: str
     magics: tuple[bytes, ...]
     start: Callable[[], tuple[_Decoder, type[Exception]]]

@@ -14,6 +14,7 @@ _LAYERS = ("l2", "inet", "inet6", "ppp", "vxlan")
 _CONTRIBUTED_LAYERS = ("erspan", "geneve", "mpls")
 _TCP_FLAGS = (("SYN", 2), ("FIN", 1), ("RST", 4), ("PSH", 8), ("ACK", 16), ("URG", 32))
 _TLS_RECORDS = {20: "change cipher spec", 21: "alert", 22: "handshake", 23: "data"}
+_DOTS = bytes(byte if 32 <= byte < 127 else ord(".") for byte in range(256))
 _TLS_HELLOS = {b"\x01\x00": "ClientHello", b"\x02\x00": "ServerHello"}
 
 
@@ -101,7 +102,4 @@ def _segment_summary(network: Any, tcp: Any) -> str:
 
 def _hex_lines(data: bytes) -> list[str]:
     rows = [(start, data[start : start + 16]) for start in range(0, len(data), 16)]
-    return [
-        f"  {start:04x}  {row.hex(' '):<47}  {''.join(chr(byte) if 32 <= byte < 127 else '.' for byte in row)}"
-        for start, row in rows
-    ]
+    return [f"  {start:04x}  {row.hex(' '):<47}  {row.translate(_DOTS).decode()}" for start, row in rows]

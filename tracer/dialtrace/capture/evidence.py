@@ -16,7 +16,7 @@ _COMMENT, _INTERFACE_DESCRIPTION, _APPLICATION = 1, 3, 4
 
 
 def write_evidence(out: Path, sources: Sequence[tuple[Sequence[str], Mapping[int, str]]]) -> int:
-    """Each source is one node's captures, and a comment for each row id. Returns how many packets were written."""
+    """Each source is one node's captures, and a comment for each row id. Returns the number of packets."""
     refuse_overwrite(out, [Path(path) for paths, _ in sources for path in paths])
     found = [
         (packet, source, comment)

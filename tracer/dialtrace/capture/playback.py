@@ -27,7 +27,7 @@ class Playback:
         self.paths = list(self._sizes)
         self._starts_us: dict[str, int] = {}
         if len(self.paths) > 1 and None not in self._sizes.values():
-            self._starts_us = {path: _start_us(path) for path in self.paths}
+            self._starts_us = {path: first_time_us(path) for path in self.paths}
             self.paths.sort(key=lambda path: (self._starts_us[path], path))
         self._reader: Reader | None = None
         self._bytes_before = 0
@@ -125,7 +125,7 @@ def _sizes_of(paths: Sequence[str]) -> dict[str, int | None]:
     return sizes
 
 
-def _start_us(path: str) -> int:
+def first_time_us(path: str) -> int:
     """The time of a file's first packets, or -1."""
     if not os.path.getsize(path):
         return -1

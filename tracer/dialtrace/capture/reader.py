@@ -14,7 +14,7 @@ from dialtrace.capture.compression import BrokenStreamError, Chunk, codec_of, de
 from dialtrace.errors import DialtraceError
 
 STDIN = "-"
-CHUNK_BYTES = 1 << 20
+CHUNK_BYTES = 4 << 20  # each one waits twice for the interpreter lock
 PIPE_WAIT_S = 0.1  # how soon a quiet pipe lets its reader do something else
 MAX_COMPRESSIONS = 2  # a gzipped capture may have been compressed again for upload
 # Captures shrink 2 to 50 times. One that is both this large and this much larger than its file is a bomb.

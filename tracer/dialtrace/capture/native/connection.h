@@ -13,7 +13,6 @@
 #define MAX_LEGS 8
 
 struct leg {
-	struct leg *next_in_bucket;
 	struct connection *connection;
 	struct ip ips[2];
 	uint16_t ports[2];

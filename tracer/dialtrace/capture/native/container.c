@@ -1,6 +1,8 @@
 #include "container.h"
 
-#include <stdlib.h>
+#include "pages.h"
+
+#define PREFETCH_BYTES 2048
 
 static size_t read_record(struct container *container, const uint8_t *data, size_t size)
 {
@@ -49,7 +51,11 @@ void container_feed(struct container *container, const uint8_t *data, size_t siz
 		data += taken;
 		size -= taken;
 	}
-	while (size && !container->damage) {
+	for (size_t fetched = 0; size && !container->damage;) {
+		/* A record's place is known only from the one before, so no processor can guess it. */
+		for (; fetched < MIN(size, PREFETCH_BYTES); fetched += CACHE_LINE_BYTES)
+			__builtin_prefetch(data + fetched);
+
 		size_t used = read_record(container, data, size);
 
 		if (used > size) {
@@ -59,6 +65,7 @@ void container_feed(struct container *container, const uint8_t *data, size_t siz
 		container->offset += used;
 		data += used;
 		size -= used;
+		fetched -= MIN(fetched, used);
 	}
 }
 

@@ -66,6 +66,7 @@ static inline size_t container_damaged(struct container *container, const char *
 static inline void container_deliver(struct container *container, struct frame *frame)
 {
 	frame->number = ++container->frames;
+	frame->transient = container->partial_size;
 	frame->big_endian = container->big_endian;
 	frame->bytes.length = MAX(frame->bytes.length, frame->bytes.captured);
 	container->last_time_us = frame->time_us;

@@ -26,10 +26,16 @@ enum layer decode(const struct frame *frame, struct fragments *fragments, struct
 	packet->time_us = frame->time_us;
 	packet->vantage = (struct vantage){.interface = frame->interface, .heading = frame->heading};
 	packet->source_mac = 0;
+	packet->reassembled = false;
 	packet->icmp_error = ICMP_NONE;
 
 	enum layer layer = read_link(&decoder, frame);
 
+	/* Nearly every frame goes this way, and straight code is quicker than the loop. */
+	if (layer == LAYER_ETHERTYPE)
+		layer = read_ethertype(&decoder);
+	if (layer == LAYER_PROTOCOL)
+		layer = read_protocol(&decoder);
 	for (int depth = 0; layer < FOUND_SEGMENT; depth++) {
 		if (depth == MAX_LAYERS)
 			return SKIP_TOO_DEEP;

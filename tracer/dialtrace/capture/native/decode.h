@@ -36,7 +36,7 @@ struct decoder {
 	uint8_t protocol;
 };
 
-/* Returns a FOUND_ or SKIP_ value. The packet's payload is valid until the next call. */
+/* Returns a FOUND_ or SKIP_ value. */
 enum layer decode(const struct frame *frame, struct fragments *fragments, struct packet *packet);
 
 enum layer read_link(struct decoder *decoder, const struct frame *frame);

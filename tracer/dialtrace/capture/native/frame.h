@@ -12,5 +12,6 @@ struct frame {
 	uint32_t interface;
 	uint16_t link_type;
 	enum heading heading;
+	bool transient;  /* its bytes are gone once it has been delivered, not when its chunk is */
 	bool big_endian; /* the capturing host, which some link headers follow */
 };

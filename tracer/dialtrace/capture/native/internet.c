@@ -22,6 +22,7 @@ enum protocol {
 
 enum { OPTION_END = 0, OPTION_NOP = 1, OPTION_MSS = 2, OPTION_TIMESTAMPS = 8 };
 
+#define FOUR_NOPS 0x01010101 /* what a middlebox leaves of an option that it strips */
 #define TCP_UP_TO_FLAGS 14 /* a snap length that leaves this much still gives a segment */
 
 static enum layer read_fragment(struct decoder *decoder, uint32_t id, uint32_t offset, bool more)
@@ -33,6 +34,7 @@ static enum layer read_fragment(struct decoder *decoder, uint32_t id, uint32_t o
 
 	if (!fragments_add(decoder->fragments, decoder->packet, &fragment, &decoder->rest))
 		return FOUND_NOTHING;
+	decoder->packet->reassembled = true;
 	return LAYER_PROTOCOL;
 }
 
@@ -132,7 +134,7 @@ static void read_tcp_options(struct packet *packet, const uint8_t *at, const uin
 	}
 	while (end - at >= 4 && at[0] != OPTION_END) {
 		if (at[0] == OPTION_NOP) {
-			at++;
+			at += be32(at) == FOUR_NOPS ? 4 : 1;
 			continue;
 		}
 		if (at[0] == OPTION_MSS && at[1] == 4)

@@ -1,40 +1,40 @@
 #include "legs.h"
 
-#include <stdlib.h>
+#include "pages.h"
 
-#define FIRST_BUCKETS 1024
+#define FIRST_SLOTS 1024
 
 bool legs_init(struct legs *legs, uint64_t seed)
 {
-	*legs = (struct legs){calloc(FIRST_BUCKETS, sizeof(struct leg *)), FIRST_BUCKETS, 0, seed};
-	return legs->buckets;
+	*legs = (struct legs){pages_allocate(FIRST_SLOTS * sizeof(struct slot)), FIRST_SLOTS - 1, 0, seed};
+	return legs->slots;
 }
 
-static void link_leg(struct legs *legs, struct leg *leg)
+static void place(struct legs *legs, struct slot slot)
 {
-	struct leg **bucket = &legs->buckets[leg->hash & (legs->bucket_count - 1)];
+	size_t index = slot.hash & legs->mask;
 
-	leg->next_in_bucket = *bucket;
-	*bucket = leg;
+	while (legs->slots[index].leg)
+		index = (index + 1) & legs->mask;
+	legs->slots[index] = slot;
 }
 
-/* Without memory for more buckets the chains just grow longer. */
-static void grow(struct legs *legs)
+bool legs_reserve(struct legs *legs)
 {
-	struct leg **old = legs->buckets, **grown = calloc(legs->bucket_count * 4, sizeof(*grown));
-	size_t old_count = legs->bucket_count;
+	struct slot *old = legs->slots, *grown;
+	size_t old_count = legs->mask + 1;
 
-	if (!grown)
-		return;
-	legs->buckets = grown;
-	legs->bucket_count *= 4;
-	for (size_t index = 0; index < old_count; index++) {
-		for (struct leg *leg = old[index], *next; leg; leg = next) {
-			next = leg->next_in_bucket;
-			link_leg(legs, leg);
-		}
-	}
+	if (legs->count < old_count / 2)
+		return true;
+	if (!(grown = pages_allocate(old_count * 2 * sizeof(*grown))))
+		return false;
+	legs->slots = grown;
+	legs->mask = old_count * 2 - 1;
+	for (size_t index = 0; index < old_count; index++)
+		if (old[index].leg)
+			place(legs, old[index]);
 	free(old);
+	return true;
 }
 
 void legs_add(struct legs *legs, struct leg *leg, struct connection *connection, int end,
@@ -45,23 +45,29 @@ void legs_add(struct legs *legs, struct leg *leg, struct connection *connection,
 	leg->ports[end] = packet->source_port;
 	leg->ips[!end] = packet->destination;
 	leg->ports[!end] = packet->destination_port;
-	leg->hash = hash_of_leg(legs->seed, leg);
-	if (++legs->count * 2 > legs->bucket_count)
-		grow(legs);
-	link_leg(legs, leg);
+	leg->hash = hash_of_packet(legs->seed, packet);
+	legs->count++;
+	place(legs, (struct slot){leg, leg->hash});
 }
 
 void legs_remove(struct legs *legs, struct leg *leg)
 {
-	struct leg **link = &legs->buckets[leg->hash & (legs->bucket_count - 1)];
+	size_t mask = legs->mask, gap = leg->hash & mask;
 
 	if (!leg->listed)
 		return;
-	while (*link != leg)
-		link = &(*link)->next_in_bucket;
-	*link = leg->next_in_bucket;
+	while (legs->slots[gap].leg != leg)
+		gap = (gap + 1) & mask;
+	/* Later entries move back over the gap, unless that would put them before their own slot. */
+	for (size_t index = (gap + 1) & mask; legs->slots[index].leg; index = (index + 1) & mask) {
+		if (((index - legs->slots[index].hash) & mask) >= ((index - gap) & mask)) {
+			legs->slots[gap] = legs->slots[index];
+			gap = index;
+		}
+	}
+	legs->slots[gap].leg = NULL;
 	leg->listed = false;
 	legs->count--;
 }
 
-void legs_release(struct legs *legs) { free(legs->buckets); }
+void legs_release(struct legs *legs) { free(legs->slots); }

@@ -3,9 +3,15 @@
 
 #include "connection.h"
 
+/* Linear probing. The hash is kept here so that a miss touches no connection. */
+struct slot {
+	struct leg *leg;
+	uint32_t hash;
+};
+
 struct legs {
-	struct leg **buckets;
-	size_t bucket_count, count;
+	struct slot *slots;
+	size_t mask, count;
 	uint64_t seed; /* secret, so that no capture can be made to collide */
 };
 
@@ -31,13 +37,20 @@ static inline bool leg_end_is(const struct leg *leg, int end, const struct ip *i
 	return leg->ports[end] == port && same_ip(&leg->ips[end], ip);
 }
 
-/* Also says which `end` sent the packet. */
-static inline struct leg *legs_find(const struct legs *legs, const struct packet *packet, int *end)
+static inline const struct slot *legs_slot(const struct legs *legs, uint32_t hash)
 {
-	uint32_t hash = hash_of_packet(legs->seed, packet);
+	return &legs->slots[hash & legs->mask];
+}
 
-	for (struct leg *leg = legs->buckets[hash & (legs->bucket_count - 1)]; leg; leg = leg->next_in_bucket) {
-		if (leg->hash != hash)
+/* Also says which `end` sent the packet. */
+static inline struct leg *legs_find(const struct legs *legs, const struct packet *packet, uint32_t hash, int *end)
+{
+	const struct slot *slot;
+
+	for (uint32_t index = hash; (slot = legs_slot(legs, index))->leg; index++) {
+		struct leg *leg = slot->leg;
+
+		if (slot->hash != hash)
 			continue;
 		*end = !leg_end_is(leg, 0, &packet->source, packet->source_port);
 		if (leg_end_is(leg, *end, &packet->source, packet->source_port) &&
@@ -48,6 +61,9 @@ static inline struct leg *legs_find(const struct legs *legs, const struct packet
 }
 
 bool legs_init(struct legs *legs, uint64_t seed);
+
+/* Makes room for one more. False when out of memory. */
+bool legs_reserve(struct legs *legs);
 
 /* Makes `leg` the one for this packet, which `end` of the connection sent. */
 void legs_add(struct legs *legs, struct leg *leg, struct connection *connection, int end,

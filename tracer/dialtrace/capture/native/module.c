@@ -123,7 +123,7 @@ static PyObject *Tracker_feed(Tracker *self, PyObject *chunk)
 
 	PyThreadState *thread = enter(self);
 
-	container_feed(&self->tracker->container, buffer.buf, buffer.len);
+	tracker_feed(self->tracker, buffer.buf, buffer.len);
 
 	bool fed = leave(self, thread);
 

@@ -90,7 +90,7 @@ bool nat_find(struct nat *nat, const struct packet *packet, struct translation *
 {
 	const struct sighting *sighting = slot_of(nat, packet);
 
-	if (!is_current(sighting) || sighting->seq != packet->seq || sighting->ack != packet->ack ||
+	if (sighting->seq != packet->seq || sighting->ack != packet->ack || !is_current(sighting) ||
 	    !has_room(sighting->connection) || !is_same_packet(sighting, packet))
 		return packet->flags & TCP_SYN && packet->flags & TCP_ACK &&
 		       find_untranslated_answer(nat, packet, translation);

@@ -46,6 +46,7 @@ struct packet {
 	struct ip source, destination;
 	uint16_t ip_id; /* 0 for IPv6 */
 	bool ipv6, dont_fragment;
+	bool reassembled; /* the payload is then in a buffer that the next frame may take */
 
 	uint16_t source_port, destination_port;
 	uint32_t seq, ack;

@@ -1,8 +1,8 @@
 #include "queues.h"
 
-#include <stdlib.h>
+#include "pages.h"
 
-#define SLAB_CONNECTIONS 256
+#define SLAB_CONNECTIONS (HUGE_PAGE_BYTES / sizeof(struct connection) - 1)
 
 struct slab {
 	struct slab *next;
@@ -19,13 +19,13 @@ void queues_recycle(struct queues *queues, struct connection *connection)
 struct connection *queues_allocate(struct queues *queues)
 {
 	if (!queues->spare) {
-		struct slab *slab = malloc(sizeof(*slab));
+		struct slab *slab = pages_allocate(sizeof(*slab));
 
 		if (!slab)
 			return NULL;
 		slab->next = queues->slabs;
 		queues->slabs = slab;
-		for (int index = SLAB_CONNECTIONS; index--;)
+		for (size_t index = SLAB_CONNECTIONS; index--;)
 			queues_recycle(queues, &slab->connections[index]);
 	}
 

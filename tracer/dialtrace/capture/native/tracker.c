@@ -1,8 +1,7 @@
 #include "tracker.h"
 
-#include <stdlib.h>
-
 #include "describe.h"
+#include "pages.h"
 
 /* Past Linux's longest wait between SYNs. It only changes queue, and a later packet brings it back. */
 #define GIVEN_UP_US (140 * SECOND_US)
@@ -44,6 +43,11 @@ static void retire(struct tracker *tracker, struct connection *connection, bool 
 {
 	struct row row;
 
+	/* The next to leave has not been touched for a long time either. */
+	if (connection->newer)
+		prefetch_all(connection->newer, sizeof(*connection));
+	__builtin_prefetch(legs_slot(&tracker->legs, connection->dialled->hash));
+	__builtin_prefetch(retired_slot(tracker, hash_of_leg(0, connection->dialled)));
 	if (tracker->final && is_wanted(tracker, connection)) {
 		if (describe(connection, &tracker->neighbours, tracker->clock_us, &row) && evicted) {
 			row.end_reason = "evicted";
@@ -160,15 +164,19 @@ static void give_up_ports(struct tracker *tracker, struct leg *leg)
 		requeue(tracker, connection, PHASE_CLOSED);
 }
 
-static struct leg *leg_for(struct tracker *tracker, const struct packet *packet, int *end)
+static struct leg *leg_for(struct tracker *tracker, const struct packet *packet, uint32_t hash, int *end)
 {
-	struct leg *leg = legs_find(&tracker->legs, packet, end);
+	struct leg *leg = legs_find(&tracker->legs, packet, hash, end);
 	struct translation translation;
 
 	if (leg) {
 		if ((packet->flags & (TCP_SYN | TCP_RST)) != TCP_SYN || connection_owns_syn(leg->connection, *end, packet))
 			return leg;
 		give_up_ports(tracker, leg);
+	}
+	if (!legs_reserve(&tracker->legs)) {
+		tracker->out_of_memory = true;
+		return NULL;
 	}
 	if (nat_find(&tracker->nat, packet, &translation)) {
 		*end = translation.end;
@@ -181,16 +189,16 @@ static struct leg *leg_for(struct tracker *tracker, const struct packet *packet,
 	return begin_connection(tracker, packet, end);
 }
 
-static void show(struct tracker *tracker, const struct connection *connection, const struct frame *frame, bool from_client)
+static void show(struct tracker *tracker, const struct connection *connection, bool from_client)
 {
 	if (connection->watched)
-		tracker->show(tracker->watcher, connection->first_frame, frame, from_client);
+		tracker->show(tracker->watcher, connection->first_frame, tracker->frame, from_client);
 }
 
-static void on_segment(struct tracker *tracker, const struct frame *frame, const struct packet *packet)
+static void on_segment(struct tracker *tracker, const struct packet *packet, uint32_t hash)
 {
 	int end;
-	struct leg *leg = leg_for(tracker, packet, &end);
+	struct leg *leg = leg_for(tracker, packet, hash, &end);
 
 	if (!leg)
 		return;
@@ -199,7 +207,7 @@ static void on_segment(struct tracker *tracker, const struct frame *frame, const
 
 	connection_segment(connection, leg, end, packet, &tracker->hellos);
 	nat_note(&tracker->nat, leg, end, packet);
-	show(tracker, connection, frame, end == connection->client);
+	show(tracker, connection, end == connection->client);
 
 	enum phase phase = connection_phase(connection);
 
@@ -211,19 +219,19 @@ static void on_segment(struct tracker *tracker, const struct frame *frame, const
 	}
 }
 
-static void on_icmp_error(struct tracker *tracker, const struct frame *frame, const struct packet *packet)
+static void on_icmp_error(struct tracker *tracker, const struct packet *packet, uint32_t hash)
 {
 	int end;
-	struct leg *leg = legs_find(&tracker->legs, packet, &end);
+	struct leg *leg = legs_find(&tracker->legs, packet, hash, &end);
 
 	if (!leg)
 		return;
 	connection_icmp_error(leg->connection, end, packet);
 	if (leg->connection->last_frame == packet->frame)
-		show(tracker, leg->connection, frame, end != leg->connection->client);
+		show(tracker, leg->connection, end != leg->connection->client);
 }
 
-static void on_claim(struct tracker *tracker, const struct frame *frame, const struct packet *packet)
+static void on_claim(struct tracker *tracker, const struct packet *packet)
 {
 	neighbours_claim(&tracker->neighbours, packet);
 	if (!tracker->watch_count ||
@@ -236,34 +244,72 @@ static void on_claim(struct tracker *tracker, const struct frame *frame, const s
 		if (connection->first_frame == watch->id && watch->claims_shown < CLAIMS_SHOWN &&
 		    same_ip(&connection->dialled->ips[server_of(connection)], &packet->source)) {
 			watch->claims_shown++;
-			show(tracker, connection, frame, false);
+			show(tracker, connection, false);
 		}
 	}
+}
+
+static void track(struct tracker *tracker, const struct decoded *decoded)
+{
+	const struct packet *packet = &decoded->packet;
+
+	tracker->clock_us = MAX(tracker->clock_us, packet->time_us);
+	if (packet->time_us < tracker->start_us || tracker->start_us < 0)
+		tracker->start_us = packet->time_us;
+	tracker->outcomes[decoded->outcome]++;
+	if (decoded->outcome == FOUND_SEGMENT)
+		on_segment(tracker, packet, decoded->hash);
+	else if (decoded->outcome == FOUND_ICMP_ERROR)
+		on_icmp_error(tracker, packet, decoded->hash);
+	else if (decoded->outcome == FOUND_CLAIM)
+		on_claim(tracker, packet);
+}
+
+static void track_batch(struct tracker *tracker)
+{
+	const struct decoded *end = tracker->batch + tracker->batch_size;
+
+	for (const struct decoded *decoded = tracker->batch; decoded < end; decoded++) {
+		const struct slot *slot = legs_slot(&tracker->legs, decoded->hash);
+
+		/* A first leg is at the start of its connection. */
+		if (slot->leg && slot->hash == decoded->hash)
+			prefetch_all(slot->leg, offsetof(struct connection, older));
+	}
+	for (const struct decoded *decoded = tracker->batch; decoded < end; decoded++)
+		track(tracker, decoded);
+	tracker->batch_size = 0;
 }
 
 static void on_frame(void *receiver, const struct frame *frame)
 {
 	struct tracker *tracker = receiver;
-	struct packet packet;
-	enum layer outcome = decode(frame, &tracker->fragments, &packet);
+	struct decoded *decoded = &tracker->batch[tracker->batch_size++];
+	struct packet *packet = &decoded->packet;
 
-	tracker->clock_us = MAX(tracker->clock_us, frame->time_us);
-	if (frame->time_us < tracker->start_us || tracker->start_us < 0)
-		tracker->start_us = frame->time_us;
-	tracker->outcomes[outcome]++;
-	if (outcome == FOUND_SEGMENT)
-		on_segment(tracker, frame, &packet);
-	else if (outcome == FOUND_ICMP_ERROR)
-		on_icmp_error(tracker, frame, &packet);
-	else if (outcome == FOUND_CLAIM)
-		on_claim(tracker, frame, &packet);
-	else if (outcome == SKIP_LINK_TYPE)
+	decoded->outcome = decode(frame, &tracker->fragments, packet);
+	if (decoded->outcome == FOUND_SEGMENT || decoded->outcome == FOUND_ICMP_ERROR) {
+		decoded->hash = hash_of_packet(tracker->legs.seed, packet);
+		__builtin_prefetch(legs_slot(&tracker->legs, decoded->hash));
+		__builtin_prefetch(slot_of(&tracker->nat, packet));
+	} else if (decoded->outcome == SKIP_LINK_TYPE) {
 		tracker->unknown_link_type = frame->link_type;
+	}
+	if (tracker->batch_size == BATCH_FRAMES || frame->transient || packet->reassembled || tracker->show) {
+		tracker->frame = frame;
+		track_batch(tracker);
+	}
+}
+
+void tracker_feed(struct tracker *tracker, const uint8_t *data, size_t size)
+{
+	container_feed(&tracker->container, data, size);
+	track_batch(tracker);
 }
 
 struct tracker *tracker_new(uint64_t seed, struct limits limits, bool wants_rows)
 {
-	struct tracker *tracker = calloc(1, sizeof(*tracker));
+	struct tracker *tracker = pages_allocate(sizeof(*tracker));
 
 	if (!tracker)
 		return NULL;

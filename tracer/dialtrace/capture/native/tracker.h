@@ -18,6 +18,15 @@
 #define WATCHED_FOR_CLAIMS 32
 #define CLAIMS_SHOWN 8 /* two rounds of a contest, with a copy of each claim */
 
+/* Frames are decoded a batch ahead, so that their connections can be on their way from memory. */
+#define BATCH_FRAMES 32
+
+struct decoded {
+	struct packet packet;
+	enum layer outcome;
+	uint32_t hash;
+};
+
 struct limits {
 	size_t connections[PHASE_COUNT];
 };
@@ -49,6 +58,10 @@ struct tracker {
 	uint16_t unknown_link_type;
 	bool out_of_memory;
 
+	struct decoded batch[BATCH_FRAMES];
+	size_t batch_size;
+	const struct frame *frame; /* for `show`; a watched tracker takes one frame at a time */
+
 	struct legs legs;
 	struct queues queues;
 	struct fragments fragments;
@@ -61,6 +74,8 @@ struct tracker {
 struct tracker *tracker_new(uint64_t seed, struct limits limits, bool wants_rows);
 void tracker_free(struct tracker *tracker);
 bool tracker_is_out_of_memory(const struct tracker *tracker);
+
+void tracker_feed(struct tracker *tracker, const uint8_t *data, size_t size);
 
 /* Adds a row for each connection that is not final yet. */
 void tracker_snapshot(struct tracker *tracker, struct rows *rows);

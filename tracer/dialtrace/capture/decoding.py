@@ -1,0 +1,141 @@
+"""A thread that decodes captures a little ahead of whoever takes the rows.
+
+Nothing here imports pyarrow, so that decoding can begin while it loads.
+"""
+
+from __future__ import annotations
+
+import os
+import queue
+import threading
+import time
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
+from typing import TYPE_CHECKING, NamedTuple
+
+from dialtrace.capture.playback import Playback, first_time_us, new_tracker
+from dialtrace.errors import DialtraceError
+
+if TYPE_CHECKING:
+    from dialtrace.capture._tracker import Totals
+    from dialtrace.flows.batches import NativeRows
+
+STEP_ROWS = 16_384
+STEP_S = 0.25
+STEPS_AHEAD = 4  # about 6 MB each
+SNAPSHOT_STEP_ROWS = 8 * STEP_ROWS  # a snapshot is costly, so with them steps are fewer
+SNAPSHOT_SHARE = 0.2  # of the time, at most, however many connections are open
+LIVE_LINGER_S = 1.0  # how long a closed connection on a live pipe waits for its last packets
+CLOSE_WAIT_S = 1.0  # the thread may be stuck opening a FIFO that has no writer
+
+_NO_ROWS: NativeRows = (0, {})
+
+
+class Step(NamedTuple):
+    final: NativeRows
+    open: NativeRows
+    totals: Totals
+    warnings: tuple[str, ...]
+    progress: float | None
+
+
+class Decoding:
+    """Begins at once. Iterate over it for the steps, and close it."""
+
+    def __init__(
+        self,
+        paths: Sequence[str],
+        *,
+        ports: frozenset[int] | None = None,
+        snapshots: bool = False,
+        stop: threading.Event | None = None,
+    ) -> None:
+        self._tracker = new_tracker(ports=ports)
+        self._playback = Playback(paths, self._tracker)
+        self.paths, self.ports = self._playback.paths, ports
+        self._snapshots, self._stop = snapshots, stop or threading.Event()
+        self._snapshot, self._snapshot_frames = _NO_ROWS, 0
+        self._flushed_at_s, self._flushed_frames, self._flushed_wait_s = time.monotonic(), 0, 0.0
+        self._handed: queue.Queue[Step | BaseException | None] = queue.Queue(STEPS_AHEAD)
+        self._closed = False
+        self._thread = threading.Thread(target=self._work, name="capture", daemon=True)
+        self._thread.start()
+
+    def __iter__(self) -> Iterator[Step]:
+        while (item := self._handed.get()) is not None:
+            if isinstance(item, BaseException):
+                raise item
+            yield item
+
+    def close(self) -> None:
+        self._closed = True
+        while not self._handed.empty():
+            self._handed.get()
+        self._thread.join(CLOSE_WAIT_S)
+
+    def _work(self) -> None:
+        try:
+            with closing(self._steps()) as steps:
+                for step in steps:
+                    self._handed.put(step)
+                    if self._closed:
+                        return
+            self._handed.put(None)
+        except BaseException as error:
+            self._handed.put(error)
+        finally:
+            del self._tracker, self._playback  # their memory is not needed while the last rows are written
+
+    def _steps(self) -> Generator[Step, None, None]:
+        tracker, playback = self._tracker, self._playback
+        step_rows = SNAPSHOT_STEP_ROWS if self._snapshots else STEP_ROWS
+        due_s = time.monotonic() + STEP_S
+        with closing(playback.steps()) as chunks:
+            for _ in chunks:
+                if self._closed:
+                    return
+                if self._stop.is_set():
+                    if (progress := playback.progress) is not None and progress < 1:
+                        playback.warnings.append(f"stopped after reading {progress:.0%} of the capture")
+                    break
+                now_s = time.monotonic()
+                self._flush_if_live(now_s)
+                if now_s >= due_s or tracker.final_count() >= step_rows:
+                    step = self._step(self._snapshots)
+                    due_s = now_s + max(STEP_S, (time.monotonic() - now_s) / SNAPSHOT_SHARE)
+                    yield step
+        tracker.finish()
+        while tracker.flush(tracker.totals()["frames"], step_rows):
+            yield self._step(self._snapshots)
+        yield self._step(False)
+
+    def _flush_if_live(self, now_s: float) -> None:
+        """A writer that mostly keeps us waiting is capturing now, and its user wants rows now."""
+        elapsed_s, waited_s = now_s - self._flushed_at_s, self._playback.waited_s
+        if elapsed_s < LIVE_LINGER_S:
+            return
+        if waited_s - self._flushed_wait_s > elapsed_s / 2:
+            self._tracker.flush(self._flushed_frames, STEP_ROWS)
+        self._flushed_at_s, self._flushed_wait_s = now_s, waited_s
+        self._flushed_frames = self._tracker.totals()["frames"]
+
+    def _step(self, with_snapshot: bool) -> Step:
+        final, totals = self._tracker.take_final(), self._tracker.totals()
+        if with_snapshot and (final[0] or totals["frames"] != self._snapshot_frames):
+            self._snapshot, self._snapshot_frames = self._tracker.snapshot(), totals["frames"]
+        still_open = self._snapshot if with_snapshot else _NO_ROWS
+        return Step(final, still_open, totals, tuple(self._playback.warnings), self._playback.progress)
+
+
+def head_start(
+    arguments: Sequence[str], ports: frozenset[int] | None, stop: threading.Event | None
+) -> Decoding | None:
+    """Begin on a command's inputs if each is simply a capture file. Otherwise leave them untouched."""
+    try:
+        if arguments and all(
+            name != "-" and os.path.isfile(name) and first_time_us(name) >= 0 for name in arguments
+        ):
+            return Decoding(arguments, ports=ports, stop=stop)
+    except DialtraceError:
+        pass
+    return None
