@@ -196,3 +196,30 @@ def test_a_refusal_died_nowhere(tmp_path):
 def test_one_live_trace_knows_what_its_own_kernel_dropped(tmp_path, columns, location):
     (row,), _ = read(save(tmp_path, "a", [timed_out(50, **columns)]))
     assert row["location"] == location
+
+
+STILL_WAITING = {"handshake": "pending", "end_time": None, "end_reason": "open", "last_activity": at(53)}
+
+
+def test_a_connect_that_is_still_retrying_has_a_location(tmp_path):
+    waiting = timed_out(50) | STILL_WAITING
+    assert locate(tmp_path, waiting) == "forward-path"
+    assert locate(tmp_path, waiting, arrival(waiting, **ANSWERED)) == "return-path"
+
+
+def test_an_answer_to_the_last_syn_before_the_trace_ended_is_not_lost(tmp_path):
+    waiting = timed_out(50) | STILL_WAITING
+    assert locate(tmp_path, waiting, arrival(waiting, **ANSWERED, start_time=at(53.0002))) is None
+
+
+def test_a_capture_of_only_the_pods_leg_blames_neither_node(tmp_path):
+    leg = {"client_ip": POD, "direction": "inbound"}
+    assert locate(tmp_path, timed_out(50, **leg), healthy=leg, client=CAPTURE, server=CAPTURE) is None
+
+
+def test_a_node_that_could_not_find_its_neighbour_did_not_drop_its_pods_syn(tmp_path):
+    failed = timed_out(
+        50, client_ip=POD, direction="inbound", handshake="unreachable", icmp_error="host_unreachable"
+    )
+    healthy = {"client_ip": POD, "direction": "forwarded"}
+    assert locate(tmp_path, failed, healthy=healthy, client=CAPTURE, server=CAPTURE) is None

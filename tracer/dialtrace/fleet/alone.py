@@ -12,13 +12,18 @@ from dialtrace.flows.tick import Sense, Source, Tick
 
 COLUMNS = (
     *("client_ip", "backend_ip", "handshake", "direction", "errno", "icmp_error"),
-    *("drop_reason", "limit_hit", "location"),
+    *("syn_retries", "drop_reason", "limit_hit", "location"),
 )
-# A refusal is an answer, and a client that left within a second waited for none.
-DIED = (Handshake.TIMEOUT, Handshake.UNREACHABLE, Handshake.LOCAL_ERROR)
 
 # Packets freed because of a failure elsewhere: no neighbour answered, or the socket had already gone.
 _AFTERMATH = r"^(NEIGH_(FAILED|QUEUEFULL|DEAD)|NO_SOCKET|QUEUE_PURGE|NOT_SPECIFIED|TCP_(CLOSE|RESET))$"
+
+
+def failing(rows: pa.Table) -> pa.Array:
+    """A refusal is an answer, and a client that left within a second waited for none."""
+    handshake = flat(rows, "handshake")
+    overdue = all_of(one_of(handshake, Handshake.PENDING), pc.greater(flat(rows, "syn_retries"), 0))
+    return any_of(one_of(handshake, Handshake.TIMEOUT, Handshake.UNREACHABLE, Handshake.LOCAL_ERROR), overdue)
 
 
 def dropped(rows: pa.Table) -> pa.Array:
@@ -49,7 +54,7 @@ def first_that_holds(*cases: tuple[pa.Array, Location]) -> pa.Array:
 def locate_alone(rows: pa.Table) -> pa.Table:
     if not rows.num_rows:
         return rows
-    died = one_of(flat(rows, "handshake"), *DIED)
+    died = failing(rows)
     if not died.true_count:
         return rows
     dialled_here = one_of(flat(rows, "direction"), "outbound", "local")

@@ -34,7 +34,7 @@ from dialtrace.flows.schema import Handshake, Location
 COLUMNS = (
     *alone.COLUMNS,
     *("server_ip", "server_port", "backend_port", "snat_ip", "icmp_from", "one_way"),
-    *("start_time", "last_activity"),
+    *("start_time", "last_activity", "connect_us"),
 )
 
 _ANSWER_US = 200_000  # a kernel answers a SYN in far less, so a trace that ran this much longer would show it
@@ -42,7 +42,7 @@ _ANSWER_US = 200_000  # a kernel answers a SYN in far less, so a trace that ran 
 
 def locate(rows: pa.Table, groups: Groups, fleet: Fleet) -> pa.Array:
     """One location for each connect."""
-    died = one_of(flat(rows, "handshake").take(groups.primary), *alone.DIED)
+    died = alone.failing(rows).take(groups.primary)
     nowhere = pa.nulls(len(died), pa.string())
     if not died.true_count:
         return nowhere
@@ -55,22 +55,31 @@ def _of_failures(seen: pa.Table, groups: Groups, fleet: Fleet) -> pa.Array:
     """`seen` has the rows in the order of `groups`."""
     first = groups.bounds[:-1]
     handshake, direction = flat(seen, "handshake"), flat(seen, "direction")
-    at_client, at_server = groups.at_client, groups.at_server
+    vantage, at_client, at_server = flat(seen, "vantage"), groups.at_client, groups.at_server
     between = none_of(at_client, at_server)
     dropped, answered = alone.dropped(seen), one_of(handshake, Handshake.CONNECTED, Handshake.REFUSED)
     is_capture = fleet.each(seen, [v.is_capture for v in fleet.vantages])
 
-    timed_out = one_of(handshake.take(first), Handshake.TIMEOUT)
+    # A connect that was still waiting when its trace ended may have had a last answer just after.
+    answer_us = pc.add(micros(seen, "start_time"), flat(seen, "connect_us").fill_null(0))
+    last_syn_us = groups.spread(micros(seen, "last_activity").take(first))
+    asked_again = groups.any_with(all_of(answered, pc.less(pc.add(answer_us, _ANSWER_US), last_syn_us)))
+    timed_out = any_of(
+        one_of(handshake.take(first), Handshake.TIMEOUT),
+        all_of(one_of(handshake.take(first), Handshake.PENDING), asked_again),
+    )
     answer_left = groups.any_with(answered)
     would_see_answer = _by_vantage(seen, fleet, all_of(at_server, is_capture), _would_see_answer)
     died_at_server = any_of(alone.dropped_as_server(seen), all_of(at_server, dropped, pc.invert(at_client)))
     arrived_in_vain = all_of(would_see_answer, pc.invert(at_client))
 
-    # A pod's SYN comes into its node like any packet, and should go out again.
+    missed = _missed(seen, groups, fleet)
+    # Unless the server is known to have been up, its node may only have been waiting for an ARP reply.
     stayed_in = all_of(
-        one_of(direction, "inbound"),
-        pc.invert(at_server),
-        fleet.each(seen, [v.sends and not any(v.info.lost.values()) for v in fleet.vantages]),
+        groups.spread(missed),
+        _by_vantage(
+            seen, fleet, all_of(one_of(direction, "inbound"), none_of(at_server)), _would_see_it_leave
+        ),
     )
     stopped = any_of(dropped, stayed_in, alone.never_sent(seen))
     went_further = groups.any_with(pc.invert(at_client))
@@ -83,8 +92,9 @@ def _of_failures(seen: pa.Table, groups: Groups, fleet: Fleet) -> pa.Array:
 
     on_the_wire = all_of(is_capture, none_of(one_of(direction, "inbound", "local")))
     not_dropped = all_of(fleet.each(seen, [v.would_see_drops() for v in fleet.vantages]), at_client)
-    left = groups.any_with(all_of(any_of(on_the_wire, not_dropped, between), none_of(stopped)))
-    never_arrived = all_of(left, pc.invert(groups.any_with(at_server)), _missed(seen, groups, fleet))
+    further_on = all_of(between, pc.not_equal(vantage, groups.spread(vantage.take(first))))
+    left = groups.any_with(all_of(any_of(on_the_wire, not_dropped, further_on), none_of(stopped)))
+    never_arrived = all_of(left, pc.invert(groups.any_with(at_server)), missed)
 
     unanswered = pc.invert(answer_left)
     return alone.first_that_holds(
@@ -112,6 +122,13 @@ def _would_see_answer(seen: pa.Table, vantage: Vantage) -> pa.Array:
     arrived_us = micros(seen, "start_time")
     both_ways = none_of(one_of(target(seen), *vantage.one_way_servers))
     return all_of(both_ways, vantage.was_running(arrived_us, pc.add(arrived_us, _ANSWER_US)))
+
+
+def _would_see_it_leave(seen: pa.Table, vantage: Vantage) -> pa.Array:
+    """A pod's SYN comes into its node like any packet, and should go out again as its others do."""
+    clients = () if any(vantage.info.lost.values()) else vantage.forwarded_clients
+    no_neighbour = one_of(flat(seen, "icmp_error"), "host_unreachable")
+    return all_of(one_of(flat(seen, "client_ip"), *clients), none_of(no_neighbour))
 
 
 def _missed(seen: pa.Table, groups: Groups, fleet: Fleet) -> pa.Array:

@@ -36,7 +36,7 @@ class Survey:
     own_addresses: set[str] = field(default_factory=set)  # that dialled from here or answered here
     one_way_servers: set[str] = field(default_factory=set)
     paths: set[tuple[str, str, int]] = field(default_factory=set)  # client, server and port; captures only
-    sends: bool = False  # whether it shows any SYN going out
+    forwarded_clients: set[str] = field(default_factory=set)  # whose SYNs it shows both coming and going
 
 
 @dataclass(frozen=True)
@@ -116,15 +116,11 @@ def _note(survey: Survey, rows: pa.Table) -> None:
         return  # its rows are from many hosts
     direction, servers = flat(rows, "direction"), target(rows)
     answered = one_of(flat(rows, "handshake"), Handshake.CONNECTED, Handshake.REFUSED)
-    for addresses, own in (
-        (flat(rows, "client_ip"), one_of(direction, "outbound", "local")),
-        (servers, all_of(answered, one_of(direction, "inbound", "local"))),
-    ):
-        if len(survey.own_addresses) < _MOST_FACTS:
-            survey.own_addresses.update(plain(pc.unique(addresses.filter(own)))[:_MOST_FACTS].to_pylist())
+    _collect(survey.own_addresses, flat(rows, "client_ip"), one_of(direction, "outbound", "local"))
+    _collect(survey.own_addresses, servers, all_of(answered, one_of(direction, "inbound", "local")))
     if survey.info.source is not Source.CAPTURE:
         return
-    survey.sends |= one_of(direction, "outbound", "forwarded").true_count > 0
+    _collect(survey.forwarded_clients, flat(rows, "client_ip"), one_of(direction, "forwarded"))
     survey.one_way_servers.update(pc.unique(servers.filter(flat(rows, "one_way"))).to_pylist())
     if len(survey.paths) < _MOST_FACTS:
         paths = pa.table([flat(rows, "client_ip"), servers, after_nat(rows, "server_port")], list("abc"))
@@ -132,6 +128,10 @@ def _note(survey: Survey, rows: pa.Table) -> None:
         paths = paths.filter(none_of(one_of(flat(rows, "handshake"), Handshake.UNSEEN)))
         distinct = paths.group_by(list("abc"), use_threads=False).aggregate([]).slice(0, _MOST_FACTS)
         survey.paths.update(zip(*(column.to_pylist() for column in decoded(distinct).columns), strict=True))
+
+
+def _collect(known: set[str], addresses: pa.Array, mask: pa.Array) -> None:
+    known.update(plain(pc.unique(addresses.filter(mask)))[: _MOST_FACTS - len(known)].to_pylist())
 
 
 def _evenly(numbers: pa.Array, size: int) -> pa.Array:

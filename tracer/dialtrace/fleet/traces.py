@@ -39,6 +39,7 @@ class Trace:
     segments: tuple[Segment, ...] = ()
     # A pipe or an unpacked file is read through a descriptor of this process, under the user's name for it.
     aliases: tuple[tuple[str, str], ...] = ()
+    descriptors: tuple[IO[bytes], ...] = ()  # open for as long as the trace is held
     # Set where it was only found in a directory, so that damage to it need not stop the others.
     optional: bool = False
 
@@ -53,7 +54,6 @@ class Inputs:
     traces: tuple[Trace, ...] = ()
     files: tuple[Path, ...] = ()  # the local ones, never to be overwritten
     captures: Mapping[str | None, tuple[str, ...]] = field(default_factory=dict)  # those that can be reread
-    descriptors: tuple[IO[bytes], ...] = ()  # keeps the aliases open
 
 
 @dataclass(frozen=True)

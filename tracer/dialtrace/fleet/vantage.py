@@ -27,7 +27,7 @@ class Vantage:
     own_addresses: frozenset[str]  # those that the trace itself shows to be its host's
     paths: frozenset[tuple[str, str, int]]
     one_way_servers: frozenset[str]
-    sends: bool
+    forwarded_clients: frozenset[str]
 
     @cached_property
     def _pairs_shown(self) -> frozenset[frozenset[str]]:
@@ -112,7 +112,7 @@ def survey_fleet(
             frozenset(survey.own_addresses) | frozenset(survey.info.addresses),
             frozenset(survey.paths),
             frozenset(survey.one_way_servers),
-            survey.sends,
+            frozenset(survey.forwarded_clients),
         )
         for survey, clock in zip(surveys, clocks, strict=True)
     )
@@ -128,23 +128,29 @@ def survey_fleet(
 def _owners(vantages: Sequence[Vantage], keys: pa.Table, cluster: Cluster) -> dict[str, tuple[int, ...]]:
     """By the trace's own word, then the cluster context, then round-trip times."""
     on_node: dict[str | None, set[int]] = defaultdict(set)
+    for number, vantage in enumerate(vantages):
+        if vantage.info.node is not None:
+            on_node[vantage.info.node].add(number)
+    node_of, nodes = Names(cluster).node_of, {node.name for node in cluster.nodes}
+    nearest, farther = _by_round_trip(keys, [vantage.info.node for vantage in vantages])
+
+    def is_elsewhere(address: str, number: int) -> bool:
+        # Traces may be labelled "client" and "server". Only if they bear Nodes' names can the context object.
+        named = not nodes.isdisjoint(on_node) and node_of(address) not in (None, vantages[number].info.node)
+        return named or (address, number) in farther
+
     owners: dict[str, set[int]] = defaultdict(set)
     for number, vantage in enumerate(vantages):
-        on_node[vantage.info.node].add(number)
         for address in vantage.own_addresses:
-            owners[address].add(number)
-    on_node.pop(None, None)
-
-    names = Names(cluster)
+            # A capture of one leg of a forwarded connect looks just like one that ended here.
+            if not (vantage.is_capture and is_elsewhere(address, number)):
+                owners[address].add(number)
     seen = {address for v in vantages for client, server, _ in v.paths for address in (client, server)}
     for address in seen - owners.keys():
-        if (node := names.node_of(address)) in on_node:
+        if (node := node_of(address)) in on_node:
             owners[address] = set(on_node[node])
-
-    # Traces may be labelled "client" and "server". Only if they bear Nodes' names can the context object.
-    named_as_nodes = any(node.name in on_node for node in cluster.nodes)
-    for address, number in _nearest(keys):
-        if address not in owners and not (named_as_nodes and names.node_of(address)):
+    for address, number in nearest.items():
+        if address not in owners and not is_elsewhere(address, number):
             owners[address] = {number}
 
     for numbers in owners.values():
@@ -153,19 +159,24 @@ def _owners(vantages: Sequence[Vantage], keys: pa.Table, cluster: Cluster) -> di
     return {address: tuple(sorted(numbers)) for address, numbers in owners.items()}
 
 
-def _nearest(keys: pa.Table) -> list[tuple[str, int]]:
-    """Addresses, each with the vantage that is nearer to it than any other.
+def _by_round_trip(
+    keys: pa.Table, nodes: Sequence[str | None]
+) -> tuple[dict[str, int], set[tuple[str, int]]]:
+    """The vantage that is nearest to each address, and the vantages that another is nearer than.
 
     A capture on Ethernet does not say which way a packet went. But of two that saw one handshake,
     the one with the shorter wait for the SYN-ACK is nearer the server.
     """
     pairs, _ = sharing_isn(keys)
-    pairs = pairs.where(all_of(*pairs.both(answered_at_once(keys))))
+    # Two traces of one node differ only in when they take their timestamps.
+    other_nodes = none_of(pairs.same(pa.array(nodes, pa.string()).take(flat(keys, "vantage"))))
+    pairs = pairs.where(all_of(other_nodes, *pairs.both(answered_at_once(keys))))
     longer = pc.sign(pc.subtract(*pairs.both("connect_us")))
     direction, ttl = flat(keys, "direction"), flat(keys, "server_ttl")
     could_serve = all_of(direction.is_null(), any_of(ttl.is_null(), one_of(ttl, *_INITIAL_TTLS)))
     could_dial = none_of(one_of(direction, "inbound"))
-    found = []
+    claimants: dict[str, set[int]] = defaultdict(set)
+    farther = set()
     for addresses, could_own, votes in (
         (flat(keys, "client_ip"), could_dial, longer),
         (target(keys), could_serve, pc.negate(longer)),
@@ -182,9 +193,9 @@ def _nearest(keys: pa.Table) -> list[tuple[str, int]]:
         tally = ballots.group_by(["address", "vantage"], use_threads=False).aggregate(
             [("vote", "mean"), ("could_own", "all")]
         )
-        winners = tally.filter(pc.and_(pc.greater_equal(tally["vote_mean"], _MOSTLY), tally["could_own_all"]))
-        found += zip(winners["address"].to_pylist(), winners["vantage"].to_pylist(), strict=True)
-    claimants: dict[str, set[int]] = defaultdict(set)
-    for address, number in found:
-        claimants[address].add(number)
-    return [(address, min(numbers)) for address, numbers in claimants.items() if len(numbers) == 1]
+        for row in tally.filter(pc.greater_equal(pc.abs(tally["vote_mean"]), _MOSTLY)).to_pylist():
+            if row["vote_mean"] < 0:
+                farther.add((row["address"], row["vantage"]))
+            elif row["could_own_all"]:
+                claimants[row["address"]].add(row["vantage"])
+    return {address: min(numbers) for address, numbers in claimants.items() if len(numbers) == 1}, farther

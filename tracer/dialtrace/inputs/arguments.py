@@ -81,24 +81,28 @@ class _Found:
     def __init__(self) -> None:
         self._labels: dict[Hashable, str | None] = {}
         self._captures: dict[str | None, list[str]] = {}
-        self._segments: dict[str | None, dict[Hashable, Segment]] = {}
+        self._segments: dict[str | None, list[Segment]] = {}
         self._parquet: list[Trace] = []
         self._files: list[Path] = []
-        self._aliases: dict[str, str] = {}
-        self._descriptors: list[IO[bytes]] = []
+        self._aliases: dict[str, tuple[str, IO[bytes]]] = {}
 
     def inputs(self) -> Inputs:
         traces = [Trace(Kind.CAPTURE, node, tuple(paths)) for node, paths in self._captures.items()]
         traces += self._parquet
         for node, segments in self._segments.items():
-            ordered = tuple(sorted(segments.values(), key=lambda s: (s.start_us, s.sequence)))
-            traces.append(Trace(Kind.RECORDING, node, (os.path.dirname(ordered[0].location),), ordered))
-        traces = [
-            replace(t, aliases=tuple((at, self._aliases[at]) for at in t.locations if at in self._aliases))
-            for t in traces
-        ]
+            folders = tuple(dict.fromkeys(os.path.dirname(each.location) or "." for each in segments))
+            traces.append(Trace(Kind.RECORDING, node, folders, tuple(segments)))
+        traces = [self._with_aliases(trace) for trace in traces]
         captures = {t.node: t.locations for t in traces if t.kind is Kind.CAPTURE and not t.aliases}
-        return Inputs(tuple(traces), tuple(self._files), captures, tuple(self._descriptors))
+        return Inputs(tuple(traces), tuple(self._files), captures)
+
+    def _with_aliases(self, trace: Trace) -> Trace:
+        aliased = [location for location in trace.locations if location in self._aliases]
+        return replace(
+            trace,
+            aliases=tuple((location, self._aliases[location][0]) for location in aliased),
+            descriptors=tuple(self._aliases[location][1] for location in aliased),
+        )
 
     def add_local(self, node: str | None, path: str) -> None:
         name = "standard input" if path == _STDIN else path
@@ -145,9 +149,9 @@ class _Found:
         if regular and path != _STDIN and content is not Content.PACKED_PARQUET:
             file.close()
         else:
-            self._descriptors.append(spool(head, file, name) if is_parquet else relay(head, file))
-            path = f"/dev/fd/{self._descriptors[-1].fileno()}"
-            self._aliases[path] = name
+            stand_in = spool(head, file, name) if is_parquet else relay(head, file)
+            path = f"/dev/fd/{stand_in.fileno()}"
+            self._aliases[path] = name, stand_in
         if is_parquet:
             self._add_parquet(node, path, optional=False)
         else:  # the capture reader knows foreign formats by name
@@ -192,6 +196,4 @@ class _Found:
         if segment is None:
             self._parquet.append(Trace(Kind.PARQUET, node, (location,), optional=optional))
         else:
-            # By identity, since a segment can be both on disk and uploaded.
-            identity = (segment.node, segment.recording, segment.sequence)
-            self._segments.setdefault(node or segment.node, {}).setdefault(identity, segment)
+            self._segments.setdefault(node or segment.node, []).append(segment)
