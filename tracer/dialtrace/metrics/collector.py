@@ -16,7 +16,7 @@ from dialtrace.store.recorder import Recorder
 STUCK_AFTER_S = 30.0  # ticks come several times a second, also when nothing happens
 
 # Folding rows in costs about the same for one as for thousands, so it waits for a scrape or for these.
-_FOLD_ROWS = 4096
+_FOLD_ROWS = 8192
 _FOLD_EVERY_US = 10_000_000
 
 

@@ -1,48 +1,63 @@
 """The faults that the rules find in the recent past, so that a finding clears once its fault is over."""
 
 from collections import Counter, deque
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
+import pyarrow as pa
 from prometheus_client.core import GaugeMetricFamily, Metric
 
 from dialtrace.cluster.model import Cluster
+from dialtrace.cluster.names import Names
 from dialtrace.flows.tick import Tick, TraceInfo
-from dialtrace.rules.diagnoser import RULE_IDS, Diagnoser
+from dialtrace.rules.diagnoser import RULE_IDS, judge
 from dialtrace.rules.finding import Finding, Severity
+from dialtrace.rules.streaks import INPUT_COLUMNS, condense
 from dialtrace.store import coverage
 from dialtrace.text import printable
 
-# A diagnoser cannot forget. So a new one starts this often, and the older of the last two is asked:
-# it has seen between one and two of these. Long enough for an agent that redials once a minute.
-WINDOW_US = 600_000_000
+WINDOW_MINUTES = 15  # long enough to judge an agent that redials once a minute
+MOST_STREAKS = 20_000  # past this the window shrinks; judging them takes about 15 MB
 MOST_CULPRITS = 50
+_MINUTE_US = 60_000_000
 
 
-@dataclass(frozen=True)
-class _Window:
-    diagnoser: Diagnoser
+@dataclass
+class _Minute:
     start_us: int
     before: TraceInfo | None
+    streaks: pa.Table
 
 
 class RecentFindings:
     def __init__(self, cluster: Cluster) -> None:
-        self._cluster = cluster
-        self._windows: deque[_Window] = deque(maxlen=2)
+        self._cluster, self._names = cluster, Names(cluster)
+        self._minutes: deque[_Minute] = deque(maxlen=WINDOW_MINUTES)
+        self._latest: Tick | None = None
 
     def add(self, tick: Tick) -> None:
-        info = tick.info
-        if info.clock_us is None:
+        before = self._latest.info if self._latest else None
+        start_us = before.clock_us if before else tick.info.start_us
+        if start_us is None:
             return
-        if not self._windows:
-            self._windows.append(_Window(Diagnoser(self._cluster), info.start_us or info.clock_us, None))
-        for window in self._windows:
-            window.diagnoser.add(replace(tick, info=coverage.since(window.before, info, window.start_us)))
-        if info.clock_us - self._windows[-1].start_us >= WINDOW_US:
-            self._windows.append(_Window(Diagnoser(self._cluster), info.clock_us, info))
+        self._latest = tick
+        streaks = condense(tick.final.select(INPUT_COLUMNS))
+        newest = self._minutes[-1] if self._minutes else None
+        if newest and start_us - newest.start_us < _MINUTE_US and newest.streaks.num_rows < MOST_STREAKS // 2:
+            newest.streaks = condense(pa.concat_tables([newest.streaks, streaks]))
+        else:
+            self._minutes.append(_Minute(start_us, before, streaks))
+        while len(self._minutes) > 1 and sum(each.streaks.num_rows for each in self._minutes) > MOST_STREAKS:
+            self._minutes.popleft()
 
     def faults(self) -> list[Finding]:
-        findings = self._windows[0].diagnoser.diagnosis().findings if self._windows else ()
+        if self._latest is None:
+            return []
+        streaks = [
+            *(each.streaks for each in self._minutes),
+            condense(self._latest.open.select(INPUT_COLUMNS)),
+        ]
+        info = coverage.since(self._minutes[0].before, self._latest.info, self._minutes[0].start_us)
+        findings = judge(pa.concat_tables(streaks), info, self._cluster, self._names).findings
         return [finding for finding in findings if finding.severity is Severity.FAULT]
 
     def family(self) -> Metric:
@@ -54,7 +69,9 @@ class RecentFindings:
         active = {rule for rule, _ in counts}
         counts.update({(rule, ""): 0 for rule in RULE_IDS if rule not in active})
         family = GaugeMetricFamily(
-            "dialtrace_findings", "Faults found in the last 10 to 20 minutes.", labels=["id", "culprit"]
+            "dialtrace_findings",
+            f"Faults found in the last {WINDOW_MINUTES} minutes.",
+            labels=["id", "culprit"],
         )
         for labels, count in sorted(counts.items()):
             family.add_metric(labels, count)

@@ -14,6 +14,9 @@ FORMAT_VERSION = 1
 VERSION_KEY = "dialtrace.format_version"
 TRACE_KEY = "dialtrace.trace"
 SEGMENT_KEY = "dialtrace.segment"
+EMPTY_KEY = "dialtrace.empty_columns"
+# We write no such key, so another tool has rewritten a file that has it, and may have filled a column in.
+_REWRITTEN_KEY = b"ARROW:schema"
 
 _T = TypeVar("_T")
 
@@ -31,10 +34,13 @@ class SegmentMark:
 class Footer:
     info: TraceInfo
     segment: SegmentMark | None = None
+    empty_columns: frozenset[str] = frozenset()  # all null, so not worth decoding; about half are
 
 
 def encode(footer: Footer) -> dict[str, str]:
     metadata = {VERSION_KEY: str(FORMAT_VERSION), TRACE_KEY: json.dumps(_info_as_json(footer.info))}
+    if footer.empty_columns:
+        metadata[EMPTY_KEY] = ",".join(sorted(footer.empty_columns))
     if footer.segment:
         metadata[SEGMENT_KEY] = json.dumps(vars(footer.segment))
     return metadata
@@ -55,7 +61,9 @@ def decode(metadata: Mapping[bytes, bytes] | None, location: str) -> Footer:
             )
         info = _info_from_json(json.loads(metadata[TRACE_KEY.encode()]))
         mark = metadata.get(SEGMENT_KEY.encode())
-        return Footer(info, _mark_from_json(json.loads(mark)) if mark else None)
+        empty = b"" if _REWRITTEN_KEY in metadata else metadata.get(EMPTY_KEY.encode(), b"")
+        names = frozenset(empty.decode().split(",")) - {""}
+        return Footer(info, _mark_from_json(json.loads(mark)) if mark else None, names)
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise DialtraceError(
             f"{location} is damaged: its dialtrace metadata cannot be read ({error!r}). "

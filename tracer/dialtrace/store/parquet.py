@@ -8,7 +8,8 @@ from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 from types import TracebackType
 from typing import Any, BinaryIO, Self
@@ -31,7 +32,9 @@ _OUTPUT_BUFFER_BYTES = 1 << 20  # each write to a Python file waits for the inte
 _WHOLE_FILE_BYTES = 4 << 20  # a file this small is fetched in one request
 
 _NEVER_NULL = ("client_ip", "client_port", "server_ip", "server_port")
+# Measured: a dictionary more than halves the time for text that repeats, and doubles it for times and ids.
 _DICTIONARY = [field.name for field in SCHEMA if field.type == pa.string() and field.name != "community_id"]
+_DICTIONARY += ["server_port", "packets"]
 _STATISTICS = ["start_time", "end_time", "server_port"]
 
 
@@ -67,7 +70,7 @@ class FlowWriter:
     def finish(self, info: TraceInfo) -> None:
         if self._rows.rows:
             self._send_rows()
-        self._in_flight.append(self._thread.submit(self._encoder.finish, Footer(info)))
+        self._in_flight.append(self._thread.submit(self._encoder.finish, info))
         self._wait_until(0)
         self._output.close()
 
@@ -91,15 +94,17 @@ class _Encoder:
     def __init__(self, output: BinaryIO) -> None:
         self._sink = pa.BufferedOutputStream(pa.PythonFile(output, "w"), _OUTPUT_BUFFER_BYTES)
         self._writer: Any = None
+        self._empty_columns = frozenset(SCHEMA.names)
 
     def start(self) -> None:
         self._writer = _parquet_writer(self._sink)
 
     def write(self, table: pa.Table) -> None:
         self._writer.write_table(table, row_group_size=READ_BATCH_ROWS)
+        self._empty_columns &= _empty_columns(table)
 
-    def finish(self, footer: Footer) -> None:
-        self._writer.add_key_value_metadata(encode(footer))
+    def finish(self, info: TraceInfo) -> None:
+        self._writer.add_key_value_metadata(encode(Footer(info, empty_columns=self._empty_columns)))
         self._writer.close()
         self._sink.detach()
 
@@ -128,6 +133,11 @@ def _parquet_writer(sink: pa.NativeFile) -> Any:
     )
 
 
+def _empty_columns(table: pa.Table) -> frozenset[str]:
+    columns = zip(table.column_names, table.columns, strict=True)
+    return frozenset(name for name, column in columns if column.null_count == table.num_rows)
+
+
 def write_flows(path: Path, table: pa.Table, info: TraceInfo) -> None:
     with FlowWriter(path) as writer:
         writer.write(table)
@@ -136,11 +146,11 @@ def write_flows(path: Path, table: pa.Table, info: TraceInfo) -> None:
 
 def as_parquet(table: pa.Table, footer: Footer) -> pa.Buffer:
     """A whole file in memory, for a caller that must know its size before it reaches the disk."""
-    sink = pa.BufferOutputStream()
+    sink, table = pa.BufferOutputStream(), conform(table)
     with _parquet_writer(sink) as writer:
         if table.num_rows:
-            writer.write_table(conform(table), row_group_size=READ_BATCH_ROWS)
-        writer.add_key_value_metadata(encode(footer))
+            writer.write_table(table, row_group_size=READ_BATCH_ROWS)
+        writer.add_key_value_metadata(encode(replace(footer, empty_columns=_empty_columns(table))))
     return sink.getvalue()
 
 
@@ -152,25 +162,22 @@ class FlowFile:
 
         self._location = location
         with self._reading():
-            self._file = pq.ParquetFile(source, page_checksum_verification=True)
+            self._file = pq.ParquetFile(source, pre_buffer=False, page_checksum_verification=True)
             metadata = self._file.metadata
             self.rows: int = metadata.num_rows
             self.footer = decode(metadata.metadata, location)
-            self._present = set(self._file.schema_arrow.names)
-            if lacking := [name for name in _NEVER_NULL if name not in self._present]:
-                raise ValueError(f"it has no column {lacking[0]}")
             if self.footer.segment and not 0 <= self.footer.segment.open_rows <= self.rows:
                 raise ValueError("it has fewer rows than its metadata says")
 
     def tables(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
-        schema = no_rows_of(columns).schema
-        stored = [name for name in schema.names if name in self._present] or ["server_port"]
+        layout = _layout(tuple(SCHEMA.names if columns is None else columns))
+        stored = [name for name in layout.types if name not in self.footer.empty_columns] or ["server_port"]
         threads = self.rows >= ROW_GROUP_ROWS  # handing out columns costs more than decoding a few rows
         rows = 0
         with self._reading():
             for batch in self._file.iter_batches(READ_BATCH_ROWS, columns=stored, use_threads=threads):
                 rows += batch.num_rows
-                yield _as_schema(batch, schema)
+                yield _laid_out(batch, layout)
             if rows != self.rows:
                 raise ValueError(f"it holds {rows} rows of {self.rows}")
 
@@ -189,27 +196,32 @@ class FlowFile:
             ) from error
 
 
-def _as_schema(batch: pa.RecordBatch, schema: pa.Schema) -> pa.Table:
-    if not batch.schema.equals(schema):
-        present = set(batch.schema.names)
-        arrays = [
-            _as_type(batch[field.name], field.type)
-            if field.name in present
-            else pa.nulls(batch.num_rows, field.type)
-            for field in schema
-        ]
-    else:
-        arrays = batch.columns
-    table = pa.Table.from_arrays(arrays, schema=schema)
-    table.validate(full=True)  # Parquet's reader does not check that text is UTF-8
+@dataclass(frozen=True)
+class _Layout:
+    schema: pa.Schema
+    types: dict[str, tuple[pa.DataType, str]]  # with the type's name, which is far quicker to hash
+
+
+@lru_cache(maxsize=16)
+def _layout(columns: tuple[str, ...]) -> _Layout:
+    schema = no_rows_of(columns).schema
+    return _Layout(schema, {field.name: (field.type, str(field.type)) for field in schema})
+
+
+def _laid_out(batch: pa.RecordBatch, layout: _Layout) -> pa.Table:
+    batch.validate(full=True)  # Parquet's reader does not check that text is UTF-8
+    decoded = dict(zip(batch.schema.names, batch.columns, strict=True))
     for name in _NEVER_NULL:
-        if schema.get_field_index(name) >= 0 and table[name].null_count:
+        if name in layout.types and (name not in decoded or decoded[name].null_count):
             raise ValueError(f"a row has no {name}")
-    return table
-
-
-def _as_type(array: pa.Array, kind: pa.DataType) -> pa.Array:
-    return array if array.type == kind else array.cast(kind)
+    nulls: dict[str, pa.Array] = {}
+    for name, (kind, kind_name) in layout.types.items():
+        if name not in decoded:
+            if kind_name not in nulls:
+                nulls[kind_name] = pa.nulls(batch.num_rows, kind)
+            decoded[name] = nulls[kind_name]
+    # This casts any column that another tool gave another type.
+    return pa.Table.from_arrays([decoded[name] for name in layout.types], schema=layout.schema)
 
 
 def no_rows_of(columns: Sequence[str] | None) -> pa.Table:
