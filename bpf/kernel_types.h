@@ -30,7 +30,7 @@ struct inet_sock {
 };
 
 struct inet_connection_sock {
-	__u32 icsk_rto;
+	__u32 icsk_rto, icsk_pmtu_cookie;
 	__u8 icsk_probes_out;
 	struct { __u32 lrcvtime; } icsk_ack;
 };
@@ -42,7 +42,6 @@ struct tcp_sock {
 	__u32 snd_una, snd_nxt, write_seq, rcv_nxt;
 	__u32 total_retrans, segs_out, packets_out;
 	__u32 lsndtime, rcv_tstamp, srtt_us, mss_cache;
-	__u16 advmss, tcp_header_len;
 	struct tcp_options_received rx_opt;
 };
 

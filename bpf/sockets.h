@@ -2,7 +2,8 @@
 /* What a TCP socket can tell. */
 
 #define FLAG_SOCK_DONE (1 << 1) /* set by tcp_fin() */
-#define PLAIN_TCP_HEADER 20
+#define IPV4_AND_TCP_HEADERS 40
+#define IPV6_AND_TCP_HEADERS 60
 
 /* How struct sock_common starts. The socket lookup compares these as words, so they never move. */
 struct socket_start {
@@ -77,11 +78,10 @@ INLINE void read_sequence(struct socket_event *event, __u64 sk)
 INLINE void read_handshake(struct socket_event *event, __u64 sk)
 {
 	__u16 theirs = read_u16(sk + AT(tcp_sock, rx_opt.mss_clamp));
-	__u16 ours = read_u16(sk + AT(tcp_sock, advmss));
+	__u32 ours = read_u32(sk + AT(inet_connection_sock, icsk_pmtu_cookie)) -
+		     (is_ipv4(&event->path.source) ? IPV4_AND_TCP_HEADERS : IPV6_AND_TCP_HEADERS);
 
-	if (event->head.state == STATE_SYN_SENT) /* a client has already taken off its options */
-		ours += read_u16(sk + AT(tcp_sock, tcp_header_len)) - PLAIN_TCP_HEADER;
-	else
+	if (event->head.state == STATE_SYN_RECV)
 		event->wait_us = read_u32(sk + AT(tcp_sock, srtt_us)) / 8;
 	event->segment_bytes = ours < theirs ? ours : theirs;
 }

@@ -113,6 +113,15 @@ static inline uint64_t before(uint64_t time_ns, uint64_t span_ns)
 	return time_ns > span_ns ? time_ns - span_ns : 1;
 }
 
+/* Where its SYN was seen again, looking different, something translated it on the way. */
+static inline void flow_seen_as(struct flow *flow, const struct tcp_path *path)
+{
+	if (flow->dialled.source_port && memcmp(path, &flow->dialled, sizeof *path)) {
+		flow->has_nat = true;
+		flow->translated = *path;
+	}
+}
+
 /* The first FIN, reset or failure is the flow's end. */
 static inline void flow_ends(struct flow *flow, const char *reason, uint64_t time_ns)
 {

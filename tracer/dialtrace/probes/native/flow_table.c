@@ -243,10 +243,8 @@ void flow_absorb(struct tracker *tracker, struct flow *flow, struct flow *server
 	end_unplace(theirs);
 	*server = *theirs;
 	end_place(tracker, server, &theirs->path, theirs->netns);
-	if (server_half->has_nat) {
-		flow->has_nat = true;
-		flow->translated = server_half->translated;
-	}
+	flow->translated = reversed(&server->path);
+	flow->has_nat = true; /* though maybe to the same path */
 	flow->id = flow->id ?: server_half->id;
 	flow->arrived = server_half->arrived;
 	flow->reception = server_half->reception;

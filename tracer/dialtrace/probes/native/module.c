@@ -220,7 +220,7 @@ static PyObject *Tracker_wanted(Tracker *self, PyObject *Py_UNUSED(args))
 	struct wish wishes[WISH_SLOTS] = {0};
 	PyObject *wanted = PyDict_New();
 
-	LOCKED(self, tracker_wants(self->reader.tracker, want, wishes));
+	LOCKED(self, reader_drain(&self->reader); tracker_wants(self->reader.tracker, want, wishes));
 	for (struct wish *wish = wishes; wanted && wish < wishes + WISH_SLOTS; wish++) {
 		if (!wish->netns)
 			continue;

@@ -103,6 +103,8 @@ static void on_syn(struct tracker *tracker, const struct packet_event *event)
 	if (!flow)
 		return;
 
+	flow_seen_as(flow, path);
+
 	bool client_is_here = flow->ends[CLIENT].presence != ABSENT;
 	if (event->head.kind != EVENT_SYN_ACK_RESENT && !client_is_here &&
 	    (!flow->syns_arrived || time_ns > flow->last_syn_ns + SAME_SYN_NS)) {

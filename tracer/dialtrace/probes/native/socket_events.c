@@ -95,6 +95,7 @@ struct end *end_discover(struct tracker *tracker, const struct socket_event *eve
 	end->presence = OPEN;
 	end_place(tracker, end, &event->path, event->head.netns);
 	if (side == SERVER) {
+		flow_seen_as(flow, &dialled);
 		flow->arrived = true;
 		flow->reception = RECEPTION_OVER;
 		note_server_owner(tracker, end);

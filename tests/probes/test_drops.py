@@ -1,0 +1,103 @@
+"""What a node knows of connects that die in it."""
+
+import socket
+
+import pytest
+
+from dialtrace.flows.tick import Sense
+from tests.lab.traffic import fetch
+from tests.probes.tracing import Trace, pick
+
+pytestmark = pytest.mark.live
+
+
+@pytest.mark.parametrize("address", ["192.0.2.10", "2001:db8::10"])
+def test_a_dropped_syn_and_its_retries_are_one_inbound_row(worker, master, address):
+    master.filter("tcp dport 6443 drop")
+    with Trace(worker) as at_client, Trace(master) as at_server, Trace(worker, master) as at_both:
+        assert worker.request(address, 6443, timeout_s=1.4) == "timeout"
+    outbound, inbound = at_client.only(), at_server.only()
+    assert pick(inbound, "isn", "client_port") == pick(outbound, "isn", "client_port")
+    assert pick(inbound, "direction", "drop_reason", "syn_retries") == ("inbound", "NETFILTER_DROP", 1)
+    assert pick(inbound, "handshake", "limit_hit") == ("pending", None)
+    assert outbound["drop_reason"] is None
+    assert pick(at_both.only(), "direction", "handshake", "drop_reason") == (
+        "local",
+        "timeout",
+        "NETFILTER_DROP",
+    )
+    assert {Sense.DROPS, Sense.INBOUND} <= at_server.info.senses
+
+
+def test_a_syn_that_gets_through_on_its_retry_is_still_one_row(worker, master):
+    master.serve(6443)
+    master.filter("tcp dport 6443 tcp flags syn numgen inc mod 2 == 0 drop")
+    with Trace(master) as trace:
+        assert worker.request(master.address, 6443) == "ok"
+    assert pick(trace.only(), "handshake", "syn_retries", "drop_reason") == ("connected", 1, "NETFILTER_DROP")
+
+
+def test_an_answer_that_is_never_acknowledged_is_an_inbound_row(worker, master):
+    master.serve(6443)
+    worker.filter("tcp sport 6443 drop")
+    with Trace(worker) as at_client, Trace(master) as at_server:
+        assert worker.request(master.address, 6443, timeout_s=1.4) == "timeout"
+    inbound = at_server.only()
+    assert pick(inbound, "handshake", "handshake_acked", "drop_reason") == ("connected", False, None)
+    assert pick(inbound, "direction", "isn", "syn_retries") == ("inbound", at_client.only()["isn"], 1)
+
+
+def test_a_closed_port_is_a_refusal_and_no_drop(worker, master):
+    with Trace(master) as trace:
+        worker.request(master.address, 6443)
+        master.request("127.0.0.1", 6443)
+    seen = sorted(pick(row, "direction", "handshake", "drop_reason") for row in trace.rows)
+    assert seen == [("inbound", "refused", None), ("local", "refused", None)]
+
+
+def test_duplicates_and_a_sniffer_s_copies_are_no_drops(lab, worker, master):
+    master.serve(6443)
+    with Trace(master) as trace, master.capture(lab.directory / "copy.pcap"):
+        with worker.dial(master.address, 6443) as connection:
+            worker.filter("tcp sport 6443 numgen inc mod 1000 < 3 drop")  # so the request is sent twice
+            fetch(connection)
+    assert pick(trace.only(), "handshake", "syn_retries", "drop_reason") == ("connected", 0, None)
+
+
+def test_a_syn_dropped_on_its_way_through_is_forwarded(lab):
+    router = lab.router("router", lan="192.0.2.254/24", far="198.51.100.254/24")
+    client = lab.host("client", "192.0.2.1/24", gateway="192.0.2.254")
+    router.filter("tcp dport 6443 drop", hook="forward")
+    with Trace(router) as trace:
+        client.request("198.51.100.7", 6443, timeout_s=0.2)
+    assert pick(trace.only(), "direction", "drop_reason") == ("forwarded", "NETFILTER_DROP")
+
+
+def test_a_full_accept_queue_is_told_from_a_lost_answer(worker, master):
+    with master.entered():
+        listener = socket.create_server(("", 6443), backlog=0)
+    with (
+        listener,
+        worker.dial(master.address, 6443),
+        Trace(master) as at_server,
+        Trace(worker, master) as both,
+    ):
+        assert worker.request(master.address, 6443, timeout_s=1.4) == "timeout"
+    dropped = at_server.only(handshake="pending")
+    assert pick(dropped, "limit_hit", "drop_reason", "syn_retries") == (
+        "listen_queue",
+        "TCP_LISTEN_OVERFLOW",
+        1,
+    )
+    assert both.only(handshake="timeout")["limit_hit"] == "listen_queue"
+
+
+def test_a_smaller_path_mtu_is_noted(lab):
+    router = lab.router("router", lan="192.0.2.254/24", far="198.51.100.254/24")
+    client = lab.host("client", "192.0.2.1/24", gateway="192.0.2.254")
+    server = lab.host("server", "198.51.100.7/24", network="far", gateway="198.51.100.254")
+    router.ip("route replace 198.51.100.0/24 dev far mtu lock 1300")
+    server.serve(6443)
+    with Trace(client) as trace, client.dial(server.address, 6443) as connection:
+        fetch(connection, request_bytes=5000)
+    assert pick(trace.only(), "icmp_mtu", "icmp_error", "stall_side") == (1300, None, None)
