@@ -1,3 +1,4 @@
+import bz2
 import gzip
 import lzma
 import os
@@ -244,3 +245,14 @@ def test_ports_and_times_choose_the_same_rows_in_every_kind(tmp_path, kind):
     assert len(wanted) >= 2
     assert [row["id"] for row in rows] == wanted
     assert (info.ports, info.start_us, info.clock_us) == ({10250}, since_us, until_us)
+
+
+def test_an_empty_file_among_rotated_captures_is_only_a_warning(capture):
+    rows, info = read(written("trace.pcap1", b""), written("trace.pcap0", capture))
+    assert (rows, ["trace.pcap1" in warning for warning in info.warnings]) == (read(PACKED)[0], [True])
+
+
+def test_a_directory_gives_captures_in_rarer_wrappings(capture):
+    written("bug/dump.bz2", bz2.compress(capture))
+    written("bug/notes.bz2", bz2.compress(b"These are not packets.\n" * 9))
+    assert read("bug")[0] == read(PACKED)[0]

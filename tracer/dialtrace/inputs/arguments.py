@@ -64,6 +64,20 @@ def _cannot_read(name: str, error: OSError) -> DialtraceError:
     return DialtraceError(f"cannot read {name}: {(error.strerror or str(error)).lower()}. {advice}")
 
 
+def _empty(name: str) -> DialtraceError:
+    return DialtraceError(f"cannot read {name}: it is empty. {_KINDS}")
+
+
+def _opens_as_capture(path: str) -> bool:
+    """For the rarer wrappings that only the capture reader knows, such as bzip2."""
+    from dialtrace.capture.playback import first_time_us
+
+    try:
+        return first_time_us(path) is not None
+    except DialtraceError:
+        return False
+
+
 def _files_under(directory: str) -> Iterator[str]:
     def refuse(error: OSError) -> None:
         # A recording on a volume of its own sits beside this, which only root can list.
@@ -82,11 +96,17 @@ class _Found:
         self._labels: dict[Hashable, str | None] = {}
         self._captures: dict[str | None, list[str]] = {}
         self._segments: dict[str | None, list[Segment]] = {}
+        self._empty: list[tuple[str | None, str]] = []
         self._parquet: list[Trace] = []
         self._files: list[Path] = []
         self._aliases: dict[str, tuple[str, IO[bytes]]] = {}
 
     def inputs(self) -> Inputs:
+        for node, path in self._empty:
+            # tcpdump leaves one if it is stopped as it rotates. The capture reader warns of that.
+            if node not in self._captures:
+                raise _empty(path)
+            self._captures[node].append(path)
         traces = [Trace(Kind.CAPTURE, node, tuple(paths)) for node, paths in self._captures.items()]
         traces += self._parquet
         for node, segments in self._segments.items():
@@ -144,7 +164,10 @@ class _Found:
         content, head = sniff(file)
         if content is Content.EMPTY:
             file.close()
-            raise DialtraceError(f"cannot read {name}: it is empty. {_KINDS}")
+            if not regular or path == _STDIN:
+                raise _empty(name)
+            self._empty.append((node, path))
+            return
         is_parquet = content in (Content.PARQUET, Content.PACKED_PARQUET)
         if regular and path != _STDIN and content is not Content.PACKED_PARQUET:
             file.close()
@@ -176,7 +199,7 @@ class _Found:
             return False  # the recorder has just pruned it
         except OSError as error:
             raise _cannot_read(path, error) from error
-        if content in (Content.EMPTY, Content.OTHER):
+        if content is Content.EMPTY or (content is Content.OTHER and not _opens_as_capture(path)):
             return False
         if self._is_new((status.st_dev, status.st_ino), node, path):
             if content is Content.PARQUET:
