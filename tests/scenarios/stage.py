@@ -207,9 +207,9 @@ class Stage:
 
         self.keep_busy(self.dial(client, address, port, **options), period_s, then=redial)
 
-    def bustle(self, host: Host, network: Network | None = None) -> None:
+    def bustle(self, host: Host) -> None:
         """Healthy traffic that has nothing to do with the story: metrics scraped, logs shipped."""
-        monitor = self.machine("monitor", 240, network)
+        monitor = self.machine("monitor", 240)
         self.listen(host, 9100, tls=False)
         self.listen(monitor, 6514)
         self.poll(

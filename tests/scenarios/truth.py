@@ -1,7 +1,6 @@
 """What a scenario knows to be so, because it arranged it, and tshark's second opinion."""
 
 import json
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -57,17 +56,14 @@ class Truth:
         return json.dumps(answer, indent=2) + "\n"
 
     def verify(self, capture: Path) -> None:
-        filters = [*self.shows, *self.lacks]
-        counts = dict(zip(filters, count_frames(capture, filters), strict=True))
         for expression, fewest in self.shows.items():
-            assert counts[expression] >= fewest, f"only {counts[expression]} frames match {expression}"
+            frames = count_frames(capture, expression)
+            assert frames >= fewest, f"only {frames} frames match {expression}"
         for expression in self.lacks:
-            assert counts[expression] == 0, f"{counts[expression]} frames match {expression}"
+            frames = count_frames(capture, expression)
+            assert frames == 0, f"{frames} frames match {expression}"
 
 
-def count_frames(capture: Path, filters: Sequence[str]) -> list[int]:
-    """How many frames match each display filter, in one run of tshark. A filter may hold no comma."""
-    statistics = run("tshark", "-n", "-q", "-r", capture, "-z", ",".join(["io,stat,0", *filters])).stdout
-    (totals,) = (line for line in statistics.splitlines() if "<>" in line)
-    frames_and_bytes = re.findall(r"\d+", totals.split("|", 2)[2])
-    return [int(frames) for frames in frames_and_bytes[::2]]
+def count_frames(capture: Path, expression: str) -> int:
+    # `-z io,stat` could count several filters in one run, but misses ICMP errors that are cut short.
+    return len(run("tshark", "-n", "-r", capture, "-Y", expression).stdout.splitlines())

@@ -46,7 +46,7 @@ def connects_die(stage, location):
     expect(outcomes, timeout=4)
     arrived = f"{SYN} && {to(master.address, KAS)}"
     answered = f"{SYN_ACK} && {sent_by(master.address, KAS)}"
-    at_server = [bool(frames) for frames in count_frames(stage.captures[master].path, [arrived, answered])]
+    at_server = [count_frames(stage.captures[master].path, frames) > 0 for frames in (arrived, answered)]
     assert at_server == [location in ("server-node", "return-path"), location == "return-path"]
     return Truth(
         fault="port-filtered",
