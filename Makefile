@@ -29,6 +29,12 @@ pcaps: $(VENV)/.developer lab-packages ## Record pcaps/ again in the lab; run wi
 screenshots: $(VENV)/.developer ## Draw docs/img/ again from the real program
 	$(BIN)/python -m docs.screenshots
 
+test-kernels: $(VENV)/.developer lab-packages ## Run the probes' tests on Debian's kernels under QEMU; run with sudo
+	$(BIN)/python -m tests.kernels.run $(ARGS)
+
+test-image: $(VENV)/.developer lab-packages ## Build the images and trace the lab from them; run with sudo
+	$(BIN)/pytest --timeout=1800 tests/deploy/built_image.py $(ARGS)
+
 lab-packages:
 	@tests/lab/install-packages
 

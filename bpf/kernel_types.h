@@ -6,6 +6,8 @@ typedef struct {
 	struct net *net;
 } possible_net_t;
 
+enum skb_drop_reason { SKB_DROP_REASON_NOT_SPECIFIED };
+
 struct ns_common { unsigned int inum; };
 struct net { struct ns_common ns; };
 struct net_device { possible_net_t nd_net; };

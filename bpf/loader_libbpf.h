@@ -13,6 +13,7 @@ typedef unsigned long long __u64;
 
 #define AT(type, field) __builtin_preserve_field_info(((struct type *)0)->field, 0)
 #define HAS(type, field) __builtin_preserve_field_info(((struct type *)0)->field, 2)
+#define HAS_DROP_REASONS __builtin_preserve_type_info(*(enum skb_drop_reason *)0, 0)
 
 struct bpf_raw_tracepoint_args {
 	__u64 args[0];

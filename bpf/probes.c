@@ -182,7 +182,7 @@ SECTION("raw_tp/kfree_skb")
 int on_kfree_skb(struct bpf_raw_tracepoint_args *ctx)
 {
 	__u64 skb = ctx->args[0], at = network_header_of(skb);
-	__u32 reason = ctx->args[2];
+	__u32 reason = HAS_DROP_REASONS ? ctx->args[2] : 0;
 	struct packet_event event = {};
 	struct probe_settings *wanted = the_settings();
 	struct cpu_notes *noted = the_notes();
@@ -193,6 +193,8 @@ int on_kfree_skb(struct bpf_raw_tracepoint_args *ctx)
 		report_first_syn(ctx, wanted, noted);
 
 	__u8 verdict = reason < REASON_COUNT ? wanted->reasons[reason % REASON_COUNT] : REASON_FAULT;
+	if (!HAS_DROP_REASONS)
+		verdict = REASON_UNSPECIFIED;
 	if (verdict == REASON_BENIGN)
 		return 0;
 
@@ -203,7 +205,7 @@ int on_kfree_skb(struct bpf_raw_tracepoint_args *ctx)
 			emit_packet(ctx, &event, EVENT_ICMP, wanted, skb);
 		return 0;
 	}
-	if (protocol != PROTOCOL_TCP)
+	if (protocol != PROTOCOL_TCP || !HAS_DROP_REASONS)
 		return 0;
 	read_tcp_header(&event, at);
 	if (verdict != REASON_FAULT) {

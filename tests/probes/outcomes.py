@@ -112,12 +112,12 @@ CASES = [
 ]
 
 
-def check(case, rows):
+def check(case, rows, *, with_drops=True):
     way = case.way
     [row] = having(rows, server_port=case.port)
     assert pick(row, "server_ip", "handshake", "errno") == (case.address, way.handshake, case.errno)
     assert pick(row, "icmp_error", "direction") == (way.icmp_error, "outbound")
-    if (case.name, case.family) != ("no neighbour", "ipv6"):  # for which the kernel gives no reason
+    if with_drops and (case.name, case.family) != ("no neighbour", "ipv6"):  # the kernel gives that no reason
         assert row["drop_reason"] == way.drop_reason
     assert row["pid"] and row["comm"] and row["end_time"] >= row["start_time"]
     assert (row["client_port"] > 0, row["isn"] is not None) == (way.sends, way.sends)

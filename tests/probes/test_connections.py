@@ -165,14 +165,14 @@ def test_unanswered_keep_alive_probes_are_a_stall_and_then_the_end(worker, maste
 
 
 def test_a_multipath_listener_gives_one_row(worker):
-    with Trace(worker) as trace, worker.entered():  # Go's listeners are MPTCP by default
-        with socket.socket(proto=socket.IPPROTO_MPTCP) as listener:
-            listener.bind(("127.0.0.1", 6443))
-            listener.listen()
-            for protocol in (socket.IPPROTO_TCP, socket.IPPROTO_MPTCP):
-                with socket.socket(proto=protocol) as near:
-                    near.connect(("127.0.0.1", 6443))
-                    listener.accept()[0].close()
+    """Go's listeners are MPTCP by default."""
+    with Trace(worker) as trace, worker.entered(), socket.socket(proto=socket.IPPROTO_MPTCP) as listener:
+        listener.bind(("127.0.0.1", 6443))
+        listener.listen()
+        for protocol in (socket.IPPROTO_TCP, socket.IPPROTO_MPTCP):
+            with socket.socket(proto=protocol) as near:
+                near.connect(("127.0.0.1", 6443))
+                listener.accept()[0].close()
     assert [pick(row, "handshake", "direction") for row in trace.rows] == [("connected", "local")] * 2
 
 

@@ -57,10 +57,10 @@ def test_a_closed_port_is_a_refusal_and_no_drop(worker, master):
 
 def test_duplicates_and_a_sniffer_s_copies_are_no_drops(lab, worker, master):
     master.serve(6443)
-    with Trace(master) as trace, master.capture(lab.directory / "copy.pcap"):
-        with worker.dial(master.address, 6443) as connection:
-            worker.filter("tcp sport 6443 numgen inc mod 1000 < 3 drop")  # so the request is sent twice
-            fetch(connection)
+    master.capture(lab.directory / "copy.pcap")
+    with Trace(master) as trace, worker.dial(master.address, 6443) as connection:
+        worker.filter("tcp sport 6443 numgen inc mod 1000 < 3 drop")  # so the request is sent twice
+        fetch(connection)
     assert pick(trace.only(), "handshake", "syn_retries", "drop_reason") == ("connected", 0, None)
 
 

@@ -48,12 +48,13 @@ def test_a_tiny_buffer_loses_events_says_so_and_invents_no_row(lab, worker, load
 def test_a_connect_whose_end_was_lost_is_no_timeout(lab, worker, master):
     master.filter("tcp dport 10250 drop")
     flows = lab.directory / "flows.parquet"
-    with live_command([worker], "-o", "none", "-w", flows, env=with_buffer(16)) as process:
-        with worker.entered(), socket.socket() as waiting:
-            waiting.setblocking(False)
-            waiting.connect_ex((master.address, 10250))
-            process.send_signal(signal.SIGSTOP)
-            worker.run(sys.executable, "-c", STORM + "\nimport time; time.sleep(1.2)")
+    with worker.entered():
+        waiting = socket.socket()
+    with live_command([worker], "-o", "none", "-w", flows, env=with_buffer(16)) as process, waiting:
+        waiting.setblocking(False)
+        waiting.connect_ex((master.address, 10250))
+        process.send_signal(signal.SIGSTOP)
+        worker.run(sys.executable, "-c", STORM + "\nimport time; time.sleep(1.2)")
     [row] = having(pq.read_table(flows).to_pylist(), server_port=10250)
     assert pick(row, "handshake", "end_reason") == ("pending", "lost")
 

@@ -54,10 +54,10 @@ class Attachment:
             self._set("namespaces", struct.pack("=I", inode), bytes(4))
         for tracepoint in TRACEPOINTS:
             program = self.loaded.programs.get(tracepoint)
-            if program is None or (tracepoint == "kfree_skb" and not self.reasons):
+            if program is None or (link := self.loaded.attach(tracepoint.encode(), program)) < 0:
                 continue
-            if (link := self.loaded.attach(tracepoint.encode(), program)) >= 0:
-                self._links.callback(os.close, link)
+            self._links.callback(os.close, link)
+            if tracepoint != "kfree_skb" or self.reasons:  # without them it only reports ICMPv6 errors
                 self.attached += (tracepoint,)
         if ESSENTIAL not in self.attached:
             raise DialtraceError(

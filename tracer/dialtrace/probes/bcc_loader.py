@@ -15,6 +15,7 @@ from typing import IO, Any
 
 from dialtrace.errors import DialtraceError
 from dialtrace.probes.btf import KernelTypes, kernel_types
+from dialtrace.probes.drop_reasons import drop_reasons
 from dialtrace.probes.features import ESSENTIAL, TRACEPOINTS
 from dialtrace.probes.loaded import MAPS, PROBE_FOLDER, Loaded
 
@@ -28,7 +29,9 @@ def load(buffer_bytes: int) -> Iterator[Loaded]:
     bcc = _import_bcc()
     with kernel_types() as types:
         source = _source(types)
+        has_drop_reasons = bool(types and drop_reasons(types))
     flags = ["-DLOADER_BCC", f"-DMACHINE_{platform.machine()}", "-w"]
+    flags.append(f"-DHAS_DROP_REASONS={int(has_drop_reasons)}")
     if types:
         flags.append("-DOFFSETS_FROM_BTF")
     if b" bpf_jiffies64\n" in Path("/proc/kallsyms").read_bytes():

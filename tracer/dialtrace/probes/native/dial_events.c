@@ -104,7 +104,7 @@ void dial_error(struct tracker *tracker, struct end *client, uint16_t error)
 	if (error == ETIMEDOUT || error == ECONNABORTED)
 		return;
 	/* ICMP's "port unreachable" is ECONNREFUSED too: its own event, before or after, tells. */
-	flow->answer = error == ECONNREFUSED && !flow->icmp_error ? ANSWER_RESET : ANSWER_UNREACHABLE;
+	flow->answer = error == ECONNREFUSED && flow->soft_error != error ? ANSWER_RESET : ANSWER_UNREACHABLE;
 	flow->end_reason = flow->answer == ANSWER_RESET ? "server_reset" : "error";
 	flow->end_ns = flow->end_ns ?: flow->last_ns;
 }
@@ -115,13 +115,13 @@ void dial_closed(struct tracker *tracker, struct end *client, const struct socke
 	uint16_t error = event->error ?: flow->error;
 
 	flow->gave_up = true;
+	flow->soft_error = event->soft_error ?: flow->soft_error;
 	if (!(event->flags & SOCKET_HAS_SENT) && !error) {
 		flow->answer = ANSWER_LOCAL_ERROR; /* EVENT_DIAL_FAILED follows, with the errno */
 		return flow_ends(flow, "error", event->head.time_ns);
 	}
 	flow_ends(flow, "client_gave_up", event->head.time_ns);
-	if (error)
-		dial_error(tracker, client, error);
-	else if (event->soft_error) /* an ICMP error that came while connect() held the socket */
-		flow->answer = ANSWER_UNREACHABLE;
+	/* SO_ERROR hands over a soft error too, and the client then closes as if it had given up. */
+	if (error || flow->soft_error)
+		dial_error(tracker, client, error ?: flow->soft_error);
 }

@@ -66,6 +66,7 @@ struct flow {
 	uint32_t syns_sent_again, syns_arrived, syn_acks_resent;
 	uint32_t conntrack_suspect; /* the netns that dropped its SYN before conntrack had an entry */
 	uint16_t error, mss;
+	uint16_t soft_error; /* an ICMP error that came while connect() held the socket, and did not close it */
 	enum answer answer;
 	enum reception reception;
 	bool held, isn_known, isn_indexed, has_nat;

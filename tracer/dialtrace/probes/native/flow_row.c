@@ -195,7 +195,7 @@ bool flow_append(struct tracker *tracker, struct flow *flow, struct rows *rows)
 	row.error = flow->end_reason ? error_name(flow->error, &texts) : NULL;
 	row.drop_reason = flow->drop_reason;
 	row.limit_hit = flow->limit_hit;
-	if (flow->icmp_error && flow->answer != ANSWER_SYN_ACK) {
+	if (flow->icmp_error && flow->answer == ANSWER_UNREACHABLE) {
 		row.icmp_error = flow->icmp_error;
 		row.icmp_from = column_address(&flow->icmp_from);
 	}

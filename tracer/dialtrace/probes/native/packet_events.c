@@ -1,4 +1,6 @@
 /* What is known only from packets: arrivals, drops, ICMP errors and NAT. */
+#include <errno.h>
+
 #include "tracker.h"
 
 /* No stack resends a SYN this soon, so the two reports are of one packet. */
@@ -153,28 +155,32 @@ static bool is_too_big(const struct packet_event *event)
 					      event->icmp_type == 2;
 }
 
-/* RFC 792 and RFC 1812, 5.2.7.1; RFC 4443, 3.1. */
-static const char *icmp_error_name(const struct packet_event *event)
-{
-	static const char *const ipv4[] = {
-		[0] = "net_unreachable",  [1] = "host_unreachable",  [3] = "port_unreachable",
-		[6] = "net_unreachable",  [7] = "host_unreachable",  [9] = "prohibited",
-		[10] = "prohibited",      [11] = "net_unreachable",  [12] = "host_unreachable",
-		[13] = "prohibited",
-	};
-	static const char *const ipv6[] = {
-		[0] = "net_unreachable",  [1] = "prohibited", [3] = "host_unreachable",
-		[4] = "port_unreachable", [5] = "prohibited", [6] = "prohibited",
-	};
-	const char *name = NULL;
+struct icmp_meaning {
+	const char *name;
+	uint16_t error; /* what Linux makes of it */
+};
 
-	if (is_ipv4(&event->path.source)) {
-		if (event->icmp_type == 3 && event->icmp_code < sizeof ipv4 / sizeof *ipv4)
-			name = ipv4[event->icmp_code];
-	} else if (event->icmp_type == 1 && event->icmp_code < sizeof ipv6 / sizeof *ipv6) {
-		name = ipv6[event->icmp_code];
-	}
-	return name ?: "other_unreachable";
+/* RFC 792 and RFC 1812, 5.2.7.1; RFC 4443, 3.1. */
+static struct icmp_meaning meaning_of(const struct packet_event *event)
+{
+	static const struct icmp_meaning ipv4[16] = {
+		[0] = {"net_unreachable", ENETUNREACH},   [1] = {"host_unreachable", EHOSTUNREACH},
+		[2] = {"other_unreachable", ENOPROTOOPT}, [3] = {"port_unreachable", ECONNREFUSED},
+		[6] = {"net_unreachable", ENETUNREACH},   [7] = {"host_unreachable", EHOSTDOWN},
+		[9] = {"prohibited", ENETUNREACH},        [10] = {"prohibited", EHOSTUNREACH},
+		[11] = {"net_unreachable", ENETUNREACH},  [12] = {"host_unreachable", EHOSTUNREACH},
+		[13] = {"prohibited", EHOSTUNREACH},
+	}, ipv6[16] = {
+		[0] = {"net_unreachable", ENETUNREACH},   [1] = {"prohibited", EACCES},
+		[3] = {"host_unreachable", EHOSTUNREACH}, [4] = {"port_unreachable", ECONNREFUSED},
+		[5] = {"prohibited", EACCES},             [6] = {"prohibited", EACCES},
+	};
+	bool is_v4 = is_ipv4(&event->path.source);
+	const struct icmp_meaning *meaning = &(is_v4 ? ipv4 : ipv6)[event->icmp_code % 16];
+
+	if (event->icmp_type == (is_v4 ? 3 : 1) && event->icmp_code < 16 && meaning->name)
+		return *meaning;
+	return (struct icmp_meaning){"other_unreachable", EHOSTUNREACH};
 }
 
 static void on_icmp(struct tracker *tracker, const struct packet_event *event)
@@ -189,10 +195,13 @@ static void on_icmp(struct tracker *tracker, const struct packet_event *event)
 	}
 	if (!flow || flow->answer == ANSWER_SYN_ACK)
 		return;
-	flow->icmp_error = icmp_error_name(event);
+
+	struct icmp_meaning meaning = meaning_of(event);
+	flow->icmp_error = meaning.name;
+	flow->soft_error = meaning.error;
 	flow->icmp_from = event->other.source;
 	flow->answer = ANSWER_UNREACHABLE;
-	if (flow->error && flow->end_reason)
+	if (flow->end_reason)
 		flow->end_reason = "error";
 }
 
