@@ -1,3 +1,5 @@
+import socket
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -170,6 +172,12 @@ def test_named_ticks_carry_the_node_and_closing_them_closes_the_source():
     assert first.info.node == first.final["node"][0].as_py() == first.open["node"][0].as_py() == "master-0"
     ticks.close()
     assert list(source) == []
+
+
+@pytest.mark.parametrize(("traced", "node"), [(socket.gethostname(), "master-0"), ("worker-3", "worker-3")])
+def test_the_nodes_name_replaces_a_host_name_but_not_another_nodes(traced, node):
+    (found,) = named([tick([flow()], node=traced)], Cluster(node="master-0"))
+    assert found.info.node == found.final["node"][0].as_py() == node
 
 
 def test_roles_read_as_people_say_them():

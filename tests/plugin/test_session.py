@@ -54,7 +54,9 @@ class Laptop:
         script(self.bin / called, f'exec {sys.executable} {Path(__file__).with_name("exec_shim.py")} "$@"')
         (self.directory / "pod").mkdir()
         shim = {"REAL_KUBECTL": str(tools.program("kubectl")), "POD_TMP": str(self.directory / "pod")}
-        self.environment |= shim | switches | {"PATH": f"{self.bin}:{os.defpath}"}
+        for name in ("sh", "true", "cat", "head"):
+            (self.bin / name).symlink_to(tools.program(name))
+        self.environment |= shim | switches | {"PATH": str(self.bin)}
 
     def start(self, *arguments, image="example/dialtrace:1"):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
@@ -151,8 +153,12 @@ def test_a_namespace_that_forbids_privileged_pods_says_so(laptop, plane):
 def tracing(laptop, *arguments):
     plugin = laptop.start("worker-0", "--", "--netns", laptop.plane.host.netns, "-o", "none", *arguments)
     laptop.report(plugin, RUNNING)
-    assert any(line.startswith("tracing") for line in plugin.stderr)
-    return plugin
+    said = []
+    for line in plugin.stderr:
+        if line.startswith("tracing"):
+            return plugin
+        said.append(line)
+    pytest.fail("".join(said))
 
 
 def test_ctrl_c_ends_the_trace_brings_its_file_back_and_deletes_the_pod_with_only_oc(laptop, plane):

@@ -1,5 +1,6 @@
 """Put names and roles on flow rows, and on single addresses."""
 
+import socket
 from collections.abc import Generator, Iterable
 from dataclasses import replace
 from functools import lru_cache
@@ -49,7 +50,7 @@ class Names:
         self._node_of = lru_cache(_REMEMBERED_ADDRESSES)(owners.node_of)
 
     def of(self, address: str) -> str | None:
-        """ "worker-3", "ns/pod", "API VIP" or "Service default/kubernetes". Not yet made printable."""
+        """Such as `worker-3`, `ns/pod`, `API VIP` or `Service ns/name`. Not yet made printable."""
         if vip := self._owners.vips.get(address):
             return role_title(vip.role) if vip.role else "VIP"
         if pod := self.pod_at(address):
@@ -66,8 +67,8 @@ class Names:
         """The running pod with this address to itself: never one on the host's network."""
         return self._owners.pods.get(address)
 
-    def apply(self, table: pa.Table) -> pa.Table:
-        """Fill in those of the naming columns that the table has, from those of the others that it has."""
+    def apply(self, table: pa.Table, observed_at: str | None = None) -> pa.Table:
+        """Fill in the naming columns that the table has, from whichever other columns it has."""
         if not table.num_rows:
             return table
         present = set(table.column_names)
@@ -85,8 +86,8 @@ class Names:
         if self._knows_nodes and "server_node" in present:
             behind, dialled = self._nodes(column("backend_ip")), self._nodes(column("server_ip"))
             found["server_node"] = first(column("server_node"), behind, dialled)
-        if self._node is not None and "node" in present:
-            found["node"] = _filled(table["node"], self._node)
+        if "node" in present and (node := observed_at or self._node):
+            found["node"] = _filled(table["node"], node)
         return with_columns(table, **{k: v for k, v in found.items() if v is not None and k in present})
 
     def _nodes(self, addresses: Column) -> Column:
@@ -105,13 +106,14 @@ def _filled(column: pa.ChunkedArray, value: str) -> Column:
 
 def named(ticks: Iterable[Tick], cluster: Cluster) -> Generator[Tick, None, None]:
     """The same ticks with names. Closing this closes the source."""
-    names = Names(cluster)
+    names, host_name = Names(cluster), socket.gethostname()
     try:
         for tick in ticks:
             info = tick.info
-            if info.node is None and cluster.node is not None:
+            # A live trace knows only this machine's host name, which need not be its Node's name.
+            if cluster.node is not None and info.node in (None, host_name):
                 info = replace(info, node=cluster.node)
-            yield Tick(names.apply(tick.final), names.apply(tick.open), info)
+            yield Tick(names.apply(tick.final, info.node), names.apply(tick.open, info.node), info)
     finally:
         if isinstance(ticks, Generator):
             ticks.close()

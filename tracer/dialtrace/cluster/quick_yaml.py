@@ -4,45 +4,25 @@ Scalars stay strings. YAML 1.1 would read the IPv6 address 2001:0:0:1:2:3:4:5 as
 and a node called `no` as false.
 """
 
-import re
 from collections.abc import Iterator
 from typing import Any
 
 import yaml
 from yaml import events
 
+from dialtrace.cluster.pruning import pruned
+
 _Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
-
-# Most of a real dump is under these keys, and none is used. Cutting them from the text is ten times
-# cheaper than parsing them.
-_UNUSED_KEYS = """
-    affinity allocatable blockOwnerDeletion capacity containerStatuses controller creationTimestamp data
-    dnsPolicy enableServiceLinks envFrom features generateName generation imagePullPolicy imagePullSecrets
-    images initContainerStatuses initContainers lastHeartbeatTime lastProbeTime lastTransitionTime lifecycle
-    livenessProbe managedFields message nodeInfo observedGeneration preemptionPolicy priority qosClass
-    readinessProbe reason resourceVersion resources restartPolicy runtimeHandlers schedulerName
-    securityContext selector serviceAccount serviceAccountName startTime startupProbe
-    terminationGracePeriodSeconds terminationMessagePath terminationMessagePolicy tolerations valueFrom
-    volumeMounts volumes volumesAttached volumesInUse
-"""
-# The key's line and all that hangs from it. Brackets may close at any indentation, so those stay.
-_UNUSED_ENTRY = re.compile(
-    rf"\n( ++)(?:{'|'.join(_UNUSED_KEYS.split())}):(?: [^[{{\n].*+|(?=\n))(?:\n++\1(?:- | ).*+)*+"
-)
 
 
 def load_documents(text: str) -> list[tuple[int, Any]]:
     """Each document with the line it starts on. Raises yaml.YAMLError."""
     try:
-        return list(_documents(_UNUSED_ENTRY.sub(_blank_lines, text)))
+        return list(_documents(pruned(text)))
     except yaml.YAMLError:
         # The cut may have taken an anchor with it; the whole text has the last word.
         return list(_documents(text))
-
-
-def _blank_lines(block: re.Match[str]) -> str:
-    return "\n" * block[0].count("\n")
 
 
 def _documents(text: str) -> Iterator[tuple[int, Any]]:

@@ -1,0 +1,108 @@
+"""Build the images and trace the lab from inside them. It takes minutes, so only `make test-image` runs it.
+
+The base comes from debootstrap and the image is entered with unshare and chroot, so that this needs
+neither an image registry nor a container runtime. $BASE names an image to use instead.
+"""
+
+import json
+import os
+import ssl
+import subprocess
+import uuid
+from contextlib import ExitStack
+
+import pytest
+
+from tests.lab import tools
+
+pytestmark = pytest.mark.live
+
+# What the debug pod has: the node's network, processes and capabilities, a read-only root, the
+# node's root at /host, an empty /tmp, and a /sys with no tracefs under it.
+ENTER = """
+root=$1; shift
+mkdir -p $root/host
+mount --bind $root $root
+mount -o remount,bind,ro $root
+mount -t proc proc $root/proc
+mount -t sysfs sysfs $root/sys
+mount -t tmpfs tmpfs $root/tmp
+mount --rbind /dev $root/dev
+mount --rbind -o ro / $root/host
+test ! -e $root/sys/kernel/tracing/events
+exec chroot $root env -i "$@"
+"""
+
+
+def buildah(*arguments):
+    return tools.run("buildah", *arguments, timeout=1500).stdout.strip()
+
+
+class Image:
+    def __init__(self, base, cleanup, *flags):
+        tag = f"localhost/dialtrace-test-{uuid.uuid4().hex[:8]}"
+        buildah(
+            *("build", "--layers", "--isolation=chroot", "--network=host", f"--tag={tag}"),
+            # buildah's own defaults are above what some sandboxes allow.
+            *("--ulimit=nofile=4096:4096", "--ulimit=nproc=4096:4096"),
+            f"--secret=id=ca,src={ssl.get_default_verify_paths().cafile or os.devnull}",
+            *(f"--build-arg=BASE={base}", *flags, tools.REPOSITORY),
+        )
+        cleanup.callback(buildah, "rmi", tag)
+        container = buildah("from", "--pull-never", tag)
+        cleanup.callback(buildah, "rm", container)
+        self.root = buildah("mount", container)
+        self.config = json.loads(buildah("inspect", "--type=image", tag))["OCIv1"]["config"]
+
+    def command(self, *argv):
+        enter = ["unshare", "--mount", "--propagation=private", "sh", "-ec", ENTER, "sh", self.root]
+        return [*enter, *self.config["Env"], *argv]
+
+    def entrypoint(self, *arguments):
+        return self.command(*self.config["Entrypoint"], *arguments)
+
+
+@pytest.fixture(scope="module")
+def images(tmp_path_factory):
+    with ExitStack() as cleanup:
+        base = os.environ.get("BASE")
+        if base is None:
+            root = tmp_path_factory.mktemp("base") / "root"
+            tools.run("debootstrap", "--variant=minbase", "bookworm", root, timeout=900)
+            container = buildah("from", "scratch")
+            cleanup.callback(buildah, "rm", container)
+            buildah("add", container, root, "/")
+            base = buildah("commit", "--quiet", container)
+            cleanup.callback(tools.run, "buildah", "rmi", base, check=False)
+        yield {"libbpf": Image(base, cleanup), "bcc": Image(base, cleanup, "--target=bcc")}
+
+
+@pytest.mark.parametrize("loader", ["libbpf", "bcc"])
+def test_the_image_traces_the_lab(images, lab, loader):
+    master, worker = lab.host("master-0", "192.0.2.10/24"), lab.host("worker-0", "192.0.2.20/24")
+    worker.serve(10250)
+    live = images[loader].entrypoint("live", "--netns", master.netns, "--loader", loader, "-o", "json")
+    tracer = master.spawn(*live, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    said = tracer.stderr.readline()
+    assert said.startswith("tracing"), said
+    assert [master.request(worker.address, port) for port in (10250, 6443)] == ["ok", "ECONNREFUSED"]
+    tracer.terminate()
+    rows = [json.loads(line) for line in tracer.communicate(timeout=60)[0].splitlines()]
+    assert tracer.returncode == 0
+    assert sorted((row["server_role"], row["handshake"], row["pid"]) for row in rows) == [
+        ("kas", "refused", os.getpid()),
+        ("kubelet", "connected", os.getpid()),
+    ]
+
+
+def test_the_trimmed_image_has_all_that_the_pods_and_the_plugin_use(images, lab):
+    script = """
+        sleep 0; env true; kill -0 $$
+        python3 -c 'import dialtrace_tui.app, dialtrace.cluster.apiserver, dialtrace.metrics.server'
+        python3 -c 'from pyarrow.fs import S3FileSystem'
+        dialtrace record /tmp/recording --duration 1s --netns "$0"
+        dialtrace replay /tmp/recording -o none -w /tmp/trace.parquet
+        cat /tmp/trace.parquet | head -c 4
+    """
+    host = lab.host("master-0", "192.0.2.10/24")
+    assert host.run(*images["libbpf"].command("sh", "-ec", script, host.netns)).stdout == "PAR1"
