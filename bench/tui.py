@@ -104,7 +104,9 @@ def million_rows(folder):
             watch.press("go back (Backspace)", b"\x7f", b"OUTCOME")
             watch.press("reverse the order", b"r", "TIME↑".encode())
             watch.press("reverse the order", b"r", "TIME↓".encode())
-            watch.press("filter", b"/handshake:timeout\r", rb"/2,000")
+            terminal.type(b"/handshake:timeout")
+            terminal.expect(b"handshake:timeout")
+            watch.press("apply a filter", b"\r", rb"/2,000")
             watch.press("clear it (Esc)", b"\x1b", rb"/1,000,000")
             watch.press("go to the end", b"G", b"1,000,000/1,000,000")
             watch.press("go to the start", b"g", b" 1/1,000,000")
@@ -137,7 +139,7 @@ def storm(folder, tools):
         terminal.scrollback()
     watch.report("storm")
     rows, lost = pq.read_metadata(output).num_rows, sum(read_info(str(output)).lost.values())
-    return f"A storm of {STORM_CONNECTS:,} connects gave {rows:,} rows, {lost:,} lost, with a peak of {memory_mib} MiB."
+    return f"{STORM_CONNECTS:,} connects gave {rows:,} rows, {lost:,} lost, with a peak of {memory_mib} MiB."
 
 
 def main():

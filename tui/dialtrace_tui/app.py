@@ -31,7 +31,8 @@ from dialtrace_tui.widgets.prompt import Prompt
 
 _POLL_S = 0.1  # for new data
 _EAGER_POLL_S = 0.005  # for a page that the user is waiting for
-_PATIENCE_S = 0.06  # so long may the old page stay before the screen says that it is working
+_ADMIT_S = 0.015  # a page that takes longer is announced with "working..."
+_BLANK_S = 0.15  # and after this long, the page before it is taken down
 _LEAST_SIZE = (40, 6)  # on a smaller terminal, pages are laid out for this and cut
 
 
@@ -251,13 +252,13 @@ class DialtraceApp(App[None], inherit_bindings=False):
             if not self._polling_eagerly:
                 self._polling_eagerly = True
                 self.set_timer(_EAGER_POLL_S, lambda: self.call_later(self._poll_eagerly))
-        working = self._waiting_since is not None and time.monotonic() - self._waiting_since > _PATIENCE_S
+        waited_s = time.monotonic() - self._waiting_since if self._waiting_since else 0.0
         self._top.show([bars.top_bar(TABS, [visit.page for visit in session.trail], session.snapshot, width)])
-        if session.visit.shown or working:
+        if session.visit.shown or waited_s > _BLANK_S:
             self._pane.show(session.cursor)
         hints = keys.hints(session, moving=not self._feed.snapshot.ended)
         self._keys.show(
             []
             if self._dialog
-            else [bars.key_bar(hints, "working..." if working else keys.position(session), width)]
+            else [bars.key_bar(hints, "working..." if waited_s > _ADMIT_S else keys.position(session), width)]
         )

@@ -10,6 +10,9 @@ from dialtrace_tui.scene import Order, Scene, Selection, Settings
 from dialtrace_tui.trace.feed import Pace, Snapshot
 from dialtrace_tui.trace.packets import Captures, PacketReader
 
+_COSTLY_ROWS = 50_000
+_TYPING_PAUSE_S = 0.15  # shorter than the time between snapshots, which also end the wait
+
 
 @dataclass(frozen=True)
 class View:
@@ -69,12 +72,25 @@ class Composer:
     def _urgent(self) -> bool:
         return self._closed or not (self.latest and self._wanted and self.latest.view == self._wanted[0])
 
+    def _is_being_typed(self) -> bool:
+        """Whether the filter has changed and is costly: the next letter may make the work pointless."""
+        if self._closed or self._wanted is None or self._selection is None:
+            return False
+        (view, snapshot), before = self._wanted, self._selection.filter
+        return (
+            snapshot.rows.num_rows > _COSTLY_ROWS
+            and bool(view.settings.filter)
+            and view.settings.filter != before
+        )
+
     def _work(self) -> None:
         pace = Pace(0)
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: self._stale or self._closed)
                 self._changed.wait_for(self._urgent, pace.remaining_s())
+                while self._is_being_typed() and self._changed.wait(_TYPING_PAUSE_S):
+                    pass
                 if self._closed or self._wanted is None:
                     return
                 (view, snapshot), self._stale, self._composing = self._wanted, False, True

@@ -1,13 +1,16 @@
 """Fits the program to the terminal that it finds."""
 
+import gc
 import locale
 import os
+import selectors
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from rich.cells import cell_len
 from rich.segment import Segment
+from textual import constants
 from textual.color import Color
 from textual.filter import LineFilter
 
@@ -17,6 +20,7 @@ _STDIN, _STDOUT, _STDERR = 0, 1, 2
 _ASCII = str.maketrans("✗✓·…─│┊┼▕▶◀▸›→←↑↓•●○▁▂▃▄▅▆▇█", "X+.~-|:+|><>>><^v*#o__-=+*##")  # noqa: RUF001
 # Python hands its lock to a waiting thread after this long. A key waits for it many times over.
 _SWITCH_INTERVAL_S = 0.0005
+_ESCAPE_DELAY_S = 0.03  # for the rest of an escape sequence; $ESCDELAY overrides it, in milliseconds
 
 
 def is_ascii_only() -> bool:
@@ -53,7 +57,25 @@ def taken_over() -> Iterator[None]:
             _redirect(undo, _STDERR, _STDOUT)
         undo.callback(sys.setswitchinterval, sys.getswitchinterval())
         sys.setswitchinterval(_SWITCH_INTERVAL_S)
+        # A full collection over every imported module would stop all threads for longer than a key may wait.
+        gc.freeze()
+        undo.callback(gc.unfreeze)
+        _replace(undo, selectors, "SelectSelector", _WakefulSelector)
+        if "ESCDELAY" not in os.environ:
+            _replace(undo, constants, "ESCAPE_DELAY", _ESCAPE_DELAY_S)
         yield
+
+
+class _WakefulSelector(selectors.SelectSelector):
+    """Textual decides that an ESC was the Esc key only when its wait for input times out, after 0.1 s."""
+
+    def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
+        return super().select(timeout and min(timeout, _ESCAPE_DELAY_S))
+
+
+def _replace(undo: ExitStack, module: object, name: str, value: object) -> None:
+    undo.callback(setattr, module, name, getattr(module, name))
+    setattr(module, name, value)
 
 
 def _redirect(undo: ExitStack, descriptor: int, target: int) -> None:

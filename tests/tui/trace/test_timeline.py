@@ -28,7 +28,7 @@ def test_a_year_of_ticks_keeps_exact_counts_and_the_times_of_its_failures():
         timeline = timeline.adding(table([flow(start_time=at(2**power), handshake="timeout")]))
     assert sum(timeline.total(50).failed) == 26
     assert timeline.failures_us() == (at(1), at(2**25))
-    assert timeline.cells.num_rows < 15
+    assert timeline.cells.num_rows < 26
 
 
 def test_each_path_has_its_own_series():

@@ -14,8 +14,9 @@ INPUT_COLUMNS = (*KEYS, "handshake", "start_time", "connect_us", "stall_side", "
 
 _BROKE = "broke"
 _MAX_BUCKETS = 2048  # ten to a column on the widest screen, which hides uneven shares
-_MAX_CELLS = 300_000  # past this, buckets widen; and then the longest-silent paths lose their history
+_MAX_CELLS = 150_000  # past this, buckets widen; and then the longest-silent paths lose their history
 _MIN_BUCKETS = 16
+_MAX_CHUNKS = 32
 _COUNTS = {"connected": "sum", "failed": "sum", "waiting": "sum", "broke": "sum", "slowest_us": "max"}
 _MERGES = _COUNTS | {"first_failed_us": "min", "last_failed_us": "max"}
 
@@ -41,6 +42,7 @@ class Timeline:
     cells: pa.Table = field(default_factory=lambda: _cells(_events(no_rows()), 1))
     start_us: int = 0
     end_us: int = 0
+    merged_cells: int = 0  # how many the last merge left
 
     def adding(self, rows: pa.Table, start_us: int | None = None, end_us: int | None = None) -> "Timeline":
         """With `rows` as well, and stretched to cover the two times."""
@@ -51,15 +53,18 @@ class Timeline:
         bucket_us = self.bucket_us
         while end_us - start_us > bucket_us * _MAX_BUCKETS:
             bucket_us *= 2
-        cells = self.cells
-        if dialled.num_rows or bucket_us != self.bucket_us:
-            cells = _merged(pa.concat_tables([cells, _cells(dialled, bucket_us)]), bucket_us)
+        cells = pa.concat_tables([self.cells, _cells(dialled, bucket_us)]) if dialled.num_rows else self.cells
+        # Readers sum cells anyway, so merging can wait until there are enough to repay it.
+        if cells.num_rows <= 2 * self.merged_cells:
+            cells = cells.combine_chunks() if cells["path"].num_chunks > _MAX_CHUNKS else cells
+            return Timeline(bucket_us, cells, start_us, end_us, self.merged_cells)
+        cells = _merged(cells, bucket_us)
         while cells.num_rows > _MAX_CELLS and end_us - start_us > bucket_us * _MIN_BUCKETS:
             bucket_us *= 2
             cells = _merged(cells, bucket_us)
         if cells.num_rows > _MAX_CELLS:
-            cells = cells.sort_by([("time_us", "descending")]).take(pa.arange(0, _MAX_CELLS // 2))
-        return Timeline(bucket_us, cells, start_us, end_us)
+            cells = cells.sort_by([("time_us", "descending")]).take(pa.arange(0, _MAX_CELLS))
+        return Timeline(bucket_us, cells, start_us, end_us, cells.num_rows)
 
     def only(self, keys: pa.Array) -> "Timeline":
         return replace(self, cells=self.cells.filter(pc.is_in(self.cells["path"], keys)))
