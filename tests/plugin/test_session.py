@@ -1,10 +1,12 @@
 """The plugin against a real API server. The tests report the pod's status, as its kubelet would."""
 
 import os
+import pty
 import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -16,6 +18,7 @@ from tests.lab.kube import ControlPlane
 
 pytestmark = pytest.mark.live
 
+ALTERNATE_SCREEN = b"\x1b[?1049h"
 RUNNING = {"phase": "Running"}
 
 
@@ -54,12 +57,12 @@ class Laptop:
         script(self.bin / called, f'exec {sys.executable} {Path(__file__).with_name("exec_shim.py")} "$@"')
         (self.directory / "pod").mkdir()
         shim = {"REAL_KUBECTL": str(tools.program("kubectl")), "POD_TMP": str(self.directory / "pod")}
-        for name in ("sh", "true", "cat", "head"):
+        for name in ("sh", "true", "cat", "head", "env"):
             (self.bin / name).symlink_to(tools.program(name))
         self.environment |= shim | switches | {"PATH": str(self.bin)}
 
-    def start(self, *arguments, image="example/dialtrace:1"):
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    def start(self, *arguments, image="example/dialtrace:1", **streams):
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | streams
         command = ["kubectl", "dialtrace", *(["--image", image] if image else []), *arguments]
         return self.plane.host.spawn(*command, env=self.environment, cwd=self.directory, **pipes)
 
@@ -169,6 +172,26 @@ def test_ctrl_c_ends_the_trace_brings_its_file_back_and_deletes_the_pod_with_onl
     assert plugin.wait(120) == 0, plugin.stderr.read()
     rows = pq.read_table(laptop.directory / "out.parquet", filters=[("server_port", "=", 10250)]).to_pylist()
     assert [(row["handshake"], row["node"]) for row in rows] == [("refused", "worker-0")]
+    assert laptop.pods() == []
+
+
+def test_a_terminal_gets_the_tui_and_quitting_it_deletes_the_pod(laptop, plane):
+    laptop.run_execs_here(TERM="xterm-256color")
+    keyboard, terminal = pty.openpty()
+    plugin = laptop.start(
+        "worker-0", "--", "--netns", plane.host.netns, stdin=terminal, stdout=terminal, stderr=terminal
+    )
+    os.close(terminal)
+    laptop.report(plugin, RUNNING)
+    with open(keyboard, "r+b", buffering=0) as screen, suppress(OSError):  # EIO once all have left
+        shown = b""
+        while b"worker-0" not in shown.partition(ALTERNATE_SCREEN)[2]:
+            shown += screen.read(4096)
+        screen.write(b"q")
+        while screen.read(4096):
+            pass
+    assert ALTERNATE_SCREEN in shown
+    assert plugin.wait(60) == 0
     assert laptop.pods() == []
 
 
