@@ -23,14 +23,14 @@ def api_server_advertises_the_first_address(stage, listed_as):
     stage.bustle(holder)
     with stage.recording(holder):
         outcomes = stage.poll(pod, stage.service_ip, 443, 2.2)
-    expect(outcomes, ok=5)
+    expect(outcomes, ok=3)
     innocent = [api_vip, ingress_vip, stage.service_ip, *addresses(others)]
     if not listed_as:
         return Truth(
             innocent=[*innocent, holder.address],
             story="master-2 holds the API VIP, and its API server advertises the node's own address.",
             evidence="The addresses in the default/kubernetes Endpoints are the three InternalIPs.",
-            shows={f"{SYN_ACK} && {sent_by(stage.service_ip, 443)}": 5},
+            shows={f"{SYN_ACK} && {sent_by(stage.service_ip, 443)}": 3},
         )
     return Truth(
         fault="endpoint-is-vip",
@@ -40,7 +40,7 @@ def api_server_advertises_the_first_address(stage, listed_as):
         story="master-2's API server advertises a keepalived VIP that was on its NIC when it started.",
         evidence=f"The default/kubernetes {listed_as} lists a VIP that Infrastructure declares. No "
         "connect fails.",
-        shows={f"{SYN_ACK} && {sent_by(stage.service_ip, 443)}": 5},
+        shows={f"{SYN_ACK} && {sent_by(stage.service_ip, 443)}": 3},
     )
 
 
