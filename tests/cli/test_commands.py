@@ -7,19 +7,20 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 
 import pyarrow.parquet as pq
 import pytest
 
 from tests.scenarios.recordings import PCAPS, Recording
 
-BROKEN, HEALTHY = Recording(PCAPS / "port-filtered"), Recording(PCAPS / "port-filtered-healthy")
+BROKEN, HEALTHY = Recording(PCAPS / "port-filtered"), Recording(PCAPS / "port-filtered-healthy-trace-ends")
 CAPTURE = BROKEN.captures[0]
 DIALTRACE = [sys.executable, "-m", "dialtrace"]
 
 
 def run(*arguments, **options):
-    options = {"stdout": subprocess.PIPE, "stdin": subprocess.DEVNULL, **options}
+    options = {"stdout": subprocess.PIPE, "stdin": subprocess.DEVNULL, "timeout": 60, **options}
     return subprocess.run([*DIALTRACE, *map(str, arguments)], stderr=subprocess.PIPE, text=True, **options)
 
 
@@ -111,16 +112,20 @@ def test_a_closed_pipe_is_quiet_and_costs_neither_the_export_nor_the_verdict(tmp
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_ends_a_piped_capture_with_everything_written(tmp_path, number):
     command = [*DIALTRACE, "replay", "-", "-o", "json", "-w", tmp_path / "out.parquet"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
-        process.stdin.write(
-            gzip.decompress(Recording(PCAPS / "konnectivity-partial-mesh").captures[0].read_bytes())
-        )
+    printed = tmp_path / "rows.json"
+    with (
+        printed.open("wb") as stdout,
+        subprocess.Popen(command, stdin=subprocess.PIPE, stdout=stdout) as process,
+    ):
+        process.stdin.write(gzip.decompress(CAPTURE.read_bytes()))
         process.stdin.flush()
-        lines = [process.stdout.readline()]
+        deadline = time.monotonic() + 30
+        while not printed.stat().st_size and time.monotonic() < deadline:
+            time.sleep(0.05)
+        assert printed.stat().st_size, "no row came while the pipe was open"
         process.send_signal(number)
-        lines += process.stdout.readlines()
-        assert process.wait() == 0
-    assert pq.read_metadata(tmp_path / "out.parquet").num_rows == len(lines)
+        assert process.wait(30) == 0
+    assert pq.read_metadata(tmp_path / "out.parquet").num_rows == printed.read_text().count("\n")
 
 
 def test_help_loads_nothing_heavy():

@@ -73,3 +73,22 @@ def test_localhost_refused_over_ipv6_and_served_over_ipv4_is_not_a_fault():
 def test_refusals_that_keep_coming_back_are_a_fault():
     rows = [(refused if n % 3 == 1 else worked)(n) for n in range(60)]
     assert faults(diagnose(rows)) == [("listener-down", SERVER)]
+
+
+THROUGH_SERVICE = {
+    "client_ip": "10.128.0.7",
+    "server_ip": VIP,
+    "server_port": 443,
+    "backend_ip": SERVER,
+    "backend_port": 6443,
+}
+
+
+def test_a_server_that_refused_through_its_service_is_shown_to_be_back_by_a_direct_connect():
+    assert faults(diagnose(every(5, refused, end=30, **THROUGH_SERVICE), every(5, worked, 31))) == []
+
+
+def test_a_server_that_refuses_directly_and_through_its_service_is_one_culprit():
+    assert faults(diagnose(every(5, refused, **THROUGH_SERVICE), every(5, refused))) == [
+        ("listener-down", SERVER)
+    ]

@@ -82,3 +82,13 @@ def test_a_backend_that_answers_no_arp_is_found_among_the_endpoints():
     diagnosis = diagnose(rows, cluster=cluster)
     assert faults(diagnosis) == [("stale-backend", SERVER)]
     assert diagnosis.findings[0].confidence == "inferred"
+
+
+def test_the_clients_own_alert_after_the_proxy_hangs_up_is_not_a_second_fault():
+    front = {"client_ip": OTHER_CLIENT, "server_ip": VIP}
+    cut = every(
+        6, unserved, tls_alert="decode_error", tls_alert_side="client", end_reason="server_fin", **front
+    )
+    assert faults(diagnose(cut, every(6, timed_out, 0.001), every(6, worked, 3, **front))) == [
+        ("stale-backend", SERVER)
+    ]

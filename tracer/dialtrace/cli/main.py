@@ -1,5 +1,7 @@
 """The `dialtrace` command: finds a subcommand, and turns errors into a message and an exit code."""
 
+import atexit
+import gc
 import importlib
 import os
 import signal
@@ -73,6 +75,11 @@ def main() -> None:
     signal.signal(signal.SIGTERM, _exit_on_signal)
     # Arrow's default allocator holds on to freed pages, which a node's memory limit counts.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    # A decoder thread needs the interpreter's lock between chunks, and would wait 5 ms for each.
+    sys.setswitchinterval(0.0005)
+    # Imports make many objects and little garbage; collecting during them, and at exit, only costs time.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -31,36 +31,49 @@ def replay(
     since_us: int | None = None,
     until_us: int | None = None,
 ) -> None:
-    from dialtrace import inputs
-    from dialtrace.cluster.load import load_cluster
+    from dialtrace.capture.decoding import head_start
 
     output = outputs.chosen_output(output)
-    resolved = inputs.resolve(arguments)
-    protected = [*resolved.files, *outputs.context_files(context)]
-    endless = any(map(is_stream, arguments))
-    signals = outputs.stop_on_signals() if endless or output == "tui" else nullcontext(threading.Event())
-    with outputs.open_writer(write, protected) as writer:
+    endless, tui = any(map(is_stream, arguments)), output == "tui"
+    with ExitStack() as stack:
+        stop = stack.enter_context(outputs.stop_on_signals()) if endless or tui else threading.Event()
+        # Leaving the TUI or closing the pipe must not cut a file's export short.
+        source_stop = stop if endless or write is None else None
+        # Importing Arrow takes as long as decoding a large capture, so the two overlap.
+        whole = not tui and since_us is None and until_us is None
+        if early := whole and head_start(arguments, ports, source_stop):
+            stack.callback(early.close)
+
+        from dialtrace import inputs
+        from dialtrace.capture.replay import ticks_of
+        from dialtrace.cluster.load import load_cluster
+        from dialtrace.cluster.names import named
+
+        resolved = inputs.resolve(arguments)
+        protected = [*resolved.files, *outputs.context_files(context)]
+        writer = stack.enter_context(outputs.open_writer(write, protected))
         cluster = load_cluster(context, on_node=False, warn=warn)
-        with signals as stop:
+        if early:
+            ticks = named(ticks_of(early), cluster)
+        else:
             ticks = inputs.read(
                 resolved,
                 cluster,
                 ports=ports,
                 since_us=since_us,
                 until_us=until_us,
-                snapshots=output == "tui",
-                # Leaving the TUI or closing the pipe must not cut a file's export short.
-                stop=stop if endless or writer is None else None,
+                snapshots=tui,
+                stop=source_stop,
             )
-            outputs.present(
-                ticks,
-                cluster,
-                output=output,
-                writer=writer,
-                stop=stop,
-                captures=resolved.captures,
-                protected=[*protected, *filter(None, [write])],
-            )
+        outputs.present(
+            ticks,
+            cluster,
+            output=output,
+            writer=writer,
+            stop=stop,
+            captures=resolved.captures,
+            protected=[*protected, *filter(None, [write])],
+        )
 
 
 @click.command("replay")

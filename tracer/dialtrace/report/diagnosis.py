@@ -12,6 +12,7 @@ from dialtrace.rules.wording import label, listing
 from dialtrace.text import counted, duration, moment, printable, utc
 
 PARTIES_LISTED = 5
+CLOCK_NOTICED_US = 10_000
 
 
 def _iso(time_us: int | None) -> str | None:
@@ -88,11 +89,8 @@ def _trace(diagnosis: Diagnosis) -> Iterator[tuple[str, list[str]]]:
     """What the verdict rests on, and what it leaves out."""
     if diagnosis.start_us is not None and diagnosis.end_us is not None:
         yield "Traced", [f"{duration(diagnosis.end_us - diagnosis.start_us)} from {utc(diagnosis.start_us)}"]
-    if diagnosis.clock_offsets_us:
-        yield (
-            "Clocks",
-            [", ".join(_offset(node, offset_us) for node, offset_us in diagnosis.clock_offsets_us)],
-        )
+    if len(diagnosis.clock_offsets_us) > 1:
+        yield "Clocks", [_clocks(diagnosis.clock_offsets_us)]
     if diagnosis.incomplete:
         yield "Lost", list(diagnosis.incomplete)
     by_need = grouped(diagnosis.skipped, lambda entry: entry.needs)
@@ -103,10 +101,17 @@ def _trace(diagnosis: Diagnosis) -> Iterator[tuple[str, list[str]]]:
         )
 
 
-def _offset(node: str, offset_us: int | None) -> str:
-    if offset_us is None:
-        return f"{printable(node)} unknown"
-    return f"{printable(node)} {offset_us / 1e6:+.3f} s"
+def _clocks(offsets_us: Sequence[tuple[str, int | None]]) -> str:
+    """The nodes whose clocks are furthest off, and those whose offset is unknown."""
+    known = sorted(((us, node) for node, us in offsets_us if us is not None), key=lambda pair: -abs(pair[0]))
+    off = [f"{printable(node)} {us / 1e6:+.3f} s" for us, node in known if abs(us) >= CLOCK_NOTICED_US]
+    unknown = [printable(node) for node, us in offsets_us if us is None]
+    parts = [f"corrected for {listing(off, PARTIES_LISTED)}"] if off else []
+    if len(known) > 1 and not off:
+        parts.append(f"agree to within {duration(CLOCK_NOTICED_US)}")
+    if unknown:
+        parts.append(f"unknown for {listing(unknown, PARTIES_LISTED)}, with no handshake to match")
+    return "; ".join(parts)
 
 
 def _wrapped(text: str, width: int, first: str, rest: str | None = None) -> list[str]:
@@ -148,7 +153,7 @@ def as_text(diagnosis: Diagnosis, width: int = 80, *, brief: bool = False) -> st
         for line in _section(heading, items, width, "")
     ]
     if brief and diagnosis.verdict == Verdict.FAULT:
-        closing.append("For the evidence and next steps, run `dialtrace diagnose` on the file.")
+        closing.append("`dialtrace diagnose` on a capture or a -w file gives evidence and next steps.")
     return "\n".join([*lines, *[""] * bool(closing), *closing]) + "\n"
 
 

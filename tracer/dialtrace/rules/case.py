@@ -52,6 +52,15 @@ class Server:
     streaks: list[Streak] = field(default_factory=list)
     connected: list[Streak] = field(default_factory=list)
     failed: list[Streak] = field(default_factory=list)
+    back_elsewhere: list[Streak] = field(default_factory=list)  # later connects to it by another address
+
+    @property
+    def successes(self) -> list[Streak]:
+        return [*self.connected, *self.back_elsewhere]
+
+
+def final_destination(streak: Streak) -> tuple[str, int]:
+    return streak.backend_ip or streak.server_ip, streak.backend_port or streak.server_port
 
 
 class Case:
@@ -73,6 +82,24 @@ class Case:
         self.failing = [server for server in self.servers if server.failed]
         self.by_address = grouped(self.servers, lambda server: server.address)
         self.by_port = grouped(self.servers, lambda server: server.port)
+        self._find_recoveries()
+
+    def _find_recoveries(self) -> None:
+        """A server that failed through a Service is shown to be back by a direct connect, and the reverse."""
+        if not any(s.backend_ip for s in self.streaks):
+            return
+        worked = grouped((s for server in self.servers for s in server.connected), final_destination)
+        for server in self.failing:
+            ended_us = max(s.last_us for s in server.failed)
+            other_ways = [
+                s
+                for destination in dict.fromkeys(map(final_destination, server.failed))
+                for s in worked.get(destination, [])
+                if s.server_ip != server.address and s.last_us > ended_us
+            ]
+            # If the other way worked all along, it is this way to the server that is broken.
+            if not any(s.first_us < ended_us and not s.retried for s in other_ways):
+                server.back_elsewhere = other_ways
 
     def server_of(self, streak: Streak) -> Server:
         # Each node has a loopback of its own.

@@ -30,7 +30,7 @@ _WHERE = {
 
 
 def related(streaks: Iterable[Streak]) -> list[list[Streak]]:
-    """Group failures that likely share a cause: those to one address, or to one port."""
+    """Group failures that likely share a cause: to one address, directly or through NAT, or to one port."""
     streaks = sorted(streaks, key=lambda s: s.number)
     leader: dict[str | int, str | int] = {}
 
@@ -42,6 +42,9 @@ def related(streaks: Iterable[Streak]) -> list[list[Streak]]:
 
     for address, port in dict.fromkeys((s.server_ip, s.server_port) for s in streaks):
         leader[root(address)] = root(port)
+    for front, backend in dict.fromkeys((s.server_ip, s.backend_ip) for s in streaks):
+        if backend:
+            leader[root(backend)] = root(front)
     return list(grouped(streaks, lambda s: root(s.server_port)).values())
 
 
@@ -49,7 +52,7 @@ def _dialled(streaks: Iterable[Streak]) -> dict[tuple[str, int], list[Streak]]:
     return grouped(streaks, lambda s: (s.server_ip, s.server_port))
 
 
-def tally(case: Case, bad: Sequence[Streak], *, lasting: bool = False) -> str:
+def tally(case: Case, bad: Sequence[Streak], *, lasting: bool = False, whose: bool = False) -> str:
     """ "14 of 14 connects unanswered", of these clients' connects to these servers.
 
     A lasting failure is counted from when it began.
@@ -62,7 +65,19 @@ def tally(case: Case, bad: Sequence[Streak], *, lasting: bool = False) -> str:
             for s in (*server.connected, *server.failed)
             if s.client_ip in since_us and s.number not in numbers
         )
-    return f"{wording.out_of(total(bad), attempts)} {wording.results(bad)}"
+    origin = f" from {wording.clients(case, bad)}" if whose else ""
+    return (
+        f"{wording.out_of(total(bad), attempts)}{origin} {wording.results(bad)}{_since(case, bad) * lasting}"
+    )
+
+
+def _since(case: Case, bad: Sequence[Streak]) -> str:
+    """When it broke, where the trace saw it working before."""
+    clients = {s.client_ip for s in bad}
+    before = (
+        s for server in grouped(bad, case.server_of) for s in server.connected if s.client_ip in clients
+    )
+    return f" since {utc(bad[0].first_us).partition(' ')[2]}" if any(before) else ""
 
 
 def getting_through(case: Case, bad: Sequence[Streak]) -> set[str]:
@@ -134,13 +149,18 @@ def period(streaks: Sequence[Streak]) -> str:
     return f"from {first.removesuffix(' UTC')} to {last.removeprefix(day + ' ')}"
 
 
+def _waiting(bad: Sequence[Streak]) -> str:
+    waiting = total(s for s in bad if s.is_open)
+    return f" ({waiting:,} still retrying)" if waiting else ""
+
+
 def path_evidence(case: Case, bad: Sequence[Streak]) -> list[Evidence]:
     """A line for each of the worst-hit servers, and what the kernel or the network said."""
     worst = sorted(_dialled(bad).values(), key=lambda own: -total(own))
     lines = [
         seen(
             f"{wording.clients(case, own)} to {wording.server(case, own[0])}: "
-            f"{counted(total(own), 'connect')} {wording.results(own)}, {period(own)}.",
+            f"{counted(total(own), 'connect')} {wording.results(own)}{_waiting(own)}, {period(own)}.",
             own,
         )
         for own in worst[:MOST_PATHS_TOLD]
@@ -222,8 +242,12 @@ def build(
 ) -> Finding:
     """Unless told otherwise, the culprits are the streaks' servers and the affected their clients."""
     if culprits is None:
+        # A Service is not to blame for a backend that fails when dialled directly too.
+        dialled = grouped(streaks, lambda s: s.server_ip)
         culprits = (
-            wording.server_party(case, own[0]) for own in grouped(streaks, lambda s: s.server_ip).values()
+            wording.server_party(case, own[0])
+            for address, own in dialled.items()
+            if not all(s.backend_ip in dialled and s.backend_ip != address for s in own)
         )
     if affected is None:
         affected = (
@@ -257,7 +281,7 @@ def past_trouble(case: Case, rule_id: str, streaks: Iterable[Streak]) -> list[Fi
     repeated = [s for own in grouped(streaks, case.server_of).values() if total(own) > 1 for s in own]
     for bad in related(repeated):
         over = all(
-            any(s.last_us > own[-1].last_us and not case.unserved(s) for s in server.connected)
+            any(s.last_us > own[-1].last_us and not case.unserved(s) for s in server.successes)
             for server, own in grouped(bad, case.server_of).items()
         )
         summary = (

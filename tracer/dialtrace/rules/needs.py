@@ -5,7 +5,7 @@ from dialtrace.rules.case import Case
 
 
 def connects(case: Case) -> str | None:
-    return None if case.has_connects else "a trace with connects in it"
+    return None if case.has_connects else "a trace with a connect that worked, or several that failed"
 
 
 def packets(case: Case) -> str | None:

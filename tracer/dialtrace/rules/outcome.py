@@ -112,10 +112,12 @@ def replies(rows: dict[str, pa.Array], outcome: pa.Array) -> pa.Array:
         pc.is_null(rows["client_bytes"]),
         pc.is_null(rows["server_bytes"]),
     )
+    # OpenSSL answers a bare close with an alert of its own, which is then no cause.
+    alerted = all_of(pc.is_valid(rows["tls_alert"]), pc.greater(rows["server_bytes"], 0))
     return _first_that_holds(
         [
             (unsure, Reply.UNKNOWN),
-            (pc.is_valid(rows["tls_alert"]), Reply.ALERT),
+            (alerted, Reply.ALERT),
             (pc.greater(rows["server_bytes"], 0), Reply.SERVED),
             (pc.equal(rows["client_bytes"], 0), Reply.NOTHING_ASKED),
             (one_of(ended_by, EndReason.OPEN), Reply.AWAITED),

@@ -11,6 +11,7 @@ from dialtrace.rules.streaks import Streak
 from dialtrace.text import counted, endpoint, printable
 
 NAMED_IN_A_SENTENCE = 2
+PORTS_NAMED = 3
 _FRONTS = (Role.API_VIP, Role.INGRESS_VIP, Role.SERVICE)
 
 
@@ -55,10 +56,14 @@ def client(case: Case, streak: Streak) -> str:
     return _process_at(process, client_party(case, streak))
 
 
+def _server_process(place: Party, streak: Streak) -> str | None:
+    role = streak.server_role
+    return role_title(role) if role and not (place.name and role in _FRONTS) else None
+
+
 def server(case: Case, streak: Streak) -> str:
-    place, role = server_party(case, streak), streak.server_role
-    process = role_title(role) if role and not (place.name and role in _FRONTS) else None
-    return _process_at(process, place, streak.server_port)
+    place = server_party(case, streak)
+    return _process_at(_server_process(place, streak), place, streak.server_port)
 
 
 def clients(case: Case, streaks: Sequence[Streak]) -> str:
@@ -69,8 +74,17 @@ def clients(case: Case, streaks: Sequence[Streak]) -> str:
 
 
 def servers(case: Case, streaks: Sequence[Streak]) -> str:
-    distinct = grouped(streaks, lambda s: (s.server_ip, s.server_port)).values()
-    return listing(server(case, group[0]) for group in distinct)
+    """Says a role once, and an address once: "etcd on m-0 (192.0.2.1:2379, 2380) and m-1 (192.0.2.2:2379)"."""
+    told, previous = [], None
+    for own in grouped(streaks, lambda s: s.server_ip).values():
+        place, ports = server_party(case, own[0]), sorted({s.server_port for s in own})
+        processes = {_server_process(place, s) for s in own}
+        process = processes.pop() if len(processes) == 1 else None
+        text = _process_at(None if process == previous else process, place, ports[0])
+        more = "".join(f", {port}" for port in ports[1:PORTS_NAMED]) + ", ..." * (len(ports) > PORTS_NAMED)
+        told.append(f"{text[:-1]}{more})" if place.name else text + more)
+        previous = process
+    return listing(told)
 
 
 def _result(streak: Streak) -> str:

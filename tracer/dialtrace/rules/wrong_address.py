@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from dialtrace.cluster.model import Vip
 from dialtrace.cluster.names import role_title
-from dialtrace.rules import findings, wording
+from dialtrace.rules import findings
 from dialtrace.rules.case import Case
 from dialtrace.rules.finding import Confidence, Evidence, Finding, Party
 from dialtrace.text import printable
@@ -50,7 +50,7 @@ def finding(
     case.explain_trouble(servers)
     case.explain(bad)
     if bad:
-        summary += f"; from {wording.clients(case, bad)}, {findings.tally(case, bad)}"
+        summary += f"; {findings.tally(case, bad, whose=True)}"
     return findings.build(
         case,
         rule_id,

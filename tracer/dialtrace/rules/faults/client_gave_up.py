@@ -32,12 +32,14 @@ def _pod_is_gone(case: Case, streak: Streak) -> bool:
         same = [pod for pod in pods if streak.client_ip in pod.ips and not pod.host_network]
     if same:
         return all(pod.deleting or pod.phase in ("Succeeded", "Failed") for pod in same)
-    if streak.pid is not None or not pods:
+    if streak.pid is not None or not pods or case.names.of(streak.client_ip):
         return False
-    subnets = (
-        ip_network(subnet.cidr, strict=False) for node in case.cluster.nodes for subnet in node.pod_subnets
+    # No listed pod has the address, so it is a former pod's if it lies among theirs.
+    declared = (subnet.cidr for node in case.cluster.nodes for subnet in node.pod_subnets)
+    around = (f"{ip}/{64 if ':' in ip else 24}" for pod in pods if not pod.host_network for ip in pod.ips)
+    return any(
+        ip_address(streak.client_ip) in ip_network(cidr, strict=False) for cidr in {*declared, *around}
     )
-    return any(ip_address(streak.client_ip) in subnet for subnet in subnets)
 
 
 def _has_exited(case: Case, tries: list[Streak], own: list[Streak]) -> bool:
@@ -77,31 +79,24 @@ def _gave_up(case: Case, server: Server, failed: list[Streak], successes: list[i
         return []
     own = [s for s in case.by_client[last.client_ip] if (s.comm, s.pod) == (last.comm, last.pod)]
     ports = {server.port, last.backend_port}
-    went_on = any(
-        s.server_port in ports
-        and (
-            s.last_us > last.last_us
-            or (s.outcome == Outcome.CONNECTED and s.is_open and s.active_us > ended_us)
-            or (
-                s.outcome == Outcome.OLDER
-                and s.is_open
-                and s.server_ip == server.address
-                and s.active_us > ended_us
-            )
-        )
+    dialled_again = any(s.server_port in ports and s.last_us > last.last_us for s in own)
+    # With a connection that still works, it may simply have no need of another.
+    still_talking = any(
+        s.server_port in ports and s.is_open and s.active_us > ended_us and not s.stall_side
         for s in own
+        if s.outcome in (Outcome.CONNECTED, Outcome.OLDER)
     )
     # A trace that lost events may have lost the client's return.
     unsure = any(view.lost.values()) or is_balancer(case, last)
-    return [] if went_on or unsure or _has_exited(case, tries, own) else tries
+    return [] if dialled_again or still_talking or unsure or _has_exited(case, tries, own) else tries
 
 
 def findings(case: Case) -> Iterator[Finding]:
     for server in case.failing:
-        if not server.connected:
+        if not server.successes:
             continue
         successes = sorted(
-            moment for s in server.connected if not s.retried for moment in (s.first_us, s.last_us)
+            moment for s in server.successes if not s.retried for moment in (s.first_us, s.last_us)
         )
         by_client = grouped(case.unexplained(server.failed), lambda s: (s.client_ip, s.comm, s.pod))
         quitters = [
@@ -117,7 +112,7 @@ def _finding(case: Case, server: Server, quitters: list[list[Streak]]) -> Findin
     tries = sorted((s for own in quitters for s in own), key=lambda s: s.number)
     case.explain(tries)
     ended_us = max(s.active_us for s in tries)
-    later = [s for s in server.connected if s.last_us > ended_us]
+    later = [s for s in server.successes if s.last_us > ended_us]
     first = tries[0]
     alive = first.pid is not None or case.names.pod_at(first.client_ip) is not None
     restart = (

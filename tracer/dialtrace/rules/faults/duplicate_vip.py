@@ -9,6 +9,7 @@ from dialtrace.rules.finding import Evidence, Finding, Severity
 from dialtrace.rules.findings import build, inferred, period, seen
 from dialtrace.rules.history import QUIET_US, is_recent
 from dialtrace.rules.needs import packets
+from dialtrace.rules.outcome import Outcome
 from dialtrace.rules.streaks import Streak
 from dialtrace.text import counted, printable
 
@@ -53,7 +54,12 @@ def _changes(answered: list[Streak]) -> list[int]:
 
 
 def _finding(case: Case, streaks: list[Streak]) -> Finding | None:
-    answered = [s for s in streaks if s.server_mac and _answered_on_link(s)]
+    # Only a connect answered at its first SYN says who held the address at a known time.
+    answered = [
+        s
+        for s in streaks
+        if s.server_mac and s.outcome != Outcome.OLDER and not s.retried and _answered_on_link(s)
+    ]
     contested = [s for s in streaks if s.rival_mac]
     changes = _changes(answered)
     flapping = any(
@@ -65,7 +71,7 @@ def _finding(case: Case, streaks: list[Streak]) -> Finding | None:
     )
     if not flapping and not disputed:
         return None
-    shown = answered if flapping else contested
+    shown = answered[1:] + answered[:1] if flapping else contested  # the first example shows a change
     macs = wording.listing(
         printable(mac) for s in shown for mac in (s.server_mac, s.second_mac, s.rival_mac) if mac
     )
@@ -78,7 +84,7 @@ def _finding(case: Case, streaks: list[Streak]) -> Finding | None:
             seen(f"Two MAC addresses kept claiming it by ARP or NDP {period(contested)}.", contested)
         )
     quiet_us = max(QUIET_US, 3 * max((b - a for a, b in pairwise(changes)), default=0))
-    current = (flapping and case.end_us(shown[-1]) - changes[-1] <= quiet_us) or (
+    current = (flapping and case.end_us(shown[0]) - changes[-1] <= quiet_us) or (
         disputed and is_recent(case, contested)
     )
     vip = wording.party(case, shown[0].server_ip)

@@ -33,7 +33,7 @@ def findings(case: Case) -> Iterator[Finding]:
         if rejected := case.unexplained(server.failed, Outcome.REJECTED):
             # ICMP errors are rate-limited, so some of the rejected connects just time out.
             bad = case.unexplained(server.failed, Outcome.REJECTED, Outcome.UNANSWERED, Outcome.UNREACHABLE)
-            run = History(case, bad, server.connected).lasting(lambda run: total(run) > 1)
+            run = History(case, bad, server.successes).lasting(lambda run: total(run) > 1)
             if any(s.outcome == Outcome.REJECTED for s in run):
                 lasting += run
                 case.explain(bad)

@@ -61,7 +61,7 @@ def _told(case: Case, agent: Agent) -> Evidence:
 
 def _finding(case: Case, agents: list[Agent], severity: Severity) -> Finding:
     first, wanted = agents[0], agents[0].wanted
-    streaks = sorted((s for agent in agents for s in (*agent.held, *agent.redials)), key=lambda s: s.number)
+    streaks = [s for agent in agents for s in (*agent.redials, *agent.held)]
     counts = sorted({agent.tunnels for agent in agents})
     held = str(counts[0]) if len(counts) == 1 else f"{counts[0]} to {counts[-1]}"
     one = len(agents) == 1

@@ -76,7 +76,7 @@ def findings(case: Case) -> Iterator[Finding]:
         case.explain(refused)
         if not (refused := [s for s in refused if not fell_back(case, s)]):
             continue
-        history = History(case, refused, server.connected)
+        history = History(case, refused, server.successes)
         if not (run := history.lasting(enough_answers)):
             (
                 flapping if history.episodes >= FLAPPING_EPISODES and not history.has_stopped() else past
@@ -90,8 +90,9 @@ def findings(case: Case) -> Iterator[Finding]:
         yield build(
             case,
             ID,
-            f"Nothing is listening for {wording.servers(case, bad)}: from {wording.clients(case, bad)}, "
-            f"{tally(case, bad, lasting=True)}, up to the end of the trace{healthy_peers(case, bad)}",
+            f"{wording.servers(case, bad)} {'is' if len({s.server_ip for s in bad}) == 1 else 'are'} not "
+            "listening: "
+            f"{tally(case, bad, lasting=True, whose=True)}{healthy_peers(case, bad)}",
             bad,
             evidence=path_evidence(case, bad),
             next_steps=_next_steps(bad[0]),

@@ -35,7 +35,7 @@ def _lasting(case: Case) -> list[Streak]:
         silent = case.unexplained(server.failed, Outcome.UNANSWERED, Outcome.UNREACHABLE)
         case.explain(s for s in silent if fell_back(case, s))
         if bad := case.unexplained(silent):
-            histories[server] = History(case, bad, server.connected)
+            histories[server] = History(case, bad, server.successes)
     background = {
         port: max(histories[server].flakiness for server in servers)
         for port, servers in grouped(histories, lambda server: server.port).items()

@@ -30,7 +30,7 @@ def needs(case: Case) -> str | None:
 
 
 def _how(streak: Streak) -> str:
-    if streak.tls_alert:
+    if streak.reply == Reply.ALERT and streak.tls_alert:
         sender = "the client's " if streak.tls_alert_side == "client" else "the "
         return f"{sender}alert {printable(streak.tls_alert)}"
     return "a close or reset" if streak.reply == Reply.CLOSED else "silence"
@@ -73,16 +73,16 @@ def _finding(case: Case, bad: list[Streak]) -> Finding:
     return build(
         case,
         ID,
-        f"TCP connects to {wording.servers(case, bad)} but TLS fails: from {wording.clients(case, bad)}, "
+        f"TCP connects to {wording.servers(case, bad)} but TLS fails: "
         f"{wording.out_of(total(bad), total(bad) + rows_after(served, first.first_us), 'handshake')} "
-        f"ended in {wording.listing(kinds)}",
+        f"from {wording.clients(case, bad)} ended in {wording.listing(kinds)}",
         bad,
         evidence=evidence,
         next_steps=[
             f"Try it from the client's node: openssl s_client -connect {address} (add -servername for a "
             "route).",
             "Read the server's log for the reason: versions, ciphers, the name, or an expired certificate."
-            if any(s.tls_alert for s in bad)
+            if any(s.reply == Reply.ALERT for s in bad)
             else "If a proxy listens there, check that it has a live backend; otherwise the server is hung, "
             "or a firewall inspects TLS.",
         ],
@@ -97,7 +97,7 @@ def findings(case: Case) -> Iterator[Finding]:
     faults: list[Streak] = []
     past: list[Streak] = []
     for server, failed in grouped(failures, case.server_of).items():
-        closed = [s for s in failed if not s.tls_alert]
+        closed = [s for s in failed if s.reply != Reply.ALERT]
         if closed and any(map(case.is_blamed, failures_behind(case, server, closed))):
             continue
         bad = _failing(case, server, failed)
