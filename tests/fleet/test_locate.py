@@ -223,3 +223,12 @@ def test_a_node_that_could_not_find_its_neighbour_did_not_drop_its_pods_syn(tmp_
     )
     healthy = {"client_ip": POD, "direction": "forwarded"}
     assert locate(tmp_path, failed, healthy=healthy, client=CAPTURE, server=CAPTURE) is None
+
+
+def test_two_hosts_with_one_name_are_still_two(tmp_path):
+    healthy, failed = dial(5), timed_out(50)
+    rows, _ = read(
+        save(tmp_path, "localhost", [healthy, failed], addresses=(CLIENT,)),
+        save(tmp_path, "localhost", [arrival(healthy)], addresses=(SERVER,), ahead_s=300),
+    )
+    assert [row["location"] for row in rows] == [None, "forward-path"]

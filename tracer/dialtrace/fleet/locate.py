@@ -126,7 +126,7 @@ def _would_see_answer(seen: pa.Table, vantage: Vantage) -> pa.Array:
 
 def _would_see_it_leave(seen: pa.Table, vantage: Vantage) -> pa.Array:
     """A pod's SYN comes into its node like any packet, and should go out again as its others do."""
-    clients = () if any(vantage.info.lost.values()) else vantage.forwarded_clients
+    clients = () if any(vantage.info.lost.values()) else tuple(vantage.leaves_as)
     no_neighbour = one_of(flat(seen, "icmp_error"), "host_unreachable")
     return all_of(one_of(flat(seen, "client_ip"), *clients), none_of(no_neighbour))
 
@@ -162,10 +162,11 @@ def _witnesses(fleet: Fleet, observer: str, client: str, server: str, port: str)
     if server in fleet.floating:
         return []
     family = fleet.vantages[int(observer)].clock.family
+    clients = {client, *fleet.vantages[int(observer)].leaves_as.get(client, ())}
     return [
         number
         for number in fleet.owners.get(server, ())
-        if (vantage := fleet.vantages[number]).would_see_syn(client, server, int(port))
+        if (vantage := fleet.vantages[number]).would_see_syn(clients, server, int(port))
         # A capture that shows this path, yet not one handshake of the client's, is from another time.
         and (not vantage.is_capture or (family is not None and vantage.clock.family == family))
     ]

@@ -20,7 +20,7 @@ from dialtrace.fleet.selection import narrow
 from dialtrace.fleet.shelf import Piece, assembled, shelf_schema
 from dialtrace.fleet.survey import KEYS, Shelved, Shelving, Survey, sampled_keys, shelve
 from dialtrace.fleet.traces import STOPPED, Kind, Selection, Trace
-from dialtrace.fleet.vantage import Fleet, survey_fleet
+from dialtrace.fleet.vantage import Fleet, hosts_of, survey_fleet
 from dialtrace.fleet.workers import Pending, Workers, threads
 from dialtrace.flows.schema import SCHEMA, no_rows
 from dialtrace.flows.tick import Source, Tick, TraceInfo
@@ -155,7 +155,7 @@ def _fleet(
     sample = pa.concat_tables(survey.sample for survey in surveys if not survey.error)
     found = _on_each(shelves, workers, sampled_keys, sample)
     keys = assembled([piece for pieces in found for piece in pieces], KEYS)
-    clocks = estimate_clocks(keys, [s.info.node for s in surveys], [s.rows for s in surveys])
+    clocks = estimate_clocks(keys, hosts_of([s.info for s in surveys]), [s.rows for s in surveys])
     return survey_fleet(surveys, clocks, keys, cluster)
 
 

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -36,7 +37,8 @@ class Survey:
     own_addresses: set[str] = field(default_factory=set)  # that dialled from here or answered here
     one_way_servers: set[str] = field(default_factory=set)
     paths: set[tuple[str, str, int]] = field(default_factory=set)  # client, server and port; captures only
-    forwarded_clients: set[str] = field(default_factory=set)  # whose SYNs it shows both coming and going
+    # Clients whose SYNs it shows both coming and going, each with the address that they left under.
+    forwarded: set[tuple[str, str]] = field(default_factory=set)
 
 
 @dataclass(frozen=True)
@@ -120,14 +122,19 @@ def _note(survey: Survey, rows: pa.Table) -> None:
     _collect(survey.own_addresses, servers, all_of(answered, one_of(direction, "inbound", "local")))
     if survey.info.source is not Source.CAPTURE:
         return
-    _collect(survey.forwarded_clients, flat(rows, "client_ip"), one_of(direction, "forwarded"))
-    survey.one_way_servers.update(pc.unique(servers.filter(flat(rows, "one_way"))).to_pylist())
-    if len(survey.paths) < _MOST_FACTS:
-        paths = pa.table([flat(rows, "client_ip"), servers, after_nat(rows, "server_port")], list("abc"))
-        # An old connection shows that data is captured, but a filter may still have left out SYNs.
-        paths = paths.filter(none_of(one_of(flat(rows, "handshake"), Handshake.UNSEEN)))
-        distinct = paths.group_by(list("abc"), use_threads=False).aggregate([]).slice(0, _MOST_FACTS)
-        survey.paths.update(zip(*(column.to_pylist() for column in decoded(distinct).columns), strict=True))
+    clients = flat(rows, "client_ip")
+    _collect_rows(survey.forwarded, [clients, after_nat(rows, "client_ip")], one_of(direction, "forwarded"))
+    _collect(survey.one_way_servers, servers, flat(rows, "one_way"))
+    # An old connection shows that data is captured, but a filter may still have left out SYNs.
+    began_here = none_of(one_of(flat(rows, "handshake"), Handshake.UNSEEN))
+    _collect_rows(survey.paths, [clients, servers, after_nat(rows, "server_port")], began_here)
+
+
+def _collect_rows(known: set[Any], columns: list[pa.Array], mask: pa.Array) -> None:
+    names = [str(number) for number in range(len(columns))]
+    distinct = pa.table(columns, names).filter(mask).group_by(names, use_threads=False).aggregate([])
+    distinct = decoded(distinct.slice(0, _MOST_FACTS - len(known)))
+    known.update(zip(*(column.to_pylist() for column in distinct.columns), strict=True))
 
 
 def _collect(known: set[str], addresses: pa.Array, mask: pa.Array) -> None:

@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import groupby
+from operator import itemgetter
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -27,7 +29,7 @@ class Vantage:
     own_addresses: frozenset[str]  # those that the trace itself shows to be its host's
     paths: frozenset[tuple[str, str, int]]
     one_way_servers: frozenset[str]
-    forwarded_clients: frozenset[str]
+    leaves_as: Mapping[str, frozenset[str]]  # for each client that it forwards, the addresses after SNAT
 
     @cached_property
     def _pairs_shown(self) -> frozenset[frozenset[str]]:
@@ -44,7 +46,7 @@ class Vantage:
     def would_see_drops(self) -> bool:
         return Sense.DROPS in self.info.senses and not any(self.info.lost.values())
 
-    def would_see_syn(self, client: str, server: str, port: int) -> bool:
+    def would_see_syn(self, clients: set[str], server: str, port: int) -> bool:
         """Whether a SYN that reached this host would be in its trace, if the trace was running."""
         info = self.info
         if any(info.lost.values()) or (info.ports is not None and port not in info.ports):
@@ -52,7 +54,7 @@ class Vantage:
         if self.is_capture:
             # Its filter is unknown. It must show these two hosts talking, and not on one other port only.
             on_port = port in self._ports_shown or len(self._ports_shown) > 1
-            return on_port and frozenset((client, server)) in self._pairs_shown
+            return on_port and any(frozenset((client, server)) in self._pairs_shown for client in clients)
         # A dropped SYN makes no socket. And the probes may have been limited to other namespaces.
         return {Sense.INBOUND, Sense.DROPS} <= info.senses and server in self.own_addresses
 
@@ -112,31 +114,53 @@ def survey_fleet(
             frozenset(survey.own_addresses) | frozenset(survey.info.addresses),
             frozenset(survey.paths),
             frozenset(survey.one_way_servers),
-            frozenset(survey.forwarded_clients),
+            _by_client(survey.forwarded),
         )
         for survey, clock in zip(surveys, clocks, strict=True)
     )
-    owners = _owners(vantages, keys, cluster)
+    hosts = hosts_of([survey.info for survey in surveys])
+    owners = _owners(vantages, hosts, keys, cluster)
     shared = {
         address
         for address, numbers in owners.items()
-        if len({vantages[number].info.node or number for number in numbers}) > 1
+        if len({hosts[number] or number for number in numbers}) > 1
     }
     return Fleet(vantages, owners, frozenset(shared | {vip.address for vip in cluster.vips}))
 
 
-def _owners(vantages: Sequence[Vantage], keys: pa.Table, cluster: Cluster) -> dict[str, tuple[int, ...]]:
+def _by_client(forwarded: set[tuple[str, str]]) -> dict[str, frozenset[str]]:
+    return {
+        client: frozenset(source for _, source in pairs)
+        for client, pairs in groupby(sorted(forwarded), key=itemgetter(0))
+    }
+
+
+def hosts_of(infos: Sequence[TraceInfo]) -> list[str | None]:
+    """A name for each trace's host. Namesakes with no address in common are different hosts."""
+    addresses: dict[str, frozenset[str]] = {}
+    hosts: list[str | None] = []
+    for number, info in enumerate(infos):
+        host, own = info.node, frozenset(info.addresses)
+        if host is not None and own and own.isdisjoint(addresses.setdefault(host, own)):
+            host = f"{host} {number}"
+        hosts.append(host)
+    return hosts
+
+
+def _owners(
+    vantages: Sequence[Vantage], hosts: Sequence[str | None], keys: pa.Table, cluster: Cluster
+) -> dict[str, tuple[int, ...]]:
     """By the trace's own word, then the cluster context, then round-trip times."""
     on_node: dict[str | None, set[int]] = defaultdict(set)
-    for number, vantage in enumerate(vantages):
-        if vantage.info.node is not None:
-            on_node[vantage.info.node].add(number)
+    for number, host in enumerate(hosts):
+        if host is not None:
+            on_node[host].add(number)
     node_of, nodes = Names(cluster).node_of, {node.name for node in cluster.nodes}
-    nearest, farther = _by_round_trip(keys, [vantage.info.node for vantage in vantages])
+    nearest, farther = _by_round_trip(keys, hosts)
 
     def is_elsewhere(address: str, number: int) -> bool:
         # Traces may be labelled "client" and "server". Only if they bear Nodes' names can the context object.
-        named = not nodes.isdisjoint(on_node) and node_of(address) not in (None, vantages[number].info.node)
+        named = not nodes.isdisjoint(on_node) and node_of(address) not in (None, hosts[number])
         return named or (address, number) in farther
 
     owners: dict[str, set[int]] = defaultdict(set)
@@ -155,7 +179,7 @@ def _owners(vantages: Sequence[Vantage], keys: pa.Table, cluster: Cluster) -> di
 
     for numbers in owners.values():
         for number in list(numbers):
-            numbers |= on_node.get(vantages[number].info.node, set())
+            numbers |= on_node.get(hosts[number], set())
     return {address: tuple(sorted(numbers)) for address, numbers in owners.items()}
 
 

@@ -73,7 +73,7 @@ def _opens_as_capture(path: str) -> bool:
     from dialtrace.capture.playback import first_time_us
 
     try:
-        return first_time_us(path) is not None
+        return first_time_us(path) >= 0
     except DialtraceError:
         return False
 
@@ -95,7 +95,7 @@ class _Found:
     def __init__(self) -> None:
         self._labels: dict[Hashable, str | None] = {}
         self._captures: dict[str | None, list[str]] = {}
-        self._segments: dict[str | None, list[Segment]] = {}
+        self._segments: dict[tuple[str | None, str], list[Segment]] = {}
         self._empty: list[tuple[str | None, str]] = []
         self._parquet: list[Trace] = []
         self._files: list[Path] = []
@@ -109,7 +109,7 @@ class _Found:
             self._captures[node].append(path)
         traces = [Trace(Kind.CAPTURE, node, tuple(paths)) for node, paths in self._captures.items()]
         traces += self._parquet
-        for node, segments in self._segments.items():
+        for (node, _), segments in self._segments.items():
             folders = tuple(dict.fromkeys(os.path.dirname(each.location) or "." for each in segments))
             traces.append(Trace(Kind.RECORDING, node, folders, tuple(segments)))
         traces = [self._with_aliases(trace) for trace in traces]
@@ -219,4 +219,4 @@ class _Found:
         if segment is None:
             self._parquet.append(Trace(Kind.PARQUET, node, (location,), optional=optional))
         else:
-            self._segments.setdefault(node or segment.node, []).append(segment)
+            self._segments.setdefault((node or segment.node, segment.recording), []).append(segment)
