@@ -99,9 +99,7 @@ def report(runs: dict[str, list[dict[str, float]]], connects: int) -> None:
         return format(pick([run[key] for run in runs[name]]), form) if key in runs[name][0] else ""
 
     untraced_s = statistics.median(run["storm_s"] for run in runs["untraced"])
-    print(
-        f"{connects:,} connects; medians of {len(runs['untraced'])} turns, but the worst for rows and losses.\n"
-    )
+    print(f"{connects:,} connects; medians of {len(runs['untraced'])} turns (rows and losses: the worst).\n")
     print("| Tracer | Storm, s | Range, s | Slowdown | Tracer's CPU, s | Peak, MB | Rows | Events lost |")
     print("|---|---:|---:|---:|---:|---:|---:|---:|")
     for name, results in runs.items():
@@ -135,9 +133,7 @@ def main() -> None:
         idle, resident_mb = bench.long_run()
     report(runs, arguments.connects)
     print(f"Idle: {idle:.2%} of a core.")
-    print(
-        f"Resident after each of {len(resident_mb)} storms: {', '.join(f'{mb:.0f}' for mb in resident_mb)} MB."
-    )
+    print(f"Resident after each storm in a row: {', '.join(f'{mb:.0f}' for mb in resident_mb)} MB.")
 
 
 if __name__ == "__main__":

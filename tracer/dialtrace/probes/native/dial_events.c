@@ -50,6 +50,8 @@ void on_dial(struct tracker *tracker, const struct owner_event *event)
 	struct end *stale = dial_find(tracker, path, event->head.netns, event->socket, OPEN);
 	if (stale)
 		end_lose(tracker, stale);
+	if (tracker->unreturned[error_slot(event->socket)].socket == event->socket)
+		tracker->unreturned[error_slot(event->socket)].socket = 0;
 
 	struct flow *flow = dial_new(tracker, event);
 	if (!flow)
@@ -77,13 +79,14 @@ void on_dial_failed(struct tracker *tracker, const struct owner_event *event)
 	typeof(*tracker->unreturned) *earlier = &tracker->unreturned[error_slot(event->socket)];
 	struct flow *flow = unsent && !flow_of(unsent)->lost ? flow_of(unsent) : NULL;
 
+	/* On a used socket it is a new failure only if the last connect is known to have ended otherwise. */
 	if (!flow && event->used) {
-		bool is_old_news = earlier->socket == event->socket && earlier->error == event->error;
-
-		if (is_old_news)
-			earlier->socket = 0;
-		if (is_old_news || follows_a_syn(event->error))
+		if (earlier->socket != event->socket || follows_a_syn(event->error))
 			return;
+		if (earlier->error == event->error) {
+			earlier->error = 0;
+			return;
+		}
 	}
 	if (!flow && !(flow = dial_new(tracker, event)))
 		return;

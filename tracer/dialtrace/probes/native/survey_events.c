@@ -54,6 +54,11 @@ static struct end *end_of_found(struct tracker *tracker, const struct socket_eve
 		return end;
 	if (socket->head.state == STATE_SYN_SENT && dial_find(tracker, &socket->path, socket->head.netns, 0, OPEN))
 		return NULL; /* it may be that dial, whose first retry will say so */
+	/* Making room would only push out another, for the next survey to find. */
+	if (tracker->flow_count >= tracker->max_flows) {
+		tracker->evicted += !tracker->has_surveyed;
+		return NULL;
+	}
 	return end_discover(tracker, socket);
 }
 
@@ -177,6 +182,7 @@ void on_survey_done(struct tracker *tracker, uint64_t start_ns)
 	/* Loose ones first: a review may move a held flow among them. */
 	struct flow_queue *queues[] = {&tracker->loose, &tracker->held};
 
+	tracker->has_surveyed = true;
 	for (int i = 0; i < 2; i++)
 		for (struct flow *flow = TAILQ_FIRST(queues[i]), *next; flow; flow = next) {
 			next = TAILQ_NEXT(flow, by_age);

@@ -35,6 +35,7 @@ struct tracker {
 	uint64_t now_ns, next_expiry_ns;
 	int64_t epoch_offset_ns, next_id;
 	uint64_t events, evicted, out_of_memory;
+	bool has_surveyed;
 
 	struct flow_queue held, loose, spare;
 	LIST_HEAD(, end) by_path[FLOW_BUCKETS];

@@ -1,0 +1,100 @@
+"""The tracker, fed what real probes once reported. It needs no root."""
+
+import gzip
+import random
+import struct
+from contextlib import suppress
+
+import pytest
+
+from dialtrace.flows.batches import to_table
+from dialtrace.probes._tracker import Tracker
+from dialtrace.probes.events import Kind, port_bits
+from tests.probes import outcomes
+from tests.probes.tracing import having
+
+EVENTS = gzip.decompress(outcomes.RECORDED.read_bytes())
+
+
+def split(stream):
+    at = 0
+    while at < len(stream):
+        [size] = struct.unpack_from("=H", stream, at)
+        yield stream[at : at + size]
+        at += size
+
+
+def replayed(events, ports=None, max_flows=1000):
+    tracker = Tracker(port_bits(ports), max_flows)
+    tracker.feed(events)
+    tracker.finish()
+    final, _, (_, _, evicted, _) = tracker.take(False)
+    return [row for row in to_table(final).to_pylist() if row["handshake"] != "unseen"], evicted
+
+
+@pytest.fixture(scope="module")
+def rows():
+    return replayed(EVENTS)[0]
+
+
+@pytest.mark.parametrize("case", outcomes.CASES, ids=str)
+def test_a_recorded_connect_gives_one_row_that_says_how_it_went(rows, case):
+    outcomes.check(case, rows)
+
+
+def test_a_row_is_open_until_it_is_final_and_keeps_its_id():
+    tracker, final, shown = Tracker(port_bits(None), 1000), {}, {}
+    for event in split(EVENTS):
+        tracker.feed(event)
+        if event[2] != Kind.CLOCK:
+            continue
+        now_final, now_open = (
+            to_table(part).select(["id", "server_port"]) for part in tracker.take(True)[:2]
+        )
+        for row in now_final.to_pylist():
+            assert row["id"] not in final
+            final[row["id"]] = row["server_port"]
+        for row in now_open.to_pylist():
+            assert row["id"] not in final
+            assert shown.setdefault(row["id"], row["server_port"]) == row["server_port"]
+    tracker.finish()
+    final |= {row["id"]: row["server_port"] for row in to_table(tracker.take(False)[0]).to_pylist()}
+    assert shown and shown.items() <= final.items()
+
+
+@pytest.mark.parametrize("share", [0.02, 0.2, 0.6])
+def test_lost_events_invent_no_row_and_no_timeout(share):
+    for seed in range(40):
+        chance = random.Random(seed)
+        kept = [event for event in split(EVENTS) if event[2] >= Kind.CLOCK or chance.random() > share]
+        rows, _ = replayed(b"".join(kept))
+        for case in outcomes.CASES:
+            found = having(rows, server_port=case.port)
+            assert len(found) <= 1, (seed, case)
+            if found and found[0]["handshake"] == "timeout":
+                assert case.way.handshake == "timeout", (seed, case)
+
+
+def test_a_bound_on_flows_evicts_and_counts():
+    rows, evicted = replayed(EVENTS, max_flows=4)
+    assert evicted >= len(having(rows, end_reason="evicted")) > 0
+
+
+def test_damaged_events_never_crash_it():
+    events = list(split(EVENTS))
+    for seed in range(200):
+        chance = random.Random(seed)
+        tracker = Tracker(port_bits(None), chance.choice([2, 1000]))
+        for event in chance.choices(events, k=300):
+            damaged = bytearray(event)
+            if chance.random() < 0.5:
+                damaged[chance.choice([2, 3, chance.randrange(len(event))])] = chance.randrange(72)
+            with suppress(ValueError):
+                tracker.feed(bytes(damaged))
+        tracker.finish()
+        to_table(tracker.take(False)[0]).validate(full=True)
+
+
+def test_an_event_cut_short_is_refused():
+    with pytest.raises(ValueError, match="cut short"):
+        replayed(EVENTS[:-3])

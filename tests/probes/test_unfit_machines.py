@@ -1,0 +1,113 @@
+"""What `live` and `doctor` say where something is missing."""
+
+import os
+import subprocess
+from contextlib import contextmanager
+from dataclasses import replace
+
+import pytest
+
+from dialtrace.errors import DialtraceError
+from dialtrace.flows.tick import Sense
+from dialtrace.probes import attachment, bcc_loader, libbpf, libbpf_loader
+from dialtrace.probes.live import buffer_bytes
+from dialtrace.probes.namespaces import named_namespaces
+from tests.probes.tracing import DIALTRACE, Trace
+
+WITHOUT_PRIVILEGE = ["setpriv", "--bounding-set=-bpf,-perfmon,-sys_admin"] if os.geteuid() == 0 else []
+WITHOUT_BTF = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none /sys/kernel/btf && exec "$@"', "sh"]
+
+
+def run(*arguments, under=()):
+    done = subprocess.run([*under, *DIALTRACE, *arguments], capture_output=True, text=True)
+    assert "Traceback" not in done.stderr
+    return done
+
+
+def test_without_privilege_live_says_so_and_keeps_the_old_output(tmp_path):
+    old = tmp_path / "flows.parquet"
+    old.write_text("precious")
+    done = run("live", "-w", old, under=WITHOUT_PRIVILEGE)
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+    assert "CAP_BPF" in done.stderr and "Run as root" in done.stderr
+    assert list(tmp_path.iterdir()) == [old] and old.read_text() == "precious"
+
+
+def test_without_privilege_doctor_says_what_to_change():
+    done = run("doctor", under=WITHOUT_PRIVILEGE)
+    assert done.returncode == 2
+    assert done.stdout.startswith("Live tracing cannot work here") and "CAP_BPF" in done.stdout
+    assert max(map(len, done.stdout.splitlines())) <= 80
+
+
+@pytest.mark.parametrize(
+    ("name", "complaint"),
+    [
+        ("no-such-name", "ip netns list"),
+        ("/dev/null", "not a network"),
+        ("/proc/self/ns/uts", "not a network"),
+    ],
+)
+def test_a_wrong_namespace_is_named(name, complaint):
+    with pytest.raises(DialtraceError, match=f"{name}.*{complaint}"):
+        named_namespaces([name])
+
+
+@pytest.mark.parametrize("size", ["", "0", "-4", "8M", "99999999"])
+def test_a_wrong_buffer_size_is_named(size, monkeypatch):
+    monkeypatch.setenv("DIALTRACE_BUFFER_KIB", size)
+    with pytest.raises(DialtraceError, match="DIALTRACE_BUFFER_KIB"):
+        buffer_bytes()
+
+
+@pytest.mark.live
+@pytest.mark.parametrize(
+    ("flags", "said"), [((), "libbpf, because the kernel has BTF"), (("--loader=bcc",), "bcc")]
+)
+def test_doctor_names_the_loader(flags, said):
+    done = run("doctor", *flags)
+    assert done.returncode == 0 and done.stdout.startswith("Live tracing works here") and said in done.stdout
+
+
+@pytest.mark.live
+def test_without_btf_libbpf_says_so(worker):
+    done = run("live", "--loader=libbpf", f"--netns={worker.netns}", under=WITHOUT_BTF)
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1) and "no BTF" in done.stderr
+
+
+@pytest.mark.live
+def test_without_libbpf_and_bcc_the_message_names_both(worker, monkeypatch):
+    monkeypatch.setattr(libbpf, "_SONAMES", ("libbpf.so.none",))
+    monkeypatch.setattr(bcc_loader, "_SYSTEM_PACKAGES", ())
+    libbpf.libbpf.cache_clear()
+    bcc_loader._import_bcc.cache_clear()
+    with (
+        pytest.raises(DialtraceError, match=r"apt install libbpf1.*apt install python3-bpfcc"),
+        Trace(worker),
+    ):
+        pass
+
+
+@pytest.mark.live
+def test_auto_falls_back_to_bcc_and_says_why(worker, monkeypatch):
+    monkeypatch.setattr(libbpf_loader, "kernel_has_btf", lambda: False)
+    with Trace(worker) as trace:
+        worker.request("127.0.0.1", 6443)
+    [warning] = trace.info.warnings
+    assert "using bcc" in warning and "no BTF" in warning
+    assert trace.only()["handshake"] == "refused"
+
+
+@pytest.mark.live
+def test_a_missing_tracepoint_turns_off_its_feature_and_not_the_tracer(worker, monkeypatch):
+    @contextmanager
+    def with_one_renamed(size):
+        with libbpf_loader.load(size) as loaded:
+            yield replace(loaded, attach=lambda name, fd: loaded.attach(name.replace(b"kfree", b"gone"), fd))
+
+    monkeypatch.setitem(attachment._LOADERS, "libbpf", with_one_renamed)
+    with Trace(worker) as trace:
+        worker.request("127.0.0.1", 6443)
+    [warning] = trace.info.warnings
+    assert "drop reasons" in warning and Sense.DROPS not in trace.info.senses
+    assert trace.only()["handshake"] == "refused"
