@@ -23,6 +23,9 @@ lint: $(VENV)/.developer ## Check style, types and the direction of imports
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
+fuzz: $(VENV)/.developer ## Fuzz the capture decoder under ASan and UBSan; ARGS=seconds
+	$(BIN)/python -m tests.fuzz.run $(ARGS)
+
 pcaps: $(VENV)/.developer lab-packages ## Record pcaps/ again in the lab; run with sudo
 	$(BIN)/python -m tests.lab.record $(ARGS)
 
@@ -47,8 +50,10 @@ $(BIN)/python:
 
 $(VENV)/.installed: $(NATIVE) | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
+	@$(BIN)/python -m compileall -q tracer tui
 	@touch $@
 
 $(VENV)/.developer: $(NATIVE) | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	@$(BIN)/python -m compileall -q tracer tui
 	@touch $@ $(VENV)/.installed

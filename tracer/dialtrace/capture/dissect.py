@@ -2,6 +2,7 @@
 
 import importlib
 import logging
+import struct
 from functools import cache
 from typing import Any
 
@@ -10,6 +11,7 @@ from dialtrace.text import endpoint, printable
 
 PAYLOAD_BYTES_SHOWN = 256
 
+_RAW_IP, _NFLOG, _NFLOG_PAYLOAD = 101, 239, 9
 _LAYERS = ("l2", "inet", "inet6", "ppp", "vxlan")
 _CONTRIBUTED_LAYERS = ("erspan", "geneve", "mpls")
 _TCP_FLAGS = (("SYN", 2), ("FIN", 1), ("RST", 4), ("PSH", 8), ("ACK", 16), ("URG", 32))
@@ -68,10 +70,20 @@ def _scapy() -> Any:
 def _layers_of(packet: Packet) -> list[Any]:
     conf = _scapy()
     try:
-        first = conf.l2types.num2layer[packet.link_type](packet.data)
+        if packet.link_type == _NFLOG:
+            first = conf.l2types.num2layer[_RAW_IP](_nflog_payload(packet.data))
+        else:
+            first = conf.l2types.num2layer[packet.link_type](packet.data)
     except Exception:  # a link type that scapy lacks, or whatever a hostile header makes it raise
         first = conf.raw_layer(packet.data)
     return list(first.iterpayloads())
+
+
+def _nflog_payload(data: bytes) -> bytes:
+    start = 4
+    while (field := struct.unpack_from("<HH", data, start))[1] != _NFLOG_PAYLOAD:
+        start += max(4, field[0] + -field[0] % 4)
+    return data[start + 4 :]
 
 
 def _value_of(layer: Any, field: Any) -> str:

@@ -9,6 +9,11 @@
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#ifdef FUZZING /* small tables make a run cheap, and make collisions common */
+#define TABLE_SIZE(entries) 8
+#else
+#define TABLE_SIZE(entries) (entries)
+#endif
 #define MILLISECOND_US INT64_C(1000)
 #define SECOND_US INT64_C(1000000)
 

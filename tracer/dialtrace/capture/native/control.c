@@ -49,6 +49,8 @@ enum layer read_icmp(struct decoder *decoder)
 static enum layer read_neighbour_advert(struct decoder *decoder)
 {
 	NEED(decoder, 24);
+	if (decoder->packet->icmp_error)
+		return FOUND_NOTHING;
 
 	const uint8_t *at = decoder->rest.data;
 	struct packet *packet = decoder->packet;
@@ -94,7 +96,7 @@ enum layer read_arp(struct decoder *decoder)
 	const uint8_t *at = decoder->rest.data;
 	struct packet *packet = decoder->packet;
 
-	if (be16(at + 2) != 0x0800 || at[4] != 6 || at[5] != 4)
+	if (be16(at + 2) != 0x0800 || at[4] != 6 || at[5] != 4 || packet->icmp_error)
 		return FOUND_NOTHING;
 	NEED(decoder, 28);
 

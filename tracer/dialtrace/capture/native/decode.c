@@ -42,5 +42,5 @@ enum layer decode(const struct frame *frame, struct fragments *fragments, struct
 		layer = read_layer(&decoder, layer);
 	}
 	/* An ICMP error may quote as little as it likes. */
-	return packet->icmp_error && layer != FOUND_ICMP_ERROR ? FOUND_NOTHING : layer;
+	return packet->icmp_error && layer > FOUND_NOTHING ? FOUND_NOTHING : layer;
 }

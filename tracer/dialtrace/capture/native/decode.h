@@ -17,6 +17,7 @@ enum layer {
 
 	FOUND_SEGMENT,
 	FOUND_ICMP_ERROR,
+	FOUND_CUT_ICMP_ERROR, /* see quotes.h */
 	FOUND_CLAIM,
 	FOUND_NOTHING, /* sound, but not about TCP; or a fragment that waits for the rest */
 

@@ -79,7 +79,7 @@ static bool is_one_way(const struct connection *connection)
 static void end_as(struct row *row, const char *reason, int64_t time_us)
 {
 	row->end_reason = reason;
-	row->end_time = time_us;
+	row->end_time = MAX(time_us, row->start_time); /* the clock may have stepped back */
 }
 
 static void describe_established_end(const struct connection *connection, struct connect_facts facts, struct row *row)
@@ -132,7 +132,7 @@ static enum handshake describe_handshake(const struct connection *connection, in
 	if (handshake == HANDSHAKE_CONNECTED || handshake == HANDSHAKE_UNSEEN)
 		describe_established_end(connection, facts, row);
 	else if (handshake == HANDSHAKE_REFUSED)
-		end_as(row, "server_reset", MAX(answer->answer_us, connection->start_us));
+		end_as(row, "server_reset", answer->answer_us);
 	else if (handshake == HANDSHAKE_UNREACHABLE)
 		end_as(row, "error", connection->last_us);
 	else if (handshake != HANDSHAKE_PENDING)

@@ -4,7 +4,7 @@
 #include "bytes.h"
 
 #define HELLO_BYTES 18432  /* the largest record, and room for the headers of smaller ones */
-#define HELLO_BUFFERS 1024 /* taken in turn: a hello's segments come close together */
+#define HELLO_BUFFERS TABLE_SIZE(1024) /* taken in turn: a hello's segments come close together */
 
 struct hello {
 	int64_t owner; /* a connection's first frame */

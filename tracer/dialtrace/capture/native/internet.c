@@ -23,6 +23,8 @@ enum protocol {
 enum { OPTION_END = 0, OPTION_NOP = 1, OPTION_MSS = 2, OPTION_TIMESTAMPS = 8 };
 
 #define FOUR_NOPS 0x01010101 /* what a middlebox leaves of an option that it strips */
+#define FLOW_LABEL 0xfffff
+#define TCP_UP_TO_SEQ 8    /* all that an ICMP error must quote */
 #define TCP_UP_TO_FLAGS 14 /* a snap length that leaves this much still gives a segment */
 
 static enum layer read_fragment(struct decoder *decoder, uint32_t id, uint32_t offset, bool more)
@@ -62,13 +64,29 @@ static enum layer read_ipv4(struct decoder *decoder)
 	return LAYER_PROTOCOL;
 }
 
-static enum layer read_ipv6(struct decoder *decoder)
+static enum layer read_cut_ipv6_quote(struct decoder *decoder)
 {
-	NEED(decoder, 40);
+	NEED(decoder, 24);
 
 	const uint8_t *at = decoder->rest.data;
 	struct packet *packet = decoder->packet;
 
+	packet->flow_label = be32(at) & FLOW_LABEL;
+	packet->destination_bytes = MIN(decoder->rest.captured - 24, 16);
+	memcpy(&packet->source, at + 8, 16);
+	memcpy(&packet->destination, at + 24, packet->destination_bytes);
+	return at[6] == PROTOCOL_TCP ? FOUND_CUT_ICMP_ERROR : FOUND_NOTHING;
+}
+
+static enum layer read_ipv6(struct decoder *decoder)
+{
+	const uint8_t *at = decoder->rest.data;
+	struct packet *packet = decoder->packet;
+
+	if (packet->icmp_error && decoder->rest.captured < 40 + TCP_UP_TO_SEQ)
+		return read_cut_ipv6_quote(decoder);
+	NEED(decoder, 40);
+	packet->flow_label = be32(at) & FLOW_LABEL;
 	view_skip(&decoder->rest, 40);
 	if (be16(at + 4)) /* 0 in a jumbogram and under offload */
 		view_set_length(&decoder->rest, be16(at + 4));
@@ -153,7 +171,7 @@ static enum layer read_tcp(struct decoder *decoder)
 	struct packet *packet = decoder->packet;
 	uint32_t captured = decoder->rest.captured;
 
-	NEED(decoder, 8);
+	NEED(decoder, TCP_UP_TO_SEQ);
 	packet->source_port = be16(at);
 	packet->destination_port = be16(at + 2);
 	packet->seq = be32(at + 4);

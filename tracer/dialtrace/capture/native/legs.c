@@ -2,7 +2,7 @@
 
 #include "pages.h"
 
-#define FIRST_SLOTS 1024
+#define FIRST_SLOTS TABLE_SIZE(1024)
 
 bool legs_init(struct legs *legs, uint64_t seed)
 {

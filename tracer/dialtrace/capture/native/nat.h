@@ -9,8 +9,8 @@
 
 #include "connection.h"
 
-#define RECENT_SYNS 16384 /* a newer one takes an older one's slot; a packet's legs come close together */
-#define RECENT_SEGMENTS 2048
+#define RECENT_SYNS TABLE_SIZE(16384) /* a newer one takes an older one's slot; a packet's legs come close together */
+#define RECENT_SEGMENTS TABLE_SIZE(2048)
 
 struct sighting {
 	const struct leg *leg;

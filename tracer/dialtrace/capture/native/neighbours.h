@@ -8,7 +8,7 @@
 
 #include "packet.h"
 
-#define NEIGHBOUR_SETS 4096
+#define NEIGHBOUR_SETS TABLE_SIZE(4096)
 #define NEIGHBOURS_PER_SET 4
 
 struct neighbours {

@@ -44,7 +44,8 @@ struct packet {
 	mac_bits source_mac;
 
 	struct ip source, destination;
-	uint16_t ip_id; /* 0 for IPv6 */
+	uint32_t flow_label; /* IPv6 only */
+	uint16_t ip_id;      /* 0 for IPv6 */
 	bool ipv6, dont_fragment;
 	bool reassembled; /* the payload is then in a buffer that the next frame may take */
 
@@ -60,6 +61,7 @@ struct packet {
 	enum icmp_error icmp_error;
 	uint32_t icmp_mtu;
 	struct ip icmp_from;
+	uint8_t destination_bytes; /* how much of it is there, in a quote that was cut */
 
 	/* An ARP or NDP claim that `source` is at this address. */
 	mac_bits claimed_mac;

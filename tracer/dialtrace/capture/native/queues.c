@@ -2,7 +2,7 @@
 
 #include "pages.h"
 
-#define SLAB_CONNECTIONS (HUGE_PAGE_BYTES / sizeof(struct connection) - 1)
+#define SLAB_CONNECTIONS TABLE_SIZE(HUGE_PAGE_BYTES / sizeof(struct connection) - 1)
 
 struct slab {
 	struct slab *next;

@@ -73,18 +73,41 @@ static void collect_hello(struct tls *tls, struct hellos *hellos, int64_t owner,
 		read_hello(tls, hellos, hello->data, hello_add(hello, seq, bytes));
 }
 
-/* The end of a hello may overtake its start, so what comes early in a stream after a gap is kept. */
-static void keep_if_early(struct tls *tls, struct hellos *hellos, int64_t owner, const struct stream *stream,
+static void begin_hello(struct tls *tls, int end, uint32_t seq, const struct packet *packet)
+{
+	tls->stage = TLS_CLIENT_HELLO;
+	tls->client = end;
+	tls->hello_us = packet->time_us;
+	tls->hello_seq = seq;
+	tls->hello_ack = packet->ack;
+	tls->wants_name = true;
+}
+
+/* A hello's end may overtake its start, or its start be too short to tell. Such early bytes are kept. */
+static void keep_if_early(struct tls *tls, struct hellos *hellos, int64_t owner, int end, const struct stream *stream,
 			  const struct packet *packet)
 {
 	struct hello *hello = own_buffer(tls, owner);
+	struct view bytes = packet->payload;
+	bool too_short = bytes.length <= HEADER_SIZE && bytes.captured && bytes.data[0] == HANDSHAKE;
 
-	if (!stream->started || !after(packet->seq, stream->edge) || packet->seq - stream->origin >= HELLO_BYTES)
+	if (!stream->started || packet->seq - stream->origin >= HELLO_BYTES)
 		return;
-	if (!hello || hello->seq != stream->edge)
+	if (!hello && (after(packet->seq, stream->edge) || too_short))
 		hello = tls->hello = hello_begin(hellos, owner, stream->edge);
-	if (hello)
-		hello_add(hello, packet->seq, packet->payload);
+	if (!hello)
+		return;
+
+	uint32_t size = hello_add(hello, packet->seq, bytes);
+
+	if (size <= HEADER_SIZE + 1)
+		return;
+	if (starts_hello((struct view){hello->data, size, size}, CLIENT_HELLO, false)) {
+		begin_hello(tls, end, hello->seq, packet);
+		read_hello(tls, hellos, hello->data, size);
+	} else {
+		tls->hello = NULL;
+	}
 }
 
 static void note_alert(struct tls *tls, int end, struct view bytes)
@@ -145,16 +168,11 @@ void tls_segment(struct tls *tls, struct hellos *hellos, int64_t owner, int end,
 		uint32_t skipped = first ? proxy_header_size(bytes) : 0;
 
 		if (!view_skip(&bytes, skipped) || !starts_hello(bytes, CLIENT_HELLO, first)) {
-			keep_if_early(tls, hellos, owner, stream, packet);
+			keep_if_early(tls, hellos, owner, end, stream, packet);
 			return;
 		}
 		seq += skipped;
-		tls->stage = TLS_CLIENT_HELLO;
-		tls->client = end;
-		tls->hello_us = packet->time_us;
-		tls->hello_seq = seq;
-		tls->hello_ack = packet->ack;
-		tls->wants_name = true;
+		begin_hello(tls, end, seq, packet);
 	}
 	if (tls->wants_name && end == tls->client)
 		collect_hello(tls, hellos, owner, seq, bytes);

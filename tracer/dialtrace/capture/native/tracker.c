@@ -65,15 +65,6 @@ static void requeue(struct tracker *tracker, struct connection *connection, enum
 	queues_push(&tracker->queues, connection, phase);
 }
 
-/* Connections are not moved up on every packet. One found active at the front gets a second turn. */
-static bool gets_another_turn(struct tracker *tracker, struct connection *connection)
-{
-	if (connection->last_frame == connection->queued_frame)
-		return false;
-	requeue(tracker, connection, connection->phase);
-	return true;
-}
-
 static void keep_within_limits(struct tracker *tracker)
 {
 	struct queue *queues = tracker->queues.of;
@@ -85,8 +76,7 @@ static void keep_within_limits(struct tracker *tracker)
 	}
 	for (enum phase phase = 0; phase < PHASE_COUNT; phase++)
 		while (queues[phase].count > tracker->limits.connections[phase])
-			if (!gets_another_turn(tracker, queues[phase].oldest))
-				retire(tracker, queues[phase].oldest, true);
+			retire(tracker, queues[phase].oldest, true);
 }
 
 /* With no SYN to go by: a control-plane port, else the lower one. */
@@ -207,16 +197,24 @@ static void on_segment(struct tracker *tracker, const struct packet *packet, uin
 
 	connection_segment(connection, leg, end, packet, &tracker->hellos);
 	nat_note(&tracker->nat, leg, end, packet);
+	quotes_note(&tracker->quotes, leg, end, packet);
 	show(tracker, connection, end == connection->client);
 
 	enum phase phase = connection_phase(connection);
 
-	if (phase != connection->phase || phase == PHASE_WAITING) {
+	/* Each queue is in order of last use. An open connection moves up only now and then, which is cheaper. */
+	if (phase != PHASE_OPEN || connection->phase != PHASE_OPEN ||
+	    (size_t)(packet->frame - connection->queued_frame) > tracker->limits.connections[PHASE_OPEN] / 4) {
 		requeue(tracker, connection, phase);
 		keep_within_limits(tracker);
-	} else if (packet->flags & TCP_SYN) {
-		keep_within_limits(tracker);
 	}
+}
+
+static void note_icmp_error(struct tracker *tracker, struct connection *connection, int end, const struct packet *packet)
+{
+	connection_icmp_error(connection, end, packet);
+	if (connection->last_frame == packet->frame)
+		show(tracker, connection, end != connection->client);
 }
 
 static void on_icmp_error(struct tracker *tracker, const struct packet *packet, uint32_t hash)
@@ -224,11 +222,18 @@ static void on_icmp_error(struct tracker *tracker, const struct packet *packet, 
 	int end;
 	struct leg *leg = legs_find(&tracker->legs, packet, hash, &end);
 
-	if (!leg)
-		return;
-	connection_icmp_error(leg->connection, end, packet);
-	if (leg->connection->last_frame == packet->frame)
-		show(tracker, leg->connection, end != leg->connection->client);
+	if (leg)
+		note_icmp_error(tracker, leg->connection, end, packet);
+}
+
+static void on_cut_icmp_error(struct tracker *tracker, struct packet packet)
+{
+	const struct quotable *sent = quotes_find(&tracker->quotes, &packet);
+
+	if (sent) {
+		packet.seq = sent->seq;
+		note_icmp_error(tracker, sent->connection, sent->end, &packet);
+	}
 }
 
 static void on_claim(struct tracker *tracker, const struct packet *packet)
@@ -261,6 +266,8 @@ static void track(struct tracker *tracker, const struct decoded *decoded)
 		on_segment(tracker, packet, decoded->hash);
 	else if (decoded->outcome == FOUND_ICMP_ERROR)
 		on_icmp_error(tracker, packet, decoded->hash);
+	else if (decoded->outcome == FOUND_CUT_ICMP_ERROR)
+		on_cut_icmp_error(tracker, *packet);
 	else if (decoded->outcome == FOUND_CLAIM)
 		on_claim(tracker, packet);
 }
@@ -291,7 +298,8 @@ static void on_frame(void *receiver, const struct frame *frame)
 	if (decoded->outcome == FOUND_SEGMENT || decoded->outcome == FOUND_ICMP_ERROR) {
 		decoded->hash = hash_of_packet(tracker->legs.seed, packet);
 		__builtin_prefetch(legs_slot(&tracker->legs, decoded->hash));
-		__builtin_prefetch(slot_of(&tracker->nat, packet));
+		if (decoded->outcome == FOUND_SEGMENT)
+			__builtin_prefetch(slot_of(&tracker->nat, packet));
 	} else if (decoded->outcome == SKIP_LINK_TYPE) {
 		tracker->unknown_link_type = frame->link_type;
 	}

@@ -12,9 +12,10 @@
 #include "nat.h"
 #include "neighbours.h"
 #include "queues.h"
+#include "quotes.h"
 #include "row.h"
 
-#define RETIRED_SLOTS (1 << 18)
+#define RETIRED_SLOTS TABLE_SIZE(1 << 18)
 #define WATCHED_FOR_CLAIMS 32
 #define CLAIMS_SHOWN 8 /* two rounds of a contest, with a copy of each claim */
 
@@ -68,6 +69,7 @@ struct tracker {
 	struct hellos hellos;
 	struct neighbours neighbours;
 	struct nat nat;
+	struct quotes quotes;
 	uint32_t retired[RETIRED_SLOTS]; /* fingerprints of the legs of closed connections that have left */
 };
 
