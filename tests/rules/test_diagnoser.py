@@ -3,7 +3,7 @@ from dialtrace.rules import diagnoser
 from dialtrace.rules.diagnoser import RULE_IDS, Diagnoser
 from tests.lab.tools import REPOSITORY
 from tests.rows import at, flow, tick
-from tests.rules.stories import LIVE, PEER, SERVER, diagnose, every, faults, refused, timed_out, worked
+from tests.rules.stories import LIVE, PEER, SERVER, diagnose, every, faults, older, refused, timed_out, worked
 
 
 def skipped(diagnosis):
@@ -75,3 +75,7 @@ def test_a_flood_is_bounded_and_what_is_forgotten_is_counted(monkeypatch):
 
 def test_every_rule_has_a_page_in_the_manual():
     assert {page.stem for page in (REPOSITORY / "docs" / "faults").glob("*.md")} - {"README"} == set(RULE_IDS)
+
+
+def test_a_glimpse_of_an_older_connection_is_not_enough_to_call_healthy():
+    assert diagnose(older(0)).verdict == "inconclusive"

@@ -69,3 +69,9 @@ def test_closing_its_other_connections_as_it_falls_silent_is_an_exit():
 
 def test_a_trace_that_lost_events_cannot_prove_a_silence():
     assert faults(story(lost={"ring buffer full": 3})) == []
+
+
+def test_its_other_traffic_shows_only_that_it_is_alive():
+    assert faults(story(every(20, worked, end=200, client_ip=POD, server_ip=PEER, server_port=2379))) == [
+        ("client-gave-up", POD)
+    ]

@@ -1,4 +1,4 @@
-from dialtrace.cluster.model import Cluster, Node
+from dialtrace.cluster.model import Cluster, HostAddress, Node
 from tests.rules.stories import (
     SERVER,
     VIP,
@@ -54,3 +54,8 @@ def test_this_hosts_own_replies_on_two_interfaces_are_not_a_fault():
 
 def test_a_node_with_a_balancing_bond_is_not_a_fault():
     assert diagnose(answered(alternating), cluster=Cluster(nodes=(Node("worker-0", (VIP,)),))).findings == ()
+
+
+def test_an_anycast_vip_that_two_routers_serve_themselves_is_not_a_fault():
+    elsewhere = Cluster(host_addresses=(HostAddress("198.51.100.7", 24, "eth0"),))
+    assert diagnose(answered(alternating), cluster=elsewhere).findings == ()

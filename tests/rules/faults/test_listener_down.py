@@ -1,4 +1,5 @@
 from tests.rules.stories import (
+    LIVE,
     OTHER_CLIENT,
     PEER,
     SERVER,
@@ -17,7 +18,7 @@ from tests.rules.stories import (
 def test_refusals_up_to_the_end_are_a_fault():
     diagnosis = diagnose(every(2, worked, end=30), every(2, refused, 30))
     assert faults(diagnosis) == [("listener-down", SERVER)]
-    assert "15 of 15 connects refused" in diagnosis.findings[0].summary
+    assert "15 of 15 connects from 192.0.2.10 refused since 14:13:50 UTC" in diagnosis.findings[0].summary
 
 
 def test_going_down_again_after_an_earlier_outage_is_still_a_fault():
@@ -49,7 +50,7 @@ def test_a_restart_that_refuses_only_health_checks_is_a_note_even_if_the_trace_e
 
 
 def test_health_checks_refused_for_longer_than_any_restart_are_a_fault():
-    assert faults(diagnose(checked(40, 300))) == [("listener-down", SERVER)]
+    assert faults(diagnose(checked(40, 100))) == [("listener-down", SERVER)]
 
 
 def test_a_real_client_refused_beside_the_health_checks_is_a_fault():
@@ -92,3 +93,17 @@ def test_a_server_that_refuses_directly_and_through_its_service_is_one_culprit()
     assert faults(diagnose(every(5, refused, **THROUGH_SERVICE), every(5, refused))) == [
         ("listener-down", SERVER)
     ]
+
+
+def test_a_slow_restart_after_its_peers_is_still_part_of_the_roll():
+    third = {"server_ip": "192.0.2.22"}
+    rolled = [*every(2, refused, end=30, **third), *every(2, health_check, 30, 100, **third)]
+    assert faults(diagnose(checked(40, 100), rolled)) == []
+
+
+def test_a_client_that_merely_sends_nothing_is_not_taken_for_a_balancer():
+    assert faults(diagnose(every(2, refused, end=10), every(2, health_check, end=10, server_ip=PEER))) == [
+        ("listener-down", SERVER)
+    ]
+    probes = [*every(2, health_check, end=10, comm="curl"), *every(2, refused, 10, 20, comm="curl")]
+    assert faults(diagnose(probes, **LIVE)) == [("listener-down", SERVER)]

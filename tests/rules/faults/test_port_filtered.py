@@ -135,3 +135,10 @@ def test_with_no_location_the_finding_says_where_to_capture():
     finding = diagnose(every(3, timed_out)).findings[0]
     assert finding.location is None
     assert f"capture on {CLIENT} and {SERVER}" in finding.next_steps[-1]
+
+
+def test_probes_that_never_wait_a_second_and_are_never_answered_are_a_note():
+    diagnosis = diagnose(
+        every(10, timed_out, handshake="abandoned", syn_retries=0), every(10, worked, server_ip=PEER)
+    )
+    assert (diagnosis.verdict, notes(diagnosis)) == ("healthy", ["port-filtered"])

@@ -92,3 +92,11 @@ def test_the_clients_own_alert_after_the_proxy_hangs_up_is_not_a_second_fault():
     assert faults(diagnose(cut, every(6, timed_out, 0.001), every(6, worked, 3, **front))) == [
         ("stale-backend", SERVER)
     ]
+
+
+def test_a_proxy_that_waits_only_a_second_for_its_backend_still_shows_it():
+    front = {"client_ip": OTHER_CLIENT, "server_ip": VIP}
+    back = every(6, timed_out, 0.001, handshake="abandoned", syn_retries=0)
+    assert faults(diagnose(every(6, unserved, **front), back, every(6, worked, 3, **front))) == [
+        ("stale-backend", SERVER)
+    ]

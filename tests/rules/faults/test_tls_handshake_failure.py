@@ -28,7 +28,7 @@ ALERT = {"tls_alert": "handshake_failure", "tls_alert_side": "server", "server_b
 def test_a_client_hello_that_gets_no_server_hello_is_a_fault(ending, words):
     diagnosis = diagnose(every(5, unserved, **ending), every(2, health_check), until=65)
     assert faults(diagnosis) == [("tls-handshake-failure", SERVER)]
-    assert f"12 of 12 handshakes ended in {words}" in diagnosis.findings[0].summary
+    assert f"12 of 12 handshakes from 192.0.2.10 ended in {words}" in diagnosis.findings[0].summary
 
 
 def test_one_failing_name_is_found_among_others_that_work():

@@ -51,7 +51,7 @@ def test_an_overlay_address_absorbs_the_failed_connects_to_it():
     cluster = Cluster(nodes=(MASTER, Node("windows-0", ("10.132.0.153",), pod_subnets=OVERLAY)))
     diagnosis = diagnose(every(5, timed_out, server_ip="10.132.0.153", server_port=10250), cluster=cluster)
     assert faults(diagnosis) == [("node-ip-is-overlay", "10.132.0.153")]
-    assert "12 of 12 connects unanswered" in diagnosis.findings[0].summary
+    assert "12 of 12 connects from master-0 (192.0.2.10) unanswered" in diagnosis.findings[0].summary
 
 
 def test_an_address_outside_the_nodes_overlay_subnet_is_healthy():

@@ -52,6 +52,7 @@ class Server:
     streaks: list[Streak] = field(default_factory=list)
     connected: list[Streak] = field(default_factory=list)
     failed: list[Streak] = field(default_factory=list)
+    abandoned: list[Streak] = field(default_factory=list)  # given up within a second
     back_elsewhere: list[Streak] = field(default_factory=list)  # later connects to it by another address
 
     @property
@@ -78,8 +79,11 @@ class Case:
                 server.connected.append(streak)
             elif streak.outcome >= Outcome.REFUSED:
                 server.failed.append(streak)
+            elif streak.outcome == Outcome.ABANDONED:
+                server.abandoned.append(streak)
         self.servers = list(self._servers.values())
         self.failing = [server for server in self.servers if server.failed]
+        self.never_answered = [s for s in self.servers if s.abandoned and not s.connected and not s.failed]
         self.by_address = grouped(self.servers, lambda server: server.address)
         self.by_port = grouped(self.servers, lambda server: server.port)
         self._find_recoveries()

@@ -4,11 +4,14 @@ from collections.abc import Sequence
 
 from dialtrace.cluster.model import Role
 from dialtrace.rules.case import SECOND_US, Case, Server, is_loopback, total
-from dialtrace.rules.outcome import Outcome, Reply
+from dialtrace.rules.history import ENOUGH, span_us
+from dialtrace.rules.outcome import Reply
 from dialtrace.rules.streaks import Streak
 
 # A proxy dials its backend, and a dual-stack client its other address, well within this.
 AT_ONCE_US = SECOND_US // 4
+# Balancers check once a second at the most often, give or take their jitter.
+CHECK_INTERVAL_US = SECOND_US * 9 // 10
 
 
 def fell_back(case: Case, failed: Streak) -> bool:
@@ -26,15 +29,15 @@ def fell_back(case: Case, failed: Streak) -> bool:
 
 
 def is_balancer(case: Case, streak: Streak) -> bool:
-    """Whether its client is a proxy, or checks the health of this port's servers as one does."""
+    """Whether its client is a proxy, or had been checking this server's health as one does."""
     if streak.client_role == Role.LOAD_BALANCER:
         return True
-    own = [
-        s
-        for s in case.by_client[streak.client_ip]
-        if s.server_port == streak.server_port and s.outcome == Outcome.CONNECTED and s.comm == streak.comm
-    ]
-    return any(s.front_ip for s in own) or total(s for s in own if s.reply == Reply.NOTHING_ASKED) >= 2
+    if streak.comm is not None:  # known, and not a balancer's
+        return False
+    own = [s for s in case.by_client[streak.client_ip] if s.server_port == streak.server_port]
+    checks = [s for s in own if s.server_ip == streak.server_ip and s.reply == Reply.NOTHING_ASKED]
+    steady = total(checks) >= ENOUGH and span_us(checks) >= (total(checks) - 1) * CHECK_INTERVAL_US
+    return steady or any(s.front_ip for s in own)
 
 
 def _dialled_for(front: Sequence[Streak], back: Sequence[Streak]) -> bool:
@@ -57,8 +60,10 @@ def failures_behind(case: Case, front: Server, unserved: Sequence[Streak]) -> li
     own = case.own_addresses(first)
     victims = {s.client_ip for s in unserved}
     found: list[Streak] = []
-    for server in case.failing:
-        during = [s for s in server.failed if s.first_us <= ended_us and s.active_us >= began_us]
+    for server in (*case.failing, *case.never_answered):
+        # A proxy with a connect timeout of a second gives up before its SYN is resent.
+        tries = server.failed or server.abandoned
+        during = [s for s in tries if s.first_us <= ended_us and s.active_us >= began_us]
         for client in {s.client_ip for s in during} if server is not front else ():
             legs = [s for s in during if s.client_ip == client]
             relays = any(

@@ -24,12 +24,14 @@ class Outcome(IntEnum):
 
     CONNECTED = 0
     OLDER = 1  # than the trace
-    UNDECIDED = 2  # abandoned early, or only just begun
-    REFUSED = 3
-    REJECTED = 4  # by a firewall that says so
-    UNANSWERED = 5
-    UNREACHABLE = 6
-    LOCAL_ERROR = 7
+    UNDECIDED = 2  # only just begun, or its end was lost
+    ABANDONED = 3
+    # The rest are failures.
+    REFUSED = 4
+    REJECTED = 5  # by a firewall that says so
+    UNANSWERED = 6
+    UNREACHABLE = 7
+    LOCAL_ERROR = 8
 
 
 class Reply(IntEnum):
@@ -94,6 +96,7 @@ def outcomes(rows: dict[str, pa.Array]) -> pa.Array:
             (answer_lost, Outcome.UNDECIDED),
             (connected, Outcome.CONNECTED),
             (one_of(handshake, Handshake.UNSEEN), Outcome.OLDER),
+            (one_of(handshake, Handshake.ABANDONED), Outcome.ABANDONED),
             (all_of(rejected, failed_at_once), Outcome.REJECTED),
             (one_of(handshake, Handshake.REFUSED), Outcome.REFUSED),
             (one_of(handshake, Handshake.UNREACHABLE), Outcome.UNREACHABLE),

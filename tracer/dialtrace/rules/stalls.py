@@ -15,8 +15,8 @@ STUCK_RETRIES = 3
 def needs(case: Case) -> str | None:
     if not case.senses(Sense.STALLS):
         return "a packet capture or a live trace"
-    established = any(s.outcome in (Outcome.CONNECTED, Outcome.OLDER) for s in case.streaks)
-    return None if established else "a trace with connections in it"
+    watched = any(s.outcome == Outcome.OLDER and s.active_us - s.first_us >= STUCK_US for s in case.streaks)
+    return None if case.has_connects or watched else "a trace with a working connection in it"
 
 
 def is_stuck(streak: Streak, least_us: int = STUCK_US) -> bool:

@@ -74,7 +74,7 @@ def clients(case: Case, streaks: Sequence[Streak]) -> str:
 
 
 def servers(case: Case, streaks: Sequence[Streak]) -> str:
-    """Says a role once, and an address once: "etcd on m-0 (192.0.2.1:2379, 2380) and m-1 (192.0.2.2:2379)"."""
+    """Says a role or an address once: "etcd on m-0 (192.0.2.1:2379, 2380) and m-1 (192.0.2.2:2379)"."""
     told, previous = [], None
     for own in grouped(streaks, lambda s: s.server_ip).values():
         place, ports = server_party(case, own[0]), sorted({s.server_port for s in own})
@@ -92,7 +92,7 @@ def _result(streak: Streak) -> str:
         return "unreachable"
     if streak.outcome == Outcome.LOCAL_ERROR:
         return "failed locally"
-    return Outcome(streak.outcome).name.lower() if streak.outcome >= Outcome.REFUSED else "not served"
+    return Outcome(streak.outcome).name.lower() if streak.outcome >= Outcome.ABANDONED else "not served"
 
 
 def results(streaks: Sequence[Streak]) -> str:

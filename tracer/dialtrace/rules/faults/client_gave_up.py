@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from ipaddress import ip_address, ip_network
 
+from dialtrace.flows.ports import HTTPS
 from dialtrace.rules import wording
-from dialtrace.rules.case import SECOND_US, Case, Server, grouped, total
+from dialtrace.rules.case import SECOND_US, Case, Server, final_destination, grouped, total
 from dialtrace.rules.finding import Confidence, Finding
 from dialtrace.rules.findings import build, inferred, period, seen
 from dialtrace.rules.history import ENOUGH, QUIET_GAPS, QUIET_US, longest_gap_us, rows_after
@@ -72,19 +73,23 @@ def _gave_up(case: Case, server: Server, failed: list[Streak], successes: list[i
     ):
         return []
     view = case.view(last)
-    silent_us = case.end_us(last) - ended_us
+    silent_us = case.end_us(last) - last.last_us
     if silent_us <= max(QUIET_US, QUIET_GAPS * longest_gap_us(tries)) or any(
         end > ended_us for _, end in view.gaps
     ):
         return []
     own = [s for s in case.by_client[last.client_ip] if (s.comm, s.pod) == (last.comm, last.pod)]
-    ports = {server.port, last.backend_port}
-    dialled_again = any(s.server_port in ports and s.last_us > last.last_us for s in own)
+    to_it = [s for s in own if case.server_of(s) is server or final_destination(s) == final_destination(last)]
+    # Another server on the same port is a failover, but for 443, where it could be anything.
+    to_peers = [s for s in own if final_destination(s)[1] == final_destination(last)[1] != HTTPS]
+    dialled_again = any(s.last_us > last.last_us for s in (*to_it, *to_peers) if s.outcome != Outcome.OLDER)
     # With a connection that still works, it may simply have no need of another.
     still_talking = any(
-        s.server_port in ports and s.is_open and s.active_us > ended_us and not s.stall_side
-        for s in own
-        if s.outcome in (Outcome.CONNECTED, Outcome.OLDER)
+        s.outcome in (Outcome.CONNECTED, Outcome.OLDER)
+        and s.is_open
+        and s.active_us > ended_us
+        and not s.stall_side
+        for s in to_it
     )
     # A trace that lost events may have lost the client's return.
     unsure = any(view.lost.values()) or is_balancer(case, last)

@@ -1,6 +1,7 @@
 """Two machines hold one VIP, as when keepalived's peers cannot hear each other."""
 
 from collections.abc import Iterator
+from ipaddress import ip_address, ip_network
 from itertools import pairwise
 
 from dialtrace.rules import wording
@@ -69,7 +70,7 @@ def _finding(case: Case, streaks: list[Streak]) -> Finding | None:
     disputed = (
         bool(contested) and max(s.active_us for s in contested) - contested[0].first_us >= LEAST_CONTEST_US
     )
-    if not flapping and not disputed:
+    if not disputed and (not flapping or _is_routed(case, streaks[0].server_ip)):
         return None
     shown = answered[1:] + answered[:1] if flapping else contested  # the first example shows a change
     macs = wording.listing(
@@ -105,6 +106,15 @@ def _finding(case: Case, streaks: list[Streak]) -> Finding | None:
         ],
         severity=Severity.FAULT if current else Severity.NOTE,
     )
+
+
+def _is_routed(case: Case, address: str) -> bool:
+    """Whether this host has networks of that family, and the address is on none of them."""
+    ip = ip_address(address)
+    own = (ip_network(f"{a.address}/{a.prefix_length}", strict=False) for a in case.cluster.host_addresses)
+    networks = [n for n in own if n.version == ip.version and not (n.is_loopback or n.is_link_local)]
+    # A DHCPv6 address is a /128, and says nothing of its link's extent.
+    return bool(networks) and all(n.num_addresses > 1 and ip not in n for n in networks)
 
 
 def findings(case: Case) -> Iterator[Finding]:

@@ -23,10 +23,10 @@ from dialtrace.text import counted, duration, printable
 
 ID = "listener-down"
 
-# kube-apiserver comes back from a planned restart within about two minutes.
-RESTART_US = 120 * SECOND_US
-# One that was down before the trace began has used an unknown part of that.
-REST_OF_RESTART_US = 45 * SECOND_US
+# A server that a balancer has taken out gets this long to come back before it counts as down...
+RESTART_US = 30 * SECOND_US
+# ...or as long as a slow kube-apiserver takes, when its peers have just been restarted in turn.
+ROLLING_RESTART_US = 180 * SECOND_US
 # A restart or two is routine; this many separate spells of refusals is not.
 FLAPPING_EPISODES = 5
 
@@ -42,19 +42,19 @@ def _is_restarting(case: Case, server: Server, refused: list[Streak]) -> bool:
     ):
         return False
     balancers = {s.client_ip for s in refused}
-    checked = [
-        peer for peer in case.by_port[server.port] if any(s.client_ip in balancers for s in peer.streaks)
+    peers = [
+        peer
+        for peer in case.by_port[server.port]
+        if peer is not server and any(s.client_ip in balancers for s in peer.streaks)
     ]
-    others_serve = any(
-        s.last_us > refused[-1].last_us - 10 * SECOND_US
-        for peer in checked
-        if peer is not server
-        for s in peer.connected
-    )
-    went_down = any(s.outcome in (Outcome.CONNECTED, Outcome.OLDER) for s in server.streaks)
-    return (others_serve or len(checked) == 1) and span_us(refused) < (
-        RESTART_US if went_down else REST_OF_RESTART_US
-    )
+    serving = [peer for peer in peers if any(s.last_us > _last_failure_us(peer) for s in peer.connected)]
+    if peers and not serving:
+        return False
+    return span_us(refused) < (ROLLING_RESTART_US if any(peer.failed for peer in serving) else RESTART_US)
+
+
+def _last_failure_us(server: Server) -> int:
+    return max((s.last_us for s in server.failed), default=0)
 
 
 def _next_steps(first: Streak) -> list[str]:

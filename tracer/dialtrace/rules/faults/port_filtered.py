@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from dialtrace.rules import wording
-from dialtrace.rules.case import Case, client_host, grouped, server_host
-from dialtrace.rules.finding import Finding, Scope
+from dialtrace.rules.case import Case, Server, client_host, grouped, server_host, total
+from dialtrace.rules.finding import Finding, Scope, Severity
 from dialtrace.rules.findings import (
     build,
     capture_next,
@@ -15,7 +15,7 @@ from dialtrace.rules.findings import (
     scope_of,
     tally,
 )
-from dialtrace.rules.history import History, enough_silence
+from dialtrace.rules.history import ENOUGH, History, enough_silence
 from dialtrace.rules.lookalikes import fell_back
 from dialtrace.rules.needs import connects
 from dialtrace.rules.outcome import Outcome
@@ -121,6 +121,17 @@ def _unreached_servers(case: Case, bad: list[Streak]) -> Finding:
     )
 
 
+def _not_racing(case: Case, server: Server) -> list[Streak]:
+    """Connects given up early again and again, as a probe's are, unless Happy Eyeballs explains them."""
+    tries = case.unexplained(server.abandoned)
+    if total(tries) < ENOUGH or not enough_silence(tries):
+        return []
+    other_family = (
+        peer for peer in case.by_port[server.port] if (":" in peer.address) != (":" in server.address)
+    )
+    return [] if any(peer.connected for peer in other_family) else tries
+
+
 def findings(case: Case) -> Iterator[Finding]:
     rest = _lasting(case)
     for host, own in grouped(rest, client_host).items():
@@ -134,3 +145,14 @@ def findings(case: Case) -> Iterator[Finding]:
             yield _cut_off_client(case, own, inbound)
     for bad in related(rest):
         yield _unreached_servers(case, bad)
+    impatient = [s for server in case.never_answered for s in _not_racing(case, server)]
+    for tries in related(impatient):
+        yield build(
+            case,
+            ID,
+            f"{wording.servers(case, tries)} answered none of {counted(total(tries), 'connect')} from "
+            f"{wording.clients(case, tries)}, but each was given up within a second, too soon to be sure",
+            tries,
+            evidence=path_evidence(case, tries),
+            severity=Severity.NOTE,
+        )
