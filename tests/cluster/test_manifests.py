@@ -2,6 +2,7 @@ import gzip
 import json
 import subprocess
 import sys
+import tarfile
 
 import pytest
 import yaml
@@ -39,6 +40,7 @@ SAVED = {
     "compact json": json.dumps(listed(*OBJECTS)),
     "json array": json.dumps(OBJECTS),
     "json lines": "\n".join(map(json.dumps, OBJECTS)),
+    "cluster-info dump": f"{JSON}\n==== START logs for a ====\n{{ a log\n==== END logs for a ====\n{JSON}",
     "documents": yaml.safe_dump_all([None, *OBJECTS, None]),
     "flow style": yaml.safe_dump(listed(*OBJECTS), default_flow_style=True),
     "appended lists": "".join(yaml.safe_dump(listed(one)) for one in OBJECTS),
@@ -109,6 +111,7 @@ def test_a_must_gather_gives_each_object_once_and_its_secrets_stay_unopened(tmp_
         ('{\n"kind": "List",\n"items": [\n', "line 4: not valid JSON"),
         ("1: lo: <LOOPBACK,UP> mtu 65536\n", "line 1: not valid YAML"),
         (b"\xd4\xc3\xb2\xa1\x02\x00\x04\x00\x00\x00\x00\x00\x01", "line 1: this is binary data"),
+        (gzip.compress(tarfile.TarInfo("must-gather").tobuf(), mtime=0), "line 1: this is an archive"),
         ("apiVersion: v1\nkind: Config\nclusters: []\n", "line 1: this is a kubeconfig"),
     ],
 )
@@ -186,6 +189,7 @@ def test_a_field_of_the_wrong_type_never_crashes(data):
 def test_no_context_imports_no_parser_or_client():
     script = """
 import sys
+import tarfile
 from dialtrace.cluster import load, names, options
 names.Names(load.load_cluster(options.ContextOptions(), on_node=False, warn=print))
 print({"yaml", "lightkube", "pyroute2"} & set(sys.modules))

@@ -16,6 +16,7 @@ _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+_SNIFFED_BYTES = 4096
 _GZIP_MAGIC = b"\x1f\x8b"
 _TERMINAL_ESCAPE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
 _STRAY = {"\ufeff": "", "\u200b": "", "\x1a": "", "\xa0": " "}
@@ -24,9 +25,14 @@ _STRAY = {"\ufeff": "", "\u200b": "", "\x1a": "", "\xa0": " "}
 def read_text(path: Path, expected: str) -> str:
     """The file's text, with line numbers unchanged. `expected` tells the user what belongs there."""
     try:
-        data = path.read_bytes()
-        if data.startswith(_GZIP_MAGIC):
-            data = gzip.decompress(data)
+        with path.open("rb") as file:
+            stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP_MAGIC) else file
+            # The start is enough to turn away gigabytes of capture given to the wrong flag.
+            data = stream.read(_SNIFFED_BYTES)
+            if data.startswith(b"PK\x03\x04") or data[257:262] == b"ustar":
+                raise bad_line(path, 1, "this is an archive", "Unpack it, and give the directory.")
+            if "\0" not in _decode(data).rstrip("\0"):
+                data += stream.read()
     except (OSError, EOFError, zlib.error) as error:
         reason = getattr(error, "strerror", None) or error
         raise DialtraceError(f"cannot read {printable(str(path))}: {reason}. {expected}") from None
