@@ -10,7 +10,6 @@ import sys
 import threading
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -86,13 +85,6 @@ def _started(ticks: Generator[Tick, None, None]) -> Generator[Tick, None, None]:
     return rest()
 
 
-def _on_node(ticks: Generator[Tick, None, None], node: str | None) -> Generator[Tick, None, None]:
-    """The Node's name, where it is known, in place of the host name that the probes report."""
-    with closing(ticks):
-        for tick in ticks:
-            yield replace(tick, info=replace(tick.info, node=node)) if node else tick
-
-
 def start_live(
     live: LiveOptions, context: ContextOptions, *, snapshots: bool, stop: threading.Event
 ) -> tuple[Generator[Tick, None, None], Cluster]:
@@ -104,9 +96,7 @@ def start_live(
     from dialtrace.probes.live import trace_live
 
     cluster = load_cluster(context, on_node=True, netns=next(iter(live.netns), None), warn=warn)
-    ticks = _started(
-        located(named(_on_node(trace_live(live, snapshots=snapshots, stop=stop), cluster.node), cluster))
-    )
+    ticks = _started(located(named(trace_live(live, snapshots=snapshots, stop=stop), cluster)))
     if live.ports is None or live.ports == CONTROL_PLANE:
         ports = "the control-plane ports" if live.ports else "all ports"
     else:

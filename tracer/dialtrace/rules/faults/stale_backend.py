@@ -128,7 +128,7 @@ def _finding(case: Case, found: list[_Stale]) -> Finding:
 
 
 def findings(case: Case) -> Iterator[Finding]:
-    if not case.failing:
+    if not case.failing and not case.never_answered:
         return
     found = [
         stale
