@@ -59,6 +59,7 @@ def test_a_mistake_is_refused_before_anything_is_traced(tmp_path, arguments, mes
 
 def start_recorder(host, directory, *flags):
     command = (*DIALTRACE, "record", directory, "--netns", host.netns, "--rotate", "500ms", *flags)
+    command += ("--node", host.name)
     recorder = host.spawn(*command, stderr=subprocess.PIPE, text=True)
     assert recorder.stderr.readline().startswith("tracing")
     return recorder
@@ -96,6 +97,7 @@ def test_after_kill_9_a_restart_carries_on_and_an_open_connection_stays_one_row(
     assert Counter(row["handshake"] for row in rows) == {"connected": 3, "refused": 1}
     assert [row["end_reason"] for row in rows if row["client_port"] == tunnel_port] == ["client_fin"]
     assert len({row["id"] for row in rows}) == 4
+    assert {each.node for each in segments(tmp_path)} == {row["node"] for row in rows} == {"worker-0"}
     assert len(read_back(tmp_path)[1].gaps) == 1
 
 

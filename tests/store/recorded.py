@@ -19,7 +19,7 @@ class Run:
         self.warnings = []
         self.info = {"source": Source.LIVE, "node": node, "start_us": at(start_s)}
         self.info["senses"] = frozenset({Sense.ERRNO})
-        self.recorder = Recorder(path, ROTATE_S, retention, node="host-name", warn=self.warnings.append)
+        self.recorder = Recorder(path, ROTATE_S, retention, self.warnings.append)
 
     def __enter__(self):
         return self

@@ -35,11 +35,11 @@ def test_a_segments_name_and_footer_agree_for_any_node(tmp_path, node):
     assert segment == segment_inside(segment.location)
 
 
-def test_a_trace_that_does_not_know_its_node_is_named_after_the_host(tmp_path):
-    with Run(tmp_path, node=None) as run:
+def test_every_row_carries_the_recordings_node(tmp_path):
+    with Run(tmp_path) as run:
         run.segments([1])
     rows, info = read_back(tmp_path)
-    assert (info.node, rows["node"].to_pylist()) == ("host-name", ["host-name"])
+    assert (info.node, rows["node"].to_pylist()) == ("master-0", ["master-0"])
 
 
 def test_a_long_lived_connection_is_one_row_in_its_latest_state(tmp_path):

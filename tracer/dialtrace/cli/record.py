@@ -70,8 +70,6 @@ def command(
         )
     if keep_unsent and upload is None:
         raise click.UsageError("--keep-unsent goes with --upload.")
-    import socket
-
     from dialtrace.store.directory import Retention
     from dialtrace.store.recorder import Recorder
     from dialtrace.store.upload import destination
@@ -81,7 +79,7 @@ def command(
     )
     notices = Notices()
     with outputs.stop_on_signals() as stop, ExitStack() as resources:
-        recorder = Recorder(Path(directory), rotate, retention, node=socket.gethostname(), warn=warn)
+        recorder = Recorder(Path(directory), rotate, retention, warn)
         resources.enter_context(recorder)
         sinks = [recorder.add]
         if metrics:

@@ -36,13 +36,11 @@ class Recorder:
     """Takes ticks with snapshots. Leaving the `with` block writes what is left, however it is left."""
 
     def __init__(
-        self, path: Path, rotate_s: float, retention: Retention, *, node: str, warn: Callable[[str], None]
+        self, path: Path, rotate_s: float, retention: Retention, warn: Callable[[str], None]
     ) -> None:
-        """`node` names the recording where the trace does not know its own."""
         self.unwritten_rows = 0
         self._rotate_us = round(rotate_s * 1e6)
         self._most_rows = max(_FEWEST_ROWS, min(_MOST_ROWS, retention.keep_bytes // _KEEP_BYTES_A_ROW))
-        self._node = node
         self._warn = warn
         self._rows = RowBuffer()
         self._latest: Tick | None = None  # since the last cut
@@ -113,9 +111,8 @@ class Recorder:
 
     def _write(self, rows: pa.Table, snapshot: pa.Table, span: TraceInfo) -> None:
         final, still_open = self._restart.join(*_by_state(rows, snapshot))
-        if span.node is None:
-            span = replace(span, node=self._node)
-            final, still_open = (_observed_at(table, self._node) for table in (final, still_open))
+        if span.node is not None:
+            final, still_open = _observed_at(final, span.node), _observed_at(still_open, span.node)
         if self._unwritten:
             span = coverage.combine([self._unwritten, span])
         segment, content = encode_segment(
@@ -162,4 +159,5 @@ def _by_state(rows: pa.Table, snapshot: pa.Table) -> tuple[pa.Table, pa.Table]:
 
 
 def _observed_at(rows: pa.Table, node: str) -> pa.Table:
+    """Other tools read many nodes' segments together, and see only the rows."""
     return with_columns(rows, node=pc.fill_null(rows["node"], node))

@@ -5,6 +5,7 @@ Its name says what a reader needs in order to choose files, so listing a recordi
 
 import os
 import re
+import sys
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -26,7 +27,7 @@ _LONGEST_NODE = 160  # a file's name has at most 255 bytes; a longer node is onl
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)  # a recorder on a quiet node holds tens of thousands
 class Segment:
     location: str
     node: str | None
@@ -52,7 +53,8 @@ def segment_named(location: Location) -> Segment | None:
         ]
     except ValueError:
         return None
-    return Segment(str(location), node and unquote(node), span_us[0], span_us[1], recording, int(sequence))
+    node = node and sys.intern(unquote(node))
+    return Segment(str(location), node, span_us[0], span_us[1], sys.intern(recording), int(sequence))
 
 
 def segment_inside(location: Location) -> Segment | None:
