@@ -4,8 +4,11 @@ Every row that is open at the end of one segment is in the next, open or final. 
 the final rows of all its segments and the open rows of the last, and nothing needs matching up.
 """
 
-from collections.abc import Generator, Iterable, Sequence
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 
 import pyarrow as pa
 
@@ -14,7 +17,7 @@ from dialtrace.flows.schema import TIME
 from dialtrace.flows.tick import Sense, Source, Tick, TraceInfo
 from dialtrace.store.buffer import RowBuffer
 from dialtrace.store.coverage import combine, within
-from dialtrace.store.locations import Location, MissingFileError, list_files
+from dialtrace.store.locations import Location, MissingFileError, is_remote, list_files
 from dialtrace.store.parquet import READ_BATCH_ROWS, no_rows_of
 from dialtrace.store.segment import Segment, read_segment, segment_at
 from dialtrace.text import utc
@@ -22,7 +25,10 @@ from dialtrace.text import utc
 UNREADABLE = "unreadable segments"
 
 _SEGMENTS_A_TICK = 256  # so that a long quiet recording still shows progress
+_REQUESTS_AT_ONCE = 8  # a small object costs round trips, not bandwidth
 _WINDOW_COLUMNS = ("start_time", "end_time")
+
+_Read = Callable[[], tuple[pa.Table, pa.Table, TraceInfo]]
 
 
 def segments(location: Location) -> list[Segment]:
@@ -98,9 +104,9 @@ def read_segments(
         info = replace(within(spans.total(), since_us, until_us), progress=progress)
         return Tick(table if columns is None else table.select(list(columns)), nothing, info)
 
-    for count, segment in enumerate(wanted, 1):
+    for count, (segment, read) in enumerate(_reads(wanted, stored), 1):
         try:
-            final, last_open[segment.recording], info = read_segment(segment, stored)
+            final, last_open[segment.recording], info = read()
         except DialtraceError as error:
             spans.miss(error)
             continue
@@ -112,6 +118,20 @@ def read_segments(
         for still_open in last_open.values():
             rows.add(still_open)
     yield tick(1.0)
+
+
+def _reads(wanted: Sequence[Segment], columns: list[str] | None) -> Iterator[tuple[Segment, _Read]]:
+    """Each segment with the call that gives its content. Remote ones are fetched a few at a time."""
+    if not any(is_remote(each.location) for each in wanted):
+        yield from ((each, partial(read_segment, each, columns)) for each in wanted)
+        return
+    with ThreadPoolExecutor(_REQUESTS_AT_ONCE, "fetch") as pool:
+        ahead: deque[tuple[Segment, _Read]] = deque()
+        for each in wanted:
+            ahead.append((each, pool.submit(read_segment, each, columns).result))
+            if len(ahead) == _REQUESTS_AT_ONCE:
+                yield ahead.popleft()
+        yield from ahead
 
 
 class _Spans:
