@@ -65,3 +65,13 @@ def test_a_few_timeouts_in_thousands_of_connects_are_not_a_fault():
 def test_a_bad_spell_that_ended_long_ago_is_a_note():
     diagnosis = diagnose(lossy(0.3, 1), every(2, worked, 120, 900))
     assert (diagnosis.verdict, notes(diagnosis)) == ("healthy", ["intermittent-timeouts"])
+
+
+def test_two_short_lived_clients_that_each_lost_a_connect_are_not_a_pattern():
+    unlucky = [timed_out(100.05, client_ip="10.128.0.1"), timed_out(580.05, client_ip="10.128.0.2")]
+    assert faults(diagnose(every(0.1, worked, end=600), unlucky)) == []
+
+
+def test_one_clients_trouble_is_not_drowned_by_the_rest():
+    crowd = every(0.02, worked, end=120, client_ip=OTHER_CLIENT)
+    assert faults(diagnose(lossy(0.2, 3), crowd)) == [("intermittent-timeouts", SERVER)]

@@ -60,6 +60,9 @@ def tally(case: Case, bad: Sequence[Streak], *, lasting: bool = False, whose: bo
     attempts, numbers = total(bad), {s.number for s in bad}
     for server, own in grouped(bad, case.server_of).items():
         since_us = {s.client_ip: s.first_us if lasting else 0 for s in reversed(own)}
+        # Where failures strike many clients at random, leaving out the lucky ones would inflate the share.
+        if not lasting and len(since_us) > wording.NAMED_IN_A_SENTENCE:
+            since_us = {s.client_ip: 0 for s in server.streaks}
         attempts += sum(
             rows_after([s], since_us[s.client_ip])
             for s in (*server.connected, *server.failed)

@@ -1,7 +1,7 @@
 """Tell a lasting failure from a recurring one and from an outage that is over."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
 
@@ -58,7 +58,10 @@ class History:
     def __init__(self, case: Case, bad: Sequence[Streak], good: Sequence[Streak]) -> None:
         self.case, self.bad, self.good = case, bad, good
         self._bad_by_client = grouped(bad, lambda s: s.client_ip)
-        self._good_by_client = grouped(good, lambda s: s.client_ip)
+
+    @cached_property
+    def _good_by_client(self) -> dict[str, list[Streak]]:
+        return grouped(self.good, lambda s: s.client_ip)
 
     @staticmethod
     def _moments(good: Sequence[Streak]) -> list[int]:
@@ -92,6 +95,10 @@ class History:
         together = self._spells(sorted(spell for spells in own for spell in spells), self._moments(self.good))
         return max([len(together), *map(len, own)])
 
+    def of_each_client(self) -> Iterator["History"]:
+        for client, bad in self._bad_by_client.items():
+            yield History(self.case, bad, self._good_by_client.get(client, []))
+
     @cached_property
     def _worked_us(self) -> dict[str, int]:
         return {client: max(s.last_us for s in good) for client, good in self._good_by_client.items()}
@@ -104,6 +111,7 @@ class History:
             for client, spells in self._spells_by_client.items()
             for _, last_us in spells
         )
+        recoveries = max(recoveries, self.episodes - 1)  # where each client dials only once
         return min(0.9, (recoveries + 1) / (total(self.good) + 1)) if recoveries else 0.0
 
     def lasting(
@@ -115,26 +123,26 @@ class History:
         """
         chance = max(self.flakiness, background) if self.good else 0.0
 
-        def holds(run: list[Streak], worked_before: bool) -> bool:
+        def holds(run: list[Streak], among: int) -> bool:
             return (
-                total(run) >= (ENOUGH if worked_before else 1)
-                and chance ** total(run) < CHANCE
+                total(run) >= (ENOUGH if self.good else 1)
+                and chance ** total(run) * among < CHANCE  # among many clients, one is bound to be unlucky
                 and convincing(run)
                 and is_recent(self.case, run)
             )
 
         trailing = [s for s in self.bad if s.last_us > self._worked_us.get(s.client_ip, 0)]
         worked_us = max(self._worked_us.values(), default=0)
-        if holds([s for s in trailing if s.last_us > worked_us], bool(self.good)):
+        if holds([s for s in trailing if s.last_us > worked_us], 1):
             return trailing
         # One client is shut out only if it failed while others were getting through. Otherwise the
         # server was down for all, and this client has not tried since it came back.
+        clients = len(self._bad_by_client.keys() | self._good_by_client.keys())
         serving_us = [(s.first_us, s.last_us) for s in self.good if not s.retried]
         found = [
             s
             for run in grouped(trailing, lambda s: s.client_ip).values()
-            if holds(run, bool(self.good))
-            and _overlaps(serving_us, run[0].first_us, max(s.last_us for s in run))
+            if holds(run, clients) and _overlaps(serving_us, run[0].first_us, max(s.last_us for s in run))
             for s in run
         ]
         return sorted(found, key=lambda s: s.number)

@@ -74,14 +74,14 @@ def clients(case: Case, streaks: Sequence[Streak]) -> str:
 
 
 def servers(case: Case, streaks: Sequence[Streak]) -> str:
-    """Says a role or an address once: "etcd on m-0 (192.0.2.1:2379, 2380) and m-1 (192.0.2.2:2379)"."""
+    """Says a role or an address once: "etcd on m-0 (192.0.2.1:2379,2380) and m-1 (192.0.2.2:2379)"."""
     told, previous = [], None
     for own in grouped(streaks, lambda s: s.server_ip).values():
         place, ports = server_party(case, own[0]), sorted({s.server_port for s in own})
         processes = {_server_process(place, s) for s in own}
         process = processes.pop() if len(processes) == 1 else None
         text = _process_at(None if process == previous else process, place, ports[0])
-        more = "".join(f", {port}" for port in ports[1:PORTS_NAMED]) + ", ..." * (len(ports) > PORTS_NAMED)
+        more = "".join(f",{port}" for port in ports[1:PORTS_NAMED]) + ",..." * (len(ports) > PORTS_NAMED)
         told.append(f"{text[:-1]}{more})" if place.name else text + more)
         previous = process
     return listing(told)

@@ -1,5 +1,6 @@
 """A client retried while its server was down, then stopped for good, though the server came back."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from ipaddress import ip_address, ip_network
 
@@ -64,7 +65,8 @@ def _gave_up(case: Case, server: Server, failed: list[Streak], successes: list[i
     last = max(failed, key=lambda s: s.last_us)
     ended_us = max(s.active_us for s in failed)
     # Only its tries while the server was down for everyone; otherwise it was this client that was shut out.
-    down_since_us = max((moment for moment in successes if moment < last.last_us), default=0)
+    earlier = bisect_left(successes, last.last_us)
+    down_since_us = successes[earlier - 1] if earlier else 0
     tries = [s for s in failed if s.first_us > down_since_us]
     if (
         total(tries) < ENOUGH

@@ -35,12 +35,17 @@ def needs(case: Case) -> str | None:
     return connects(case)
 
 
+def _is_a_pattern(history: History) -> bool:
+    if total(history.bad) < 2 or history.episodes < 2:
+        return False
+    overall = total(history.bad) / (total(history.bad) + total(history.good))
+    often = history.episodes >= MANY_EPISODES and history.share >= SMALL_SHARE
+    return (often or overall >= NOTICEABLE_SHARE) and not history.has_stopped()
+
+
 def _recurs(history: History) -> bool:
-    clients = {s.client_ip for s in history.bad}
-    own = History(history.case, history.bad, [s for s in history.good if s.client_ip in clients])
-    overall = total(own.bad) / (total(own.bad) + total(own.good))
-    often = history.episodes >= MANY_EPISODES and own.share >= SMALL_SHARE
-    return (often or (history.episodes > 1 and overall >= NOTICEABLE_SHARE)) and not history.has_stopped()
+    """For the server's clients together, or for any one of them."""
+    return _is_a_pattern(history) or any(map(_is_a_pattern, history.of_each_client()))
 
 
 def _finding(case: Case, bad: list[Streak]) -> Finding:

@@ -29,6 +29,7 @@ RESTART_US = 30 * SECOND_US
 ROLLING_RESTART_US = 180 * SECOND_US
 # A restart or two is routine; this many separate spells of refusals is not.
 FLAPPING_EPISODES = 5
+FLAPPING_SHARE = 0.01
 
 
 def needs(case: Case) -> str | None:
@@ -57,6 +58,14 @@ def _last_failure_us(server: Server) -> int:
     return max((s.last_us for s in server.failed), default=0)
 
 
+def _is_flapping(history: History) -> bool:
+    return (
+        history.episodes >= FLAPPING_EPISODES
+        and history.share >= FLAPPING_SHARE
+        and not history.has_stopped()
+    )
+
+
 def _next_steps(first: Streak) -> list[str]:
     host = printable(first.server_node or first.backend_ip or first.server_ip)
     return [
@@ -78,9 +87,7 @@ def findings(case: Case) -> Iterator[Finding]:
             continue
         history = History(case, refused, server.successes)
         if not (run := history.lasting(enough_answers)):
-            (
-                flapping if history.episodes >= FLAPPING_EPISODES and not history.has_stopped() else past
-            ).extend(refused)
+            (flapping if _is_flapping(history) else past).extend(refused)
         elif _is_restarting(case, server, run):
             restarting += run
         else:
@@ -102,8 +109,8 @@ def findings(case: Case) -> Iterator[Finding]:
         yield build(
             case,
             ID,
-            f"{wording.servers(case, bad)} keeps refusing between successes: {tally(case, bad)}; "
-            "it is restarting over and over, or one backend behind it is down",
+            f"{wording.servers(case, bad)} refused again and again between successes: {tally(case, bad)}; "
+            "a server is restarting over and over, or one backend behind it is down",
             bad,
             evidence=path_evidence(case, bad),
             next_steps=[
