@@ -28,7 +28,7 @@ _JSON_START = re.compile(r'\s*(?=\{\s*["}]|\[\s*[{\]])')
 _BETWEEN_JSON = re.compile(r"(?:\s+|---|==== START logs(?s:.*?)==== END logs.*)*+")
 # What a copy from a terminal or a ticket adds around the output: prompts, kubectl's remarks, fences.
 _PASTED_LINE = re.compile(
-    r"""\n(?:
+    r"""\n(?![ ])(?:
         (?:\[[^\]\n]*@[^\]\n]*\]|[\w.-]+@[\w.-]+[: ][^\n$#%]*|(?:ba)?sh-[\d.]+)[ ]?[$#%] | PS[ ][^\n>]*>
         | [$%>\u276f\u279c](?=\s|\Z) | (?:kubectl|oc)[ ] | Warning:[ ] | [EIW]\d{4}[ ]\d\d: | ``` | \{code
     ).*""",
