@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from dialtrace.flows.schema import TIME
 
 CODED = pa.dictionary(pa.int32(), pa.string())
+_FEW_CODES = 4  # comparing with each of so few is quicker than hashing
 
 
 def flat(table: pa.Table, name: str) -> pa.Array:
@@ -21,7 +22,7 @@ def flat(table: pa.Table, name: str) -> pa.Array:
 
 
 def micros(table: pa.Table, name: str) -> pa.Array:
-    return flat(table, name).cast(pa.int64())
+    return flat(table, name).view(pa.int64())
 
 
 def all_of(*masks: pa.Array) -> pa.Array:
@@ -40,7 +41,11 @@ def one_of(values: pa.Array, *choices: Any) -> pa.Array:
     if values.null_count == len(values):
         return pa.repeat(False, len(values))
     if isinstance(values, pa.DictionaryArray):
-        return one_of(values.dictionary, *choices).take(values.indices).fill_null(False)
+        codes = positions(one_of(values.dictionary, *choices)).to_pylist()
+        if len(codes) > _FEW_CODES:
+            return one_of(values.indices, *codes)
+        matches = (pc.equal(values.indices, pa.scalar(code, pa.int32())) for code in codes)
+        return reduce(pc.or_, matches).fill_null(False) if codes else pa.repeat(False, len(values))
     return pc.is_in(values, pa.array(choices, values.type))
 
 

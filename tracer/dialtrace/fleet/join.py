@@ -94,7 +94,7 @@ def _sources(rows: pa.Table, groups: Groups, primary: pa.Array) -> dict[str, pa.
         if names[0] in present and 0 < rows[names[0]].null_count < rows.num_rows
     ]
     lending.append((_HANDSHAKE, none_of(one_of(flat(rows, "handshake"), Handshake.UNSEEN)), _From.SAME_TCP))
-    sources = {}
+    sources: dict[str, pa.Array] = {}
     for names, has, scope in lending:
         lacking = groups.spread(pc.invert(has.take(primary)))
         lenders = all_of(lacking, has.take(groups.row), allowed[scope])

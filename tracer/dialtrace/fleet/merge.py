@@ -26,9 +26,9 @@ from dialtrace.flows.schema import SCHEMA, no_rows
 from dialtrace.flows.tick import Source, Tick, TraceInfo
 from dialtrace.store.coverage import combine
 
-PARTITION_ROWS = 400_000  # joined in about 500 MB
+PARTITION_ROWS = 600_000  # joined in about 500 MB
 _MOST_SHELVES = 32  # each is an open file, and one more step for every span
-_SAMPLE_ROWS = 50_000  # for the clocks, among all the traces
+_SAMPLE_ROWS = 20_000  # for the clocks, among all the traces
 _LEAST_SAMPLE_ROWS = 200  # of each: finds a peer that has a fiftieth of its connects
 _READING_SHARE = 0.5  # of the progress shown
 _POLL_S = 0.02

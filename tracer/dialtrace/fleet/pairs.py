@@ -224,7 +224,10 @@ def _same_tuple(rows: pa.Table, slack_us: int) -> Pairs:
         return together(rows, [])
     dialled, translated = flat(rows, "client_port"), after_nat(rows, "client_port")
     ports = pa.concat_arrays([dialled.filter(lacking), translated.filter(lacking)])
-    numbers = positions(any_of(pc.is_in(dialled, ports), pc.is_in(translated, ports)))
+    starts_us = micros(rows, "start_time")
+    latest_us = (pc.max(starts_us.filter(lacking)).as_py() or 0) + SYN_SPAN_US + slack_us
+    numbers = positions(any_of(lacking, pc.less_equal(starts_us, latest_us)))
+    numbers = numbers.filter(any_of(*(pc.is_in(each.take(numbers), ports) for each in (dialled, translated))))
     ends = ("client_ip", "client_port", "server_ip", "server_port")
     near = pick(rows.select([*ends, "snat_ip", "snat_port", "backend_ip", "backend_port"]), numbers)
     before = pc.binary_join_element_wise(*(flat(near, name).cast(pa.string()) for name in ends), " ")

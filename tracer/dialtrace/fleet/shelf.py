@@ -60,9 +60,7 @@ def coded(rows: pa.Table) -> pa.Table:
         if column.null_count == rows.num_rows:
             columns[field.name] = pa.nulls(rows.num_rows, field.type)
         elif field.type == CODED:
-            chunks = pc.dictionary_encode(column).chunks  # all share the last one's dictionary
-            codes = pa.concat_arrays([chunk.indices for chunk in chunks])
-            columns[field.name] = pa.DictionaryArray.from_arrays(codes, chunks[-1].dictionary, safe=False)
+            columns[field.name] = pa.concat_arrays(pc.dictionary_encode(column).chunks)
         else:
             columns[field.name] = flat(rows, field.name)
     return pa.table(columns)
@@ -102,7 +100,7 @@ class Shelf:
             first, last = first_us + offsets_us[run.vantage], last_us + offsets_us[run.vantage]
             if blocks := run.blocks[bisect_left(run.lasts_us, first) : bisect_right(run.firsts_us, last)]:
                 rows = self._read(run, blocks)
-                starts = rows["start_time"].cast(pa.int64())
+                starts = rows["start_time"].view(pa.int64())
                 if len(
                     rows := rows[pc.less(starts, first).true_count : pc.less_equal(starts, last).true_count]
                 ):
