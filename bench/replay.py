@@ -68,7 +68,7 @@ def generated(generator: Path, capture: Path) -> Counter:
 
 
 def write_tenfold(capture: Path, out: Path) -> None:
-    """The same traffic ten times over, each later and from other clients. The generator would take minutes."""
+    """The same traffic ten times, each later and at other addresses. The generator would take minutes."""
     with out.open("wb") as file:
         for repeat in range(10):
             with capture.open("rb") as source:

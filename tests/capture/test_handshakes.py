@@ -145,6 +145,19 @@ def two_ipv6_syns():
     )
 
 
+@pytest.mark.parametrize(("client", "server", "code"), [(CLIENT, SERVER, 1), (CLIENT6, SERVER6, 3)])
+def test_a_syn_that_never_left_is_known_from_the_error_that_the_host_sends_itself(client, server, code):
+    talk = Talk(client, server)
+    errors = [icmp_about(talk.syn(seconds), 3, code) for seconds in (0, 1, 2)]
+    assert rows_of(errors, SLL2) == []  # from a router, it is about a SYN that took another path
+    for error in errors:
+        error.packet.src, error.interface = client, 0
+    row = row_of(errors, SLL2)
+    assert_has(row, client_ip=client, server_ip=server, server_port=6443, isn=CLIENT_ISN, packets=0)
+    assert_has(row, handshake="unreachable", icmp_error="host_unreachable", direction="outbound")
+    assert_has(row_of(errors + talk.connect(4).sent[3:], SLL2), handshake="connected", packets=3)
+
+
 def test_an_icmp_error_about_another_syn_changes_nothing():
     stale, stranger = Talk(isn=5_000_000).syn(), Talk(ports=(40001, 6443)).syn()
     row = row_of([Talk().syn(), icmp_about(stale, 0.001, 13), icmp_about(stranger, 0.001, 13)])

@@ -55,4 +55,7 @@ def _conversations(client, server):
     stall(talk, talk.server, 2, 1300)
     yield [*talk.sent, icmp_about(talk.sent[-1], 4, 4, mtu=1280, quoted_bytes=60)]
     yield [talk.sent[0], icmp_about(talk.sent[0], 0.1, 1)]
+    unsent = icmp_about(talk.sent[0], 0, 1)
+    unsent.packet.src = client
+    yield [unsent, *talk.sent[:3]]
     yield talk.sent[:3] + [claim(t, (A, B)[t % 2], server, reply=t > 2) for t in range(6)]

@@ -194,6 +194,15 @@ void connection_segment(struct connection *connection, struct leg *leg, int end,
 		note_end(connection, end, packet);
 }
 
+void connection_unsent_syn(struct connection *connection, const struct packet *error)
+{
+	connection->start_seen = true;
+	connection->last_syn_us = error->time_us;
+	connection->first_heading = HEADING_OUT;
+	connection->headings = 1 << HEADING_OUT;
+	stream_start(&connection->streams[connection->client], error->seq + 1, error->time_us);
+}
+
 void connection_icmp_error(struct connection *connection, int end, const struct packet *packet)
 {
 	bool about_the_syn = end == connection->client && opens(&connection->streams[end], packet->seq);

@@ -71,6 +71,9 @@ bool connection_owns_syn(const struct connection *connection, int end, const str
 
 void connection_segment(struct connection *connection, struct leg *leg, int end, const struct packet *packet,
 			struct hellos *hellos);
+
+/* Begins with a SYN that never reached the wire, known only from the error that quotes it. */
+void connection_unsent_syn(struct connection *connection, const struct packet *error);
 void connection_icmp_error(struct connection *connection, int end, const struct packet *packet);
 
 enum phase connection_phase(const struct connection *connection);

@@ -175,8 +175,10 @@ static enum layer read_tcp(struct decoder *decoder)
 	packet->source_port = be16(at);
 	packet->destination_port = be16(at + 2);
 	packet->seq = be32(at + 4);
-	if (packet->icmp_error)
+	if (packet->icmp_error) {
+		packet->flags = captured >= TCP_UP_TO_FLAGS ? at[13] : 0;
 		return FOUND_ICMP_ERROR;
+	}
 	NEED(decoder, TCP_UP_TO_FLAGS);
 
 	uint32_t header_size = (at[12] >> 4) * 4;

@@ -28,11 +28,6 @@ struct nat {
 	struct sighting segments[RECENT_SEGMENTS];
 };
 
-static inline bool is_bare_syn(const struct packet *packet)
-{
-	return (packet->flags & (TCP_SYN | TCP_ACK | TCP_RST)) == TCP_SYN;
-}
-
 static inline struct sighting *syn_slot(struct nat *nat, uint32_t isn)
 {
 	return &nat->syns[mix(isn, 0) % RECENT_SYNS];

@@ -67,3 +67,8 @@ struct packet {
 	mac_bits claimed_mac;
 	bool solicited;
 };
+
+static inline bool is_bare_syn(const struct packet *packet)
+{
+	return (packet->flags & (TCP_SYN | TCP_ACK | TCP_RST)) == TCP_SYN;
+}

@@ -28,7 +28,7 @@ struct quotes {
 /* Only what may draw an error that matters: a SYN, or a segment that could be too big. */
 static inline void quotes_note(struct quotes *quotes, const struct leg *leg, int end, const struct packet *packet)
 {
-	bool syn = (packet->flags & (TCP_SYN | TCP_ACK)) == TCP_SYN;
+	bool syn = is_bare_syn(packet);
 
 	if (packet->ipv6 && (syn || 60 + packet->options_size + packet->payload.length > IPV6_SMALLEST_MTU))
 		quotes->recent[quotes->count++ % QUOTABLE] = (struct quotable){

@@ -6,7 +6,7 @@
 #define LASTING_HOLE_US (200 * MILLISECOND_US)   /* Linux's shortest RTO: a younger gap may be reordering */
 #define RETRIES_DESPITE_AN_ACK 3                 /* one or two are a late ACK crossing the resend */
 
-static void start(struct stream *stream, uint32_t origin, int64_t time_us)
+void stream_start(struct stream *stream, uint32_t origin, int64_t time_us)
 {
 	stream->started = true;
 	stream->origin = stream->next = stream->acked = stream->edge = origin;
@@ -130,7 +130,7 @@ bool stream_syn(struct stream *stream, const struct packet *packet, uint32_t pla
 	bool retry = !first && is_resend(&stream->sending, packet, end, place, false);
 
 	if (!stream->started || (first && !stream->has_data && stream->origin != origin))
-		start(stream, origin, packet->time_us);
+		stream_start(stream, origin, packet->time_us);
 	stream->syn_seen = true;
 	if (first || retry)
 		sending_note(&stream->sending, packet, end, place);
@@ -155,7 +155,7 @@ void stream_segment(struct stream *stream, const struct stream *peer, const stru
 		return;
 	}
 	if (!stream->started)
-		start(stream, seq, packet->time_us);
+		stream_start(stream, seq, packet->time_us);
 	stream->heard_us = MAX(stream->heard_us, packet->time_us);
 	stream->zero_window = packet->zero_window;
 	if (is_probe(stream, peer, packet)) {
@@ -208,7 +208,7 @@ void stream_acknowledge(struct stream *stream, const struct packet *packet)
 	uint32_t ack = packet->ack;
 
 	if (!stream->started)
-		start(stream, ack, packet->time_us);
+		stream_start(stream, ack, packet->time_us);
 	stream->probes = 0;
 	if (packet->zero_window)
 		stream->stall.retries = 0; /* the peer is there, and full */

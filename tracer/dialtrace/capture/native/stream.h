@@ -48,6 +48,8 @@ struct stream {
 	int64_t first_probe_us, last_probe_us;
 };
 
+void stream_start(struct stream *stream, uint32_t origin, int64_t time_us);
+
 /* A SYN or SYN-ACK. True if it is a real retry. */
 bool stream_syn(struct stream *stream, const struct packet *packet, uint32_t place);
 

@@ -154,6 +154,12 @@ static void give_up_ports(struct tracker *tracker, struct leg *leg)
 		requeue(tracker, connection, PHASE_CLOSED);
 }
 
+static bool reserve_leg(struct tracker *tracker)
+{
+	tracker->out_of_memory |= !legs_reserve(&tracker->legs);
+	return !tracker->out_of_memory;
+}
+
 static struct leg *leg_for(struct tracker *tracker, const struct packet *packet, uint32_t hash, int *end)
 {
 	struct leg *leg = legs_find(&tracker->legs, packet, hash, end);
@@ -164,10 +170,8 @@ static struct leg *leg_for(struct tracker *tracker, const struct packet *packet,
 			return leg;
 		give_up_ports(tracker, leg);
 	}
-	if (!legs_reserve(&tracker->legs)) {
-		tracker->out_of_memory = true;
+	if (!reserve_leg(tracker))
 		return NULL;
-	}
 	if (nat_find(&tracker->nat, packet, &translation)) {
 		*end = translation.end;
 		return add_leg(tracker, &translation, packet);
@@ -217,13 +221,29 @@ static void note_icmp_error(struct tracker *tracker, struct connection *connecti
 		show(tracker, connection, end != connection->client);
 }
 
+/* When a neighbour is down the SYN waits for ARP and never leaves. All that shows is the host telling itself so. */
+static bool tells_of_an_unsent_syn(const struct packet *error)
+{
+	return is_bare_syn(error) && error->icmp_error != ICMP_TOO_BIG && !error->vantage.tunnels &&
+	       (error->vantage.heading == HEADING_LOOPBACK || same_ip(&error->icmp_from, &error->source));
+}
+
 static void on_icmp_error(struct tracker *tracker, const struct packet *packet, uint32_t hash)
 {
 	int end;
 	struct leg *leg = legs_find(&tracker->legs, packet, hash, &end);
 
-	if (leg)
+	if (leg && (!is_bare_syn(packet) || connection_owns_syn(leg->connection, end, packet))) {
 		note_icmp_error(tracker, leg->connection, end, packet);
+	} else if (tells_of_an_unsent_syn(packet)) {
+		if (leg)
+			give_up_ports(tracker, leg);
+		if (!reserve_leg(tracker) || !(leg = begin_connection(tracker, packet, &end)))
+			return;
+		connection_unsent_syn(leg->connection, packet);
+		note_icmp_error(tracker, leg->connection, end, packet);
+		keep_within_limits(tracker);
+	}
 }
 
 static void on_cut_icmp_error(struct tracker *tracker, struct packet packet)
