@@ -65,7 +65,7 @@ def test_an_empty_or_cut_off_file_does_not_stop_the_others(rotated, tmp_path):
     (tmp_path / "empty").touch()
     rotated[0].write_bytes(pcap(SENT[:2]) + b"\1\2\3")
     (row,), info = replay_paths(*rotated, tmp_path / "empty")
-    assert row["packets"] == len(SENT)
+    assert (row["packets"], info.gaps) == (len(SENT), ((at(0.001), at(0.002)),))
     assert ["empty is empty" in info.warnings[0], "trace9 is cut off" in info.warnings[1]] == [True, True]
 
 

@@ -36,6 +36,7 @@ class Step(NamedTuple):
     open: NativeRows
     totals: Totals
     warnings: tuple[str, ...]
+    gaps: tuple[tuple[int, int], ...]
     progress: float | None
 
 
@@ -124,7 +125,10 @@ class Decoding:
         if with_snapshot and (final[0] or totals["frames"] != self._snapshot_frames):
             self._snapshot, self._snapshot_frames = self._tracker.snapshot(), totals["frames"]
         still_open = self._snapshot if with_snapshot else _NO_ROWS
-        return Step(final, still_open, totals, tuple(self._playback.warnings), self._playback.progress)
+        playback = self._playback
+        return Step(
+            final, still_open, totals, tuple(playback.warnings), tuple(playback.gaps), playback.progress
+        )
 
 
 def head_start(

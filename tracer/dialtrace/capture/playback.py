@@ -22,6 +22,8 @@ def new_tracker(*, ports: Iterable[int] | None = None, watch: Iterable[int] | No
 class Playback:
     def __init__(self, paths: Sequence[str], tracker: Tracker) -> None:
         self.warnings: list[str] = []
+        self.gaps: list[tuple[int, int]] = []  # from damage in one file to the start of the next
+        self._damaged = False
         self._tracker = tracker
         self._sizes = _sizes_of(paths)
         self.paths = list(self._sizes)
@@ -52,7 +54,7 @@ class Playback:
             if self._sizes[path] == 0 and any(self._sizes.values()):
                 self.warnings.append(f"{path} is empty")  # tcpdump was stopped just as it rotated
                 continue
-            self._warn_of_overlap(path)
+            self._note_join(path)
             with closing(Reader(path)) as self._reader:
                 yield from self._play(self._reader)
             self._bytes_before += self._sizes[path] or 0
@@ -81,6 +83,7 @@ class Playback:
             problem = f"is damaged ({damage})"
         elif mid_record and not problem:
             problem = "is cut off"
+        self._damaged = problem is not None
         if problem and not offset:
             self._complain(
                 f"{reader.name} {problem} before its first packet. Capture or copy it again.", True
@@ -98,9 +101,11 @@ class Playback:
         if not unreadable or len(self.paths) > 1:
             self.warnings.append(message)
 
-    def _warn_of_overlap(self, path: str) -> None:
-        start_us = self._starts_us.get(path, -1)
-        if 0 <= start_us < self._tracker.totals()["clock_us"] - OVERLAP_US:
+    def _note_join(self, path: str) -> None:
+        start_us, clock_us = self._starts_us.get(path, -1), self._tracker.totals()["clock_us"]
+        if self._damaged and 0 <= clock_us < start_us:
+            self.gaps.append((clock_us, start_us))
+        if 0 <= start_us < clock_us - OVERLAP_US:
             self.warnings.append(
                 f"{path} overlaps an earlier file in time. If they are from different nodes, give each as "
                 "NODE=FILE; if from one node's interfaces, join them with mergecap"

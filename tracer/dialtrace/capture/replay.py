@@ -51,6 +51,7 @@ def _info(decoding: Decoding, step: Step) -> TraceInfo:
         inputs=tuple(map(name_of, decoding.paths)),
         start_us=totals["start_us"] if totals["start_us"] >= 0 else None,
         clock_us=totals["clock_us"] if totals["clock_us"] >= 0 else None,
+        gaps=step.gaps,
         ports=decoding.ports,
         senses=SENSES,
         seen=totals["frames"],
