@@ -49,6 +49,14 @@ def test_an_address_is_never_cut(width):
     assert f"[{server}]:6443" in line
 
 
+def test_a_pods_name_breaks_after_its_namespace():
+    pod = flow(**TO_KUBELET, namespace="openshift-monitoring", pod="prometheus-k8s-0")
+    assert [line.split()[0] for line in printed([pod], 80).splitlines()[2:4]] == [
+        "openshift-monitoring/",
+        "prometheus-k8s-0",
+    ]
+
+
 def test_a_process_name_cannot_drive_the_terminal():
     text = printed([flow(comm="\x1b[2J\n[red]", client_role=None)])
     assert "\x1b" not in text

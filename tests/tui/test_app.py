@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 from textual import events
 
@@ -203,6 +205,39 @@ async def test_the_cursor_stays_on_its_row_and_pause_holds_the_view_while_the_tr
         assert "PAUSED 30 new" in user.words
         await user.press("p")
         assert (user.selected, user.lines[-1].split()[-1]) == (selected, "62/168")
+
+
+@on_screen
+async def test_a_fault_that_appears_while_the_cursor_is_in_the_map_is_in_sight():
+    source = Source()
+    async with opened(source, INCIDENT.cluster, live=True) as user:
+        await user.receive(source, INCIDENT.live_tick(INCIDENT.rows[:45], number=1))
+        await user.press("j")
+        await user.receive(source, INCIDENT.live_tick(INCIDENT.rows[45:], number=2))
+        await user.settle(lambda: "✗ port-filtered" in user.text)
+        assert "FAULT" in user.lines[1]
+
+
+@on_screen
+async def test_a_file_is_not_called_healthy_before_it_has_been_read():
+    source = Source()
+    async with opened(source) as user:
+        await user.receive(source, tick([flow()], progress=0.25, seen=1))
+        assert "READING So far:" in user.words
+        assert "reading 25%" in user.lines[-2]
+        source.send(None)
+        await user.settle(lambda: user.feed.snapshot.ended)
+        assert "HEALTHY" in user.lines[1]
+
+
+@on_screen
+async def test_an_open_finding_that_the_rules_withdraw_stays_readable_and_says_so():
+    async with incident() as user:
+        await user.press("enter")
+        user.feed.snapshot = replace(user.feed.snapshot, diagnosis=replace(INCIDENT.diagnosis, findings=()))
+        await user.settle()
+        assert "The rules no longer report this" in user.words
+        assert "7 of 12 connects unanswered" in user.words
 
 
 @on_screen

@@ -1,10 +1,12 @@
 """The Textual application: routes keys to the session and paints what the composer has ready."""
 
+import sys
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -33,6 +35,7 @@ _POLL_S = 0.1  # for new data
 _EAGER_POLL_S = 0.005  # for a page that the user is waiting for
 _ADMIT_S = 0.015  # a page that takes longer is announced with "working..."
 _BLANK_S = 0.15  # and after this long, the page before it is taken down
+_QUIET_FINISH_S = 1.0
 _LEAST_SIZE = (40, 6)  # on a smaller terminal, pages are laid out for this and cut
 
 
@@ -54,6 +57,9 @@ def run(
             app.run()
         finally:
             stop.set()
+            if not feed.ends_within(_QUIET_FINISH_S):
+                with suppress(OSError):  # the terminal may be what ended the trace
+                    print("finishing the trace...", file=sys.stderr, flush=True)
             diagnosis = feed.finish()
     if app.failure:
         raise app.failure
@@ -253,7 +259,8 @@ class DialtraceApp(App[None], inherit_bindings=False):
                 self._polling_eagerly = True
                 self.set_timer(_EAGER_POLL_S, lambda: self.call_later(self._poll_eagerly))
         waited_s = time.monotonic() - self._waiting_since if self._waiting_since else 0.0
-        self._top.show([bars.top_bar(TABS, [visit.page for visit in session.trail], session.snapshot, width)])
+        trail = [visit.page for visit in session.trail]
+        self._top.show([bars.top_bar(TABS, trail, session.snapshot, session.cursor.top > 0, width)])
         if session.visit.shown or waited_s > _BLANK_S:
             self._pane.show(session.cursor)
         hints = keys.hints(session, moving=not self._feed.snapshot.ended)

@@ -12,9 +12,15 @@ from dialtrace_tui.scene import Settings
 from dialtrace_tui.trace.feed import Snapshot
 
 
-def top_bar(tabs: Sequence[Page], trail: Sequence[Page], snapshot: Snapshot, width: int) -> Line:
+def top_bar(
+    tabs: Sequence[Page], trail: Sequence[Page], snapshot: Snapshot, scrolled: bool, width: int
+) -> Line:
     """The tabs; or, further in, the way back. The verdict stays in sight once the overview does not."""
-    right = [Span(" "), badge(snapshot.diagnosis)] if snapshot.diagnosis and list(trail) != [tabs[0]] else []
+    right = (
+        [Span(" "), badge(snapshot.diagnosis, snapshot)]
+        if snapshot.diagnosis and (scrolled or list(trail) != [tabs[0]])
+        else []
+    )
     left = [Span("dialtrace ", Ink.HEADING)]
     if len(trail) == 1:
         for key, tab in enumerate(tabs, 1):
@@ -73,13 +79,11 @@ def _source(info: TraceInfo, live: bool, ended: bool) -> Line:
     if live:
         return [Span("● live", Ink.GOOD)]
     if not info.inputs:
-        name = "several traces" if info.source is Source.MERGED else str(info.source)
+        name = "several traces" if info.source is Source.MERGED else "saved trace"
     else:
         name = os.path.basename(info.inputs[0].rstrip("/")) + (
             f" +{len(info.inputs) - 1}" if len(info.inputs) > 1 else ""
         )
-    if info.source in (Source.LIVE, Source.CHECK) and info.inputs:
-        name = f"{info.source} trace of {name}"
     reading = "" if ended else "reading " if info.progress is None else f"reading {info.progress:.0%} "
     return [Span(reading, Ink.WARN), Span(printable("stdin" if name == "-" else name), Ink.ACCENT)]
 

@@ -11,7 +11,7 @@ from dialtrace_tui.trace.feed import Pace, Snapshot
 from dialtrace_tui.trace.packets import Captures, PacketReader
 
 _COSTLY_ROWS = 50_000
-_TYPING_PAUSE_S = 0.15  # shorter than the time between snapshots, which also end the wait
+_TYPING_PAUSE_S = 0.15  # well under the time between snapshots, which also end the wait
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,8 @@ class Cursor:
             self.selected = None
             if not self._take(range(max(0, start), len(sheet))):
                 self._take(range(start, -1, -1) if len(sheet) else ())
-        self.scroll(self.line - was_line if self._anchored and was_visible else 0)
+        # From the very top it does not scroll to keep up: a new finding must not appear out of sight.
+        self.scroll(self.line - was_line if self._anchored and was_visible and self.top else 0)
         if self._anchored and was_visible:
             self.reveal()
 

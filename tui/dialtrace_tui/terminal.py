@@ -17,7 +17,7 @@ from textual.filter import LineFilter
 from dialtrace.errors import DialtraceError
 
 _STDIN, _STDOUT, _STDERR = 0, 1, 2
-_ASCII = str.maketrans("✗✓·…─│┊┼▕▶◀▸›→←↑↓•●○▁▂▃▄▅▆▇█", "X+.~-|:+|><>>><^v*#o__-=+*##")  # noqa: RUF001
+_ASCII = str.maketrans("✗✓·…─│┊┼▕▶◀▸›→←↑↓•●○▁▂▃▄▅▆▇█", "X+.~-|:+|><>>><^v*#o+++++###")  # noqa: RUF001
 # Python hands its lock to a waiting thread after this long. A key waits for it many times over.
 _SWITCH_INTERVAL_S = 0.0005
 _ESCAPE_DELAY_S = 0.03  # for the rest of an escape sequence; $ESCDELAY overrides it, in milliseconds

@@ -75,18 +75,31 @@ def _narrow(rows: list[Cells], width: int) -> dict[str, int]:
     """Fit stacked cells to `width`, by wrapping the names in `rows` and leaving columns out."""
     wanted = _widths(rows)
     widths = wanted | {title: max(cell_len(row[title][0]) for row in rows) for title in _NAMED}
+    words = {
+        title: max(cell_len(word) for row in rows for part in row[title] for word in part.split())
+        for title in _NAMED
+    }
+    if _total(widths | words) > width:
+        del widths[_DISPENSABLE[0]]  # rather than break a name
     for title in _NAMED:
-        longest_word = max(cell_len(word) for row in rows for part in row[title] for word in part.split())
-        widths[title] = max(widths[title], min(longest_word, len("255.255.255.255")))
-    for title in _DISPENSABLE:
+        widths[title] = max(widths[title], min(words[title], len("255.255.255.255")))
+    for title in _DISPENSABLE[1:]:
         if _total(widths) > width:
             del widths[title]
     while _total(widths) < width and (short := [title for title in _NAMED if widths[title] < wanted[title]]):
         widths[min(short, key=widths.__getitem__)] += 1
     for row in rows:
         for title in _NAMED:
-            row[title][1:] = [line for name in row[title][1:] for line in textwrap.wrap(name, widths[title])]
+            row[title][1:] = [line for name in row[title][1:] for line in _wrapped(name, widths[title])]
     return widths
+
+
+def _wrapped(name: str, width: int) -> list[str]:
+    """Break a pod's name after its namespace, and elsewhere only where it must be."""
+    parts = name.replace("/", "/\n", 1).splitlines() if cell_len(name) > width else [name]
+    return [
+        line for part in parts for line in textwrap.wrap(part, width, break_on_hyphens=len(part.split()) == 1)
+    ]
 
 
 def _lines(row: Cells, widths: dict[str, int]) -> list[str]:

@@ -19,6 +19,7 @@ from dialtrace_tui.lines import (
     joined,
     labelled,
     linked,
+    width_of,
     wrapped,
 )
 from dialtrace_tui.page import Document, Page, Sheet
@@ -69,26 +70,11 @@ class FindingPage(Page):
                 "Affected", wording.parties(finding.affected, 12 if scene.height >= TALL else 3), width
             )
         lines += _proof(finding, scene)
-        half = width // 2 - 2 if width >= WIDE else width
-        evidence = _section(
-            "Evidence", [line for one in finding.evidence for line in evidence_lines(one, half)], half
-        )
-        steps = [
-            wrapped(step, half, [Span(f"{n}. ", Ink.ACCENT)]) for n, step in enumerate(finding.next_steps, 1)
-        ]
-        advice = _section("Next steps", [line for step in steps for line in step], half)
-        lines += beside(evidence, advice, half + 4) if width >= WIDE else [*evidence, *advice]
+        lines += evidence_and_advice(finding, width)
         lines += _section("Timeline", _timeline(finding, scene), width)
-        return Document(
-            [
-                *lines,
-                *_section(
-                    "Wireshark",
-                    wrapped(finding.display_filter or "", width) if finding.display_filter else [],
-                    width,
-                ),
-            ]
-        )
+        if finding.display_filter:
+            lines += _section("Wireshark", wrapped(finding.display_filter, width), width)
+        return Document(lines)
 
     def _current(self, scene: Scene) -> Finding | None:
         return next((page.last_known for page in finding_pages(scene.findings) if page == self), None)
@@ -120,7 +106,18 @@ def parties(finding: Finding, width: int, most: int) -> Iterator[Line]:
         )
 
 
-def evidence_lines(evidence: Evidence, width: int) -> list[Line]:
+def evidence_and_advice(finding: Finding, width: int, most: int | None = None) -> list[Line]:
+    half = width // 2 - 2 if width >= WIDE else width
+    facts = [line for one in finding.evidence[:most] for line in _evidence_lines(one, half)]
+    steps = [
+        wrapped(step, half, [Span(f"{n}. ", Ink.ACCENT)]) for n, step in enumerate(finding.next_steps, 1)
+    ]
+    evidence = _section("Evidence", facts, half)
+    advice = _section("Next steps", [line for step in steps for line in step], half)
+    return beside(evidence, advice, half + 4) if width >= WIDE else [*evidence, *advice]
+
+
+def _evidence_lines(evidence: Evidence, width: int) -> list[Line]:
     time = clock(evidence.time_us)
     sources = [] if time == "-" or time in evidence.text else [f"{time} UTC"]
     if evidence.frames:
@@ -149,6 +146,7 @@ def _proof(finding: Finding, scene: Scene) -> list[Line]:
                 outcome,
                 Span(f"  {printable(note(row).text)}".rstrip()),
             ]
+            spans = spans if width_of(spans) <= scene.width - 12 else spans[:-1]
             links.append(linked([Span("▸ ", Ink.ACCENT), *spans], ConnectionPage.of(row)))
     keys, paths = keys_of(finding), scene.snapshot.paths
     paths = paths.filter(pc.is_in(paths["path"], keys))

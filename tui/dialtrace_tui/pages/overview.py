@@ -26,9 +26,10 @@ from dialtrace_tui.pages import map as who_dials_whom
 from dialtrace_tui.pages import wording
 from dialtrace_tui.pages.chart import axis, legend, strip
 from dialtrace_tui.pages.ends import foot_line
-from dialtrace_tui.pages.finding import evidence_lines, finding_pages, parties, title_line
+from dialtrace_tui.pages.finding import evidence_and_advice, finding_pages, parties, title_line
 from dialtrace_tui.pages.paths import path_page
 from dialtrace_tui.scene import TALL, WIDE, Scene
+from dialtrace_tui.trace.feed import Snapshot
 from dialtrace_tui.trace.rows import Row
 
 _BADGES = {
@@ -42,7 +43,9 @@ _MOST_WARNINGS = 3
 _INDENT = Span("  ")
 
 
-def badge(diagnosis: Diagnosis) -> Span:
+def badge(diagnosis: Diagnosis, snapshot: Snapshot) -> Span:
+    if snapshot.partly_read:
+        return Span(" READING ", Ink.WARN_BADGE)
     return Span(f" {diagnosis.verdict.upper()} ", _BADGES[diagnosis.verdict])
 
 
@@ -86,7 +89,8 @@ class OverviewPage(Page):
 
 def _verdict(diagnosis: Diagnosis, scene: Scene) -> Iterator[Line]:
     width, info = min(scene.width, WIDE), scene.snapshot.info
-    yield from wrapped([Span(diagnosis.headline, Ink.STRONG)], width, [badge(diagnosis), Span(" ")])
+    headline = f"So far: {diagnosis.headline}" if scene.snapshot.partly_read else diagnosis.headline
+    yield from wrapped([Span(headline, Ink.STRONG)], width, [badge(diagnosis, scene.snapshot), Span(" ")])
     warnings = list(dict.fromkeys([*diagnosis.incomplete, *(info.warnings if info else ())]))
     for warning in warnings[:_MOST_WARNINGS]:
         yield from wrapped([Span(warning, Ink.WARN)], width, [wording.spaced(wording.FAILING)])
@@ -99,7 +103,7 @@ def _verdict(diagnosis: Diagnosis, scene: Scene) -> Iterator[Line]:
 
 def _findings(scene: Scene) -> Iterator[Line]:
     width, pages = min(scene.width, WIDE) - 2, finding_pages(scene.findings)
-    roomy = scene.height >= TALL and len(pages) <= 2
+    roomy = scene.height >= TALL and scene.width >= WIDE and len(pages) <= 3
     if pages:
         yield BLANK
     for number, page in enumerate(pages[:_MOST_FINDINGS]):
@@ -109,8 +113,8 @@ def _findings(scene: Scene) -> Iterator[Line]:
             yield [title_line(finding, page)[0], Span(f"  {finding.summary}", Ink.FAINT)]
             continue
         body = [*wrapped(finding.summary, width), *parties(finding, width, 3)]
-        if roomy:
-            body += [line for evidence in finding.evidence[:4] for line in evidence_lines(evidence, width)]
+        if roomy and not number:
+            body += evidence_and_advice(finding, scene.width - 2, most=4)
         if number:
             yield BLANK
         yield title_line(finding, page)

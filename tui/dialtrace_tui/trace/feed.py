@@ -24,8 +24,9 @@ from dialtrace_tui.trace.timeline import Timeline
 MAX_ROWS_ENDLESS = 250_000
 MAX_ROWS_FILE = 2_000_000
 _MAX_BACKLOG_ROWS = 250_000  # past this the source waits: a file can outrun the rules
-_PUBLISH_S = 0.25
-_DIAGNOSE_S = 1.0
+_PUBLISH_S = 0.5
+_IDLE_S = 0.05
+_DIAGNOSE_S = 2.0
 _REST_FACTOR = 3  # after costly work, rest this many times as long
 _RATE_WINDOW_US = 5_000_000
 
@@ -44,6 +45,11 @@ class Snapshot:
     @property
     def connections(self) -> int:
         return int(self.rows.num_rows) + self.evicted
+
+    @property
+    def partly_read(self) -> bool:
+        """Whether more of a file is to come, so that the absence of a fault means nothing yet."""
+        return not self.ended and self.info is not None and self.info.progress is not None
 
 
 class Pace:
@@ -83,6 +89,10 @@ class Feed:
         for thread in self._threads:
             thread.start()
 
+    def ends_within(self, seconds: float) -> bool:
+        self._threads[-1].join(seconds)
+        return not self._threads[-1].is_alive()
+
     def finish(self) -> Diagnosis:
         """Wait for the source's end, and raise what it raised."""
         for thread in self._threads:
@@ -101,11 +111,16 @@ class Feed:
                         self._backlog.append(tick.final)
                         self._backlog_rows += tick.final.num_rows
                     self._latest = tick
+                    if self._is_pressing():
+                        self._changed.notify_all()
         except BaseException as error:
             self.error = error
         with self._changed:
             self._exhausted = True
             self._changed.notify_all()
+
+    def _is_pressing(self) -> bool:
+        return self._exhausted or self._backlog_rows >= _MAX_BACKLOG_ROWS
 
     def _digest(self) -> None:
         try:
@@ -121,8 +136,7 @@ class Feed:
         unpublished = unjudged = False
         while not ended:
             with self._changed:
-                if self._backlog_rows < _MAX_BACKLOG_ROWS:
-                    self._changed.wait_for(lambda: self._exhausted, _PUBLISH_S / 2)
+                self._changed.wait_for(self._is_pressing, publishing.remaining_s() or _IDLE_S)
                 finals, latest, ended = self._backlog, self._latest, self._exhausted
                 self._backlog, self._backlog_rows, self._latest = [], 0, None
                 self._changed.notify_all()
@@ -130,7 +144,8 @@ class Feed:
                 tick = Tick(pa.concat_tables(finals or [no_rows()]), latest.open, latest.info)
                 self._add(tick)
                 unpublished = unjudged = True
-            if unjudged and (ended or not diagnosing.remaining_s()):
+            first_rows = bool(finals) and not (diagnosis and diagnosis.connections)
+            if unjudged and (ended or first_rows or not diagnosing.remaining_s()):
                 with diagnosing:
                     diagnosis = self._diagnoser.diagnosis()
                 unpublished, unjudged = True, False
@@ -147,12 +162,13 @@ class Feed:
         self._history.add(tick.final)
         self._summary.add(tick)
         self._diagnoser.add(tick)
-        self._timeline = self._timeline.adding(tick.final, tick.info.start_us, tick.info.clock_us)
+        if tick.final.num_rows:
+            self._timeline = self._timeline.adding(tick.final)
 
     def _snapshot(self, tick: Tick, diagnosis: Diagnosis | None, ended: bool) -> Snapshot:
         assert self._history is not None
         rows, evicted = pa.concat_tables([self._history.table(), tick.open]), self._history.evicted
-        timeline = self._timeline.adding(tick.open)
+        timeline = self._timeline.adding(tick.open, tick.info.start_us, tick.info.clock_us)
         rate = self._rate(tick.info, rows.num_rows + evicted, ended)
         return Snapshot(tick.info, rows, evicted, self._summary.paths(), timeline, diagnosis, rate, ended)
 
