@@ -56,6 +56,8 @@ def _rows(path: Path, page: Page, scene: Scene) -> str:
     # Rules argue from what is absent, so whoever reads this file must learn that it is only a part.
     if left_out := scene.snapshot.connections - rows.num_rows:
         info = replace(info, lost={**info.lost, "connections left out of this export": left_out})
+    if scene.snapshot.partly_read:
+        info = replace(info, lost={**info.lost, "inputs not read to their end": 1})
     write_flows(path, rows, replace(info, progress=None))
     return counted(rows.num_rows, "connection")
 
@@ -63,8 +65,8 @@ def _rows(path: Path, page: Page, scene: Scene) -> str:
 def _report(path: Path, page: Page, scene: Scene) -> str:
     from dialtrace.report.diagnosis import as_markdown
 
-    if scene.snapshot.diagnosis is None:
-        raise DialtraceError("Nothing was saved: there is no verdict yet.")
+    if scene.snapshot.diagnosis is None or scene.snapshot.partly_read:
+        raise DialtraceError("Nothing was saved: there is no verdict until the input has been read.")
     try:
         with atomic_output(path) as file:
             file.write(as_markdown(scene.snapshot.diagnosis).encode())

@@ -19,6 +19,7 @@ _GAP = "  "
 _RIGHT_ALIGNED = frozenset({"TRIES", "P50", "P99"})
 _DISPENSABLE = ("P99", "LAST UTC", "P50")  # in the order that a narrow terminal loses them
 _NAMED = ("SERVER", "CLIENT")
+_UNBROKEN_NAME = 24  # a column is left out before a name this short is broken
 
 # A cell's parts share a line where there is room, and are stacked where there is not.
 Cells = dict[str, list[str]]
@@ -76,14 +77,12 @@ def _narrow(rows: list[Cells], width: int) -> dict[str, int]:
     wanted = _widths(rows)
     widths = wanted | {title: max(cell_len(row[title][0]) for row in rows) for title in _NAMED}
     words = {
-        title: max(cell_len(word) for row in rows for part in row[title] for word in part.split())
+        title: max(cell_len(word) for row in rows for part in row[title] for word in _words(part))
         for title in _NAMED
     }
-    if _total(widths | words) > width:
-        del widths[_DISPENSABLE[0]]  # rather than break a name
     for title in _NAMED:
-        widths[title] = max(widths[title], min(words[title], len("255.255.255.255")))
-    for title in _DISPENSABLE[1:]:
+        widths[title] = max(widths[title], min(words[title], _UNBROKEN_NAME))
+    for title in _DISPENSABLE:
         if _total(widths) > width:
             del widths[title]
     while _total(widths) < width and (short := [title for title in _NAMED if widths[title] < wanted[title]]):
@@ -92,6 +91,10 @@ def _narrow(rows: list[Cells], width: int) -> dict[str, int]:
         for title in _NAMED:
             row[title][1:] = [line for name in row[title][1:] for line in _wrapped(name, widths[title])]
     return widths
+
+
+def _words(name: str) -> list[str]:
+    return name.replace("/", "/ ", 1).split() or [""]
 
 
 def _wrapped(name: str, width: int) -> list[str]:
