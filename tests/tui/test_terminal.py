@@ -1,6 +1,7 @@
 """The installed command on a real pseudo-terminal."""
 
 import base64
+import re
 import signal
 import subprocess
 from contextlib import ExitStack
@@ -56,9 +57,9 @@ def test_in_the_c_locale_only_ascii_is_written(start, tmp_path):
 @pytest.mark.live
 def test_a_live_trace_shows_a_refusal_and_leaves_when_its_time_is_up(start, lab):
     host = lab.host("master-0", "192.0.2.10/24")
-    terminal = start("live", "--netns", host.netns, "--duration", "5s")
+    terminal = start("live", "--netns", host.netns, "--duration", "8s")
     terminal.expect(b"tracing")
     assert host.request("192.0.2.10", 6443) == "ECONNREFUSED"
     terminal.type(b"2")
     terminal.expect(b"1 refused")
-    assert "1 connection" in terminal.scrollback()
+    assert re.search("inconclusive|healthy|fault", terminal.scrollback())

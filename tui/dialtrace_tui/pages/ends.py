@@ -65,9 +65,9 @@ def foot_line(label: str, line: Line, width: int) -> Line:
     return [lead, name._replace(text=elide(name.text, max(8, width - width_of([lead, *rest])))), *rest]
 
 
-def foot_ends(row: Values, scene: Scene) -> list[Line]:
+def foot_ends(row: Values, scene: Scene, aside: str = "") -> list[Line]:
     return [
-        [Span("─" * scene.width, Ink.FAINT)],
+        [Span((aside and f" {aside}").rjust(scene.width, "─"), Ink.FAINT)],
         foot_line("Client", wording.client_of(row, scene.names), scene.width),
         foot_line("Server", wording.server_of(row, scene.names), scene.width),
     ]

@@ -18,6 +18,7 @@ from dialtrace_tui.scene import Order
 from dialtrace_tui.trace.rows import Row
 
 GAP = 2
+_LUXURY = 5  # a column of this rank or higher is not worth squeezing a name for
 _CACHED_LINES = 512
 _NUMBERS = re.compile("([0-9]+)")
 
@@ -68,7 +69,8 @@ def fit(columns: Sequence[Column], width: int) -> list[Column]:
     kept = {index: replace(c, width=min(c.width, c.least or c.width)) for index, c in enumerate(columns)}
     chosen = {index: column for index, column in kept.items() if not column.rank}
     for index, column in sorted(kept.items(), key=lambda item: item[1].rank):
-        if column.rank and total_width([*chosen.values(), column]) <= width:
+        owed = sum(columns[n].width - c.width for n, c in chosen.items() if not c.rank)
+        if column.rank and total_width([*chosen.values(), column]) + owed * (column.rank >= _LUXURY) <= width:
             chosen[index] = column
     while (spare := width - total_width(list(chosen.values()))) != 0:
         if spare > 0:

@@ -131,4 +131,5 @@ class _Paths(Listing):
     def foot(self, selected: Page | None) -> Sequence[Line]:
         path = Row(self._table, (selected and self.position(selected)) or 0)
         outcomes = [Span("Outcomes  ", Ink.FAINT), *joined([wording.outcomes(path), percentiles(path)])]
-        return [*foot_ends(path, self._scene), outcomes]
+        seen = f"first seen {clock(path['first_seen'])}, last {clock(path['last_seen'])}"
+        return [*foot_ends(path, self._scene, seen), outcomes]
