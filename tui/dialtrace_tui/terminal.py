@@ -20,7 +20,7 @@ _STDIN, _STDOUT, _STDERR = 0, 1, 2
 _ASCII = str.maketrans("✗✓·…─│┊┼▕▶◀▸›→←↑↓•●○▁▂▃▄▅▆▇█", "X+.~-|:+|><>>><^v*#o+++++###")  # noqa: RUF001
 # Python hands its lock to a waiting thread after this long. A key waits for it many times over.
 _SWITCH_INTERVAL_S = 0.0005
-_ESCAPE_DELAY_S = 0.03  # for the rest of an escape sequence; $ESCDELAY overrides it, in milliseconds
+_ESCAPE_DELAY_S = 0.025  # for the rest of an escape sequence; $ESCDELAY overrides it, in milliseconds
 
 
 def is_ascii_only() -> bool:
@@ -70,7 +70,7 @@ class _WakefulSelector(selectors.SelectSelector):
     """Textual decides that an ESC was the Esc key only when its wait for input times out, after 0.1 s."""
 
     def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
-        return super().select(timeout and min(timeout, _ESCAPE_DELAY_S))
+        return super().select(timeout and min(timeout, _ESCAPE_DELAY_S / 2))
 
 
 def _replace(undo: ExitStack, module: object, name: str, value: object) -> None:
