@@ -81,7 +81,8 @@ def images(tmp_path_factory):
 def test_the_image_traces_the_lab(images, lab, loader):
     master, worker = lab.host("master-0", "192.0.2.10/24"), lab.host("worker-0", "192.0.2.20/24")
     worker.serve(10250)
-    live = images[loader].entrypoint("live", "--netns", master.netns, "--loader", loader, "-o", "json")
+    flags = ["--netns", master.netns, "--node", "master-0", "--loader", loader, "-o", "json"]
+    live = images[loader].entrypoint("live", *flags)
     tracer = master.spawn(*live, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
     said = tracer.stderr.readline()
     assert said.startswith("tracing"), said
@@ -89,6 +90,7 @@ def test_the_image_traces_the_lab(images, lab, loader):
     tracer.terminate()
     rows = [json.loads(line) for line in tracer.communicate(timeout=60)[0].splitlines()]
     assert tracer.returncode == 0
+    assert {row["client_node"] for row in rows} == {"master-0"}  # its addresses were found through /host
     assert sorted((row["server_role"], row["handshake"], row["pid"]) for row in rows) == [
         ("kas", "refused", os.getpid()),
         ("kubelet", "connected", os.getpid()),

@@ -18,6 +18,8 @@ _MAC = re.compile(r"link/ether\s+([0-9a-fA-F:]{17})")
 _ADDRESS = re.compile(r"(?:^|\s)inet6?\s+([^\s/]+)(?:\s+peer\s+[^\s/]+)?(?:/(\d{1,3}))?([^\\]*)")
 _JSON_START = re.compile(r'^\s*(\[\s*\{|\{\s*")', re.MULTILINE)
 
+_NAMED_NAMESPACES = (Path("/run/netns"), Path("/host/run/netns"))  # a pod has the node's root at /host
+
 # IFA_F_* in linux/if_addr.h, under the names that `ip addr` prints.
 _FLAG_BITS = {
     "secondary": 0x01,
@@ -132,7 +134,11 @@ def _dump_addresses(netns: str | None) -> tuple[HostAddress, ...]:
     from pyroute2.netns import setns
 
     if netns is not None:
-        with open(netns if "/" in netns else f"/run/netns/{netns}", "rb") as namespace:
+        places = [Path(netns)] if "/" in netns else [folder / netns for folder in _NAMED_NAMESPACES]
+        path = next((place for place in places if place.exists()), None)
+        if path is None:
+            return ()  # the probes refuse it next, with a better message
+        with path.open("rb") as namespace:
             setns(namespace.fileno(), flags=0, fork=False)
     with IPRoute() as netlink:
         links = {link["index"]: link for link in netlink.get_links()}
