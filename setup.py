@@ -50,16 +50,19 @@ class BuildProbes(Command):
         folder = Path("tracer" if self.editable_mode else self.build_lib, "dialtrace/probes/bpf")
         self.copy_tree("bpf", str(folder))
         compile_probes(folder / "probes.o")
+        compile_probes(folder / "probes-direct.o", "-DDIRECT_READS")
 
 
-def compile_probes(output: Path) -> None:
+def compile_probes(output: Path, *defines: str) -> None:
     target = "bpfel" if sys.byteorder == "little" else "bpfeb"
     clang = [sys.executable, "-m", "ziglang", "cc", "-target", f"{target}-freestanding", "-mcpu=v3"]
     flags = ["-O2", "-g", "-Wall", "-Werror", f"-DMACHINE_{platform.machine()}", "-fno-unwind-tables"]
     flags += ["-fno-asynchronous-unwind-tables", f"-ffile-prefix-map={Path.cwd()}=."]
     with tempfile.TemporaryDirectory() as cache:  # the home directory may not be writable
         environment = os.environ | {"ZIG_GLOBAL_CACHE_DIR": cache, "ZIG_LOCAL_CACHE_DIR": cache}
-        subprocess.run([*clang, *flags, "-c", "bpf/probes.c", "-o", output], check=True, env=environment)
+        subprocess.run(
+            [*clang, *flags, *defines, "-c", "bpf/probes.c", "-o", output], check=True, env=environment
+        )
 
 
 class Build(build):
@@ -76,5 +79,6 @@ class BuildPackage(build_py):
 if __name__ == "__main__":
     setup(
         ext_modules=[CLASSIFIER, tracker("capture"), tracker("probes", "bpf")],
+        include_package_data=False,  # the sdist's C sources are of no use in a wheel
         cmdclass={"build": Build, "build_py": BuildPackage, "build_probes": BuildProbes},
     )

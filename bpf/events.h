@@ -140,6 +140,7 @@ enum reason_class {
 /* Written once by probes/settings.py, before anything is attached. */
 struct probe_settings {
 	__u32 every_netns;
+	__u32 first_netns; /* saves a lookup where it is the only one */
 	__u32 jiffy_us;
 	__u8 reasons[REASON_COUNT]; /* enum reason_class */
 	__u8 ports[65536 / 8];

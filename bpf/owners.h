@@ -51,7 +51,7 @@ INLINE void emit_with_owner(void *ctx, struct owner_event *event, __u8 kind, str
 	/* Threads may have names of their own. */
 	__u64 leader = read_u64(bpf_get_current_task() + AT(task_struct, group_leader));
 
-	read_bytes(event->owner.comm, sizeof(event->owner.comm), leader + AT(task_struct, comm));
+	read_words(event->owner.comm, sizeof(event->owner.comm), leader + AT(task_struct, comm));
 	event->owner.pid = bpf_get_current_pid_tgid() >> 32;
 	event->cpu = bpf_get_smp_processor_id();
 	if (kind != EVENT_LISTEN)

@@ -28,16 +28,16 @@ INLINE __u64 network_header_of(__u64 skb)
 INLINE __u8 read_ip_header(struct tcp_path *path, __u64 *at)
 {
 	union {
-		__u8 bytes[40];
-		__u16 halves[20];
-		__u32 words[10];
+		__u8 bytes[20];
+		__u16 halves[10];
+		__u32 words[5];
 	} header;
 
-	read_bytes(&header, sizeof(header), *at);
+	read_words(&header, sizeof(header), *at);
 	if (header.bytes[0] >> 4 == 6) {
-		__builtin_memcpy(&path->source, &header.words[2], 16);
-		__builtin_memcpy(&path->destination, &header.words[6], 16);
-		*at += sizeof(header);
+		read_words(&path->source, 16, *at + 8);
+		read_words(&path->destination, 16, *at + 24);
+		*at += 40;
 		return header.bytes[6];
 	}
 	if (header.bytes[0] >> 4 != 4 || NET16(header.halves[3]) & 0x1fff) /* a later fragment */
@@ -56,7 +56,7 @@ INLINE void read_tcp_header(struct packet_event *event, __u64 at)
 		__u8 length, flags;
 	} header;
 
-	read_bytes(&header, sizeof(header), at);
+	read_words(&header, sizeof(header), at);
 	event->path.source_port = NET16(header.source_port);
 	event->path.destination_port = NET16(header.destination_port);
 	event->seq = NET32(header.seq);
@@ -95,7 +95,7 @@ INLINE int reached_tcp(const struct packet_event *event, __u64 skb)
 {
 	struct tcp_control control;
 
-	read_bytes(&control, sizeof(control), skb + AT(sk_buff, cb));
+	read_words(&control, sizeof(control), skb + AT(sk_buff, cb));
 	return control.seq == event->seq && control.end_seq - control.seq - 1 < 65536;
 }
 
@@ -108,7 +108,7 @@ INLINE int read_icmp_error(struct packet_event *event, __u8 protocol, __u64 at)
 		__u32 rest;
 	} header;
 
-	read_bytes(&header, sizeof(header), at);
+	read_words(&header, sizeof(header), at);
 	if (protocol == PROTOCOL_ICMP ? header.type != 3 && header.type != 11 : header.type - 1U > 2)
 		return 0; /* neither unreachable, too big nor out of hops */
 	event->icmp_type = header.type;
@@ -129,7 +129,7 @@ INLINE __u64 conntrack_of(__u64 skb)
 
 INLINE void read_tuple_end(struct ip_address *address, __u16 *port, int ipv4, __u64 address_at, __u64 port_at)
 {
-	read_bytes(address, sizeof(*address), address_at);
+	read_words(address, sizeof(*address), address_at);
 	if (ipv4)
 		map_ipv4(address, address->words[0]);
 	*port = NET16(read_u16(port_at));

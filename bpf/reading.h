@@ -13,41 +13,61 @@
 #endif
 
 /* A read that faults gives zeros. */
-INLINE long read_bytes(void *to, __u32 size, __u64 from)
+#ifndef DIRECT_READS
+#define READ(type, from) \
+	({ \
+		type value; \
+		bpf_probe_read_kernel(&value, sizeof(value), (void *)(from)); \
+		value; \
+	})
+
+INLINE void read_words(void *to, __u32 size, __u64 from)
 {
-	return bpf_probe_read_kernel(to, size, (void *)from);
+	bpf_probe_read_kernel(to, size, (void *)from);
 }
+#else
+/*
+ * Since Linux 6.2 an address can be cast to a kernel type and read with a plain load, which the
+ * kernel guards. That is a fraction of a helper's cost. Any struct that starts with 64 bits will do.
+ */
+struct __kernel_timespec {
+	long long tv_sec;
+};
+
+extern void *bpf_rdonly_cast(const void *address, __u32 type_id) __attribute__((section(".ksyms")));
+
+#define READ(type, from) \
+	(*(volatile type *)bpf_rdonly_cast((void *)(from), __builtin_btf_type_id(*(struct __kernel_timespec *)0, 1)))
+
+INLINE void read_words(void *to, __u32 size, __u64 from)
+{
+#pragma unroll
+	for (__u32 at = 0; at < size; at += sizeof(__u32)) {
+		__u32 word = READ(__u32, from + at);
+
+		__builtin_memcpy(__builtin_assume_aligned((char *)to + at, sizeof(word)), &word, sizeof(word));
+	}
+}
+#endif
 
 INLINE __u64 read_u64(__u64 from)
 {
-	__u64 value;
-
-	read_bytes(&value, sizeof(value), from);
-	return value;
+	return READ(__u64, from);
 }
 
 INLINE __u32 read_u32(__u64 from)
 {
-	__u32 value;
-
-	read_bytes(&value, sizeof(value), from);
-	return value;
+	return READ(__u32, from);
 }
 
 INLINE __u16 read_u16(__u64 from)
 {
-	__u16 value;
-
-	read_bytes(&value, sizeof(value), from);
-	return value;
+	return READ(__u16, from);
 }
 
 INLINE __u8 read_u8(__u64 from)
 {
-	__u8 value;
-
-	read_bytes(&value, sizeof(value), from);
-	return value;
+	return READ(__u8, from);
 }
 
 INLINE void map_ipv4(struct ip_address *address, __u32 ipv4)
@@ -80,7 +100,7 @@ INLINE int path_is_traced(const struct probe_settings *wanted, const struct tcp_
 
 INLINE int netns_is_traced(const struct probe_settings *wanted, __u32 netns)
 {
-	return wanted->every_netns || netns_is_listed(netns);
+	return wanted->every_netns || (netns && netns == wanted->first_netns) || netns_is_listed(netns);
 }
 
 /* False, and counted, when there is no room. */

@@ -15,23 +15,22 @@ struct socket_start {
 
 INLINE void read_socket_start(struct socket_start *start, __u64 sk)
 {
-	read_bytes(start, sizeof(*start), sk + AT(sock_common, skc_daddr));
+	read_words(start, sizeof(*start), sk + AT(sock_common, skc_daddr));
 }
 
 /* MPTCP, SCTP and DCCP share the tracepoints. sk_protocol would tell, but was once a bit field. */
 INLINE int is_tcp(__u64 sk)
 {
-	char name[4];
+	__u32 name = read_u32(read_u64(sk + AT(sock_common, skc_prot)) + AT(proto, name));
 
-	read_bytes(name, sizeof(name), read_u64(sk + AT(sock_common, skc_prot)) + AT(proto, name));
-	return name[0] == 'T' && name[1] == 'C' && name[2] == 'P';
+	return NET32(name) >> 8 == ('T' << 16 | 'C' << 8 | 'P');
 }
 
 INLINE void read_addresses(struct tcp_path *path, const struct socket_start *start, __u64 sk)
 {
 	if (start->family == FAMILY_IPV6 && HAS(sock_common, skc_v6_daddr)) {
-		read_bytes(&path->destination, 16, sk + AT(sock_common, skc_v6_daddr));
-		read_bytes(&path->source, 16, sk + AT(sock_common, skc_v6_rcv_saddr));
+		read_words(&path->destination, 16, sk + AT(sock_common, skc_v6_daddr));
+		read_words(&path->source, 16, sk + AT(sock_common, skc_v6_rcv_saddr));
 		/* While a v4-mapped socket is dialling, only its IPv4 fields are filled. */
 		if (!is_ipv4(&path->destination))
 			return;

@@ -45,11 +45,11 @@ def run_in_guest(tree: Path, script: str) -> bool:
         initramfs = _initramfs(Path(scratch), tree, f"{exports}cd {shlex.quote(str(REPOSITORY))}\n{script}\n")
         command = [
             *("timeout", "--foreground", str(TIME_LIMIT_S), program("qemu-system-x86_64")),
-            *("-machine", "accel=kvm:tcg", "-cpu", "max", "-smp", "2", "-m", "2G", "-nic", "none"),
-            *("-nographic", "-no-reboot", "-kernel", kernel, "-initrd", initramfs),
+            *("-accel", "tcg", "-cpu", "max", "-smp", "2", "-m", "2G", "-nic", "none"),
+            *("-display", "none", "-no-reboot", "-kernel", kernel, "-initrd", initramfs),
             *("-append", "console=ttyS0 quiet loglevel=1 panic=-1 mitigations=off"),
             *("-virtfs", "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap"),
-            *("-serial", "stdio", "-monitor", "none", "-fw_cfg", "name=etc/sercon-port,string=0"),
+            *("-serial", "stdio", "-monitor", "none"),
         ]
         passed = False
         with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as qemu:

@@ -1,10 +1,6 @@
-"""Every way that a connect can go, made all at once on real sockets, each to a port of its own.
-
-`python -m tests.probes.outcomes` records the probes' events again, for the tests without root.
-"""
+"""Every way that a connect can go, made all at once on real sockets, each to a port of its own."""
 
 import errno
-import gzip
 import itertools
 import select
 import socket
@@ -13,12 +9,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
-from pathlib import Path
 
 from tests.lab import Lab
 from tests.probes.tracing import Trace, having, pick
-
-RECORDED = Path(__file__).with_name("outcomes.events.gz")
 
 NETWORKS = {
     4: {"server": "192.0.2.10", "silent": "192.0.2.99", "unrouted": "203.0.113.1", "barred": "198.51.100.1"},
@@ -186,8 +179,3 @@ def _dial(host, case):
                 if error == errno.EALREADY:
                     error = connection.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
     return None if error in (0, errno.EINPROGRESS) else errno.errorcode[error]
-
-
-if __name__ == "__main__":
-    with gzip.GzipFile(RECORDED, "wb", mtime=0) as log:
-        trace_all(event_log=log)

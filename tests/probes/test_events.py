@@ -10,7 +10,7 @@ from tests.lab.tools import REPOSITORY
 
 
 def test_sizes_and_numbers_match_the_headers():
-    settings = events.probe_settings(frozenset({6443}), False, {})
+    settings = events.probe_settings(frozenset({6443}), None, {})
     expected = {
         "sizeof(struct event_head)": len(events.event(0)),
         "sizeof(struct reason_event)": len(events.reason_events({1: "X"})),

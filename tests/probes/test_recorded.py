@@ -10,10 +10,12 @@ import pytest
 from dialtrace.flows.batches import to_table
 from dialtrace.probes._tracker import Tracker
 from dialtrace.probes.events import Kind, port_bits
-from tests.probes import outcomes
-from tests.probes.tracing import having
+from tests.probes import outcomes, recordings
+from tests.probes.tracing import having, pick
 
-EVENTS = gzip.decompress(outcomes.RECORDED.read_bytes())
+EVENTS, LOCAL_EVENTS = (
+    gzip.decompress(path.read_bytes()) for path in (recordings.OUTCOMES, recordings.LOCAL)
+)
 
 
 def split(stream):
@@ -24,12 +26,19 @@ def split(stream):
         at += size
 
 
-def replayed(events, ports=None, max_flows=1000):
-    tracker = Tracker(port_bits(ports), max_flows)
+def with_losses(stream, share, seed):
+    chance = random.Random(seed)
+    return b"".join(event for event in split(stream) if event[2] >= Kind.CLOCK or chance.random() > share)
+
+
+def replayed(events, max_flows=1000, with_unseen=False):
+    tracker = Tracker(port_bits(None), max_flows)
     tracker.feed(events)
     tracker.finish()
     final, _, (_, _, evicted, _) = tracker.take(False)
-    return [row for row in to_table(final).to_pylist() if row["handshake"] != "unseen"], evicted
+    return [
+        row for row in to_table(final).to_pylist() if with_unseen or row["handshake"] != "unseen"
+    ], evicted
 
 
 @pytest.fixture(scope="module")
@@ -65,14 +74,31 @@ def test_a_row_is_open_until_it_is_final_and_keeps_its_id():
 @pytest.mark.parametrize("share", [0.02, 0.2, 0.6])
 def test_lost_events_invent_no_row_and_no_timeout(share):
     for seed in range(40):
-        chance = random.Random(seed)
-        kept = [event for event in split(EVENTS) if event[2] >= Kind.CLOCK or chance.random() > share]
-        rows, _ = replayed(b"".join(kept))
+        rows, _ = replayed(with_losses(EVENTS, share, seed))
         for case in outcomes.CASES:
             found = having(rows, server_port=case.port)
             assert len(found) <= 1, (seed, case)
             if found and found[0]["handshake"] == "timeout":
                 assert case.way.handshake == "timeout", (seed, case)
+
+
+def test_both_ends_on_one_node_are_one_row():
+    rows, _ = replayed(LOCAL_EVENTS)
+    assert len(rows) == recordings.LOCAL_CONNECTS
+    assert {pick(row, "direction", "handshake", "client_bytes") for row in rows} == {
+        ("local", "connected", 4),
+        ("local", "refused", 0),
+    }
+
+
+@pytest.mark.parametrize("share", [0.05, 0.3, 0.7])
+def test_lost_events_do_not_split_a_local_connection(share):
+    real = {row["client_port"] for row in replayed(LOCAL_EVENTS)[0]}
+    for seed in range(40):
+        rows, _ = replayed(with_losses(LOCAL_EVENTS, share, seed), with_unseen=True)
+        ports = [row["client_port"] for row in rows if row["client_port"]]
+        assert len(ports) == len(set(ports)) and set(ports) <= real, seed
+        assert len(rows) <= recordings.LOCAL_CONNECTS and not having(rows, handshake="timeout")
 
 
 def test_a_bound_on_flows_evicts_and_counts():

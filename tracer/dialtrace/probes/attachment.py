@@ -49,7 +49,7 @@ class Attachment:
         raise DialtraceError(f"cannot load the probes. {reasons}")
 
     def attach(self, ports: frozenset[int] | None, namespaces: Collection[int] | None) -> None:
-        self._set("settings", _ONLY_KEY, probe_settings(ports, namespaces is None, self.reasons))
+        self._set("settings", _ONLY_KEY, probe_settings(ports, namespaces, self.reasons))
         for inode in namespaces or ():
             self._set("namespaces", struct.pack("=I", inode), bytes(4))
         for tracepoint in TRACEPOINTS:

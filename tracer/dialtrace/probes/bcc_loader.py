@@ -53,8 +53,8 @@ def load(buffer_bytes: int) -> Iterator[Loaded]:
     try:
         if ESSENTIAL not in programs:
             raise DialtraceError("the kernel would not load the probes. They need Linux 4.17 or later")
-        library = ctypes.CDLL(bcc.libbcc.lib._name, use_errno=True)
-        cpus = max(bcc.utils.get_possible_cpus()) + 1
+        library = ctypes.CDLL(bcc.lib._name, use_errno=True)
+        cpus = int(re.findall(r"\d+", Path("/sys/devices/system/cpu/possible").read_text())[-1]) + 1
         share = buffer_bytes >> (cpus - 1).bit_length()
         yield Loaded(
             programs=programs,

@@ -2,7 +2,7 @@
 
 import struct
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from enum import IntEnum
 from ipaddress import IPv4Address, IPv6Address
 
@@ -57,7 +57,11 @@ def port_bits(ports: frozenset[int] | None) -> bytes:
     return bytes(bits)
 
 
-def probe_settings(ports: frozenset[int] | None, every_netns: bool, reasons: Mapping[int, str]) -> bytes:
+def probe_settings(
+    ports: frozenset[int] | None, namespaces: Collection[int] | None, reasons: Mapping[int, str]
+) -> bytes:
     jiffy_us = round(time.clock_getres(_CLOCK_MONOTONIC_COARSE) * 1e6)
     classes = bytes(class_of(reasons.get(code)) for code in range(_REASON_COUNT))
-    return struct.pack("=II", every_netns, jiffy_us) + classes + port_bits(ports)
+    return (
+        struct.pack("=III", namespaces is None, min(namespaces or [0]), jiffy_us) + classes + port_bits(ports)
+    )

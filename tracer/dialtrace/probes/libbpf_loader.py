@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from dialtrace.errors import DialtraceError
 from dialtrace.probes.btf import BTF_FOLDER, kernel_has_btf
@@ -10,7 +11,8 @@ from dialtrace.probes.features import ESSENTIAL, OPTIONAL, TRACEPOINTS
 from dialtrace.probes.libbpf import libbpf, pointer_or_none
 from dialtrace.probes.loaded import MAPS, PROBE_FOLDER, Loaded
 
-PROBE_OBJECT = PROBE_FOLDER / "probes.o"
+_PORTABLE = PROBE_FOLDER / "probes.o"
+_DIRECT = PROBE_FOLDER / "probes-direct.o"  # cheaper, on kernels that can; see bpf/reading.h
 
 
 @contextmanager
@@ -43,26 +45,28 @@ def load(buffer_bytes: int) -> Iterator[Loaded]:
 
 def _load_what_works(buffer_bytes: int) -> tuple[int, dict[str, int]]:
     """libbpf loads all or nothing, so after a failure each optional program is tried alone."""
-    try:
-        return _load(TRACEPOINTS, buffer_bytes)
-    except OSError:
-        return _load([ESSENTIAL, *filter(_loads_alone, OPTIONAL)], buffer_bytes)
+    for path in (_DIRECT, _PORTABLE):
+        with suppress(OSError):
+            return _load(path, TRACEPOINTS, buffer_bytes)
+    return _load(_PORTABLE, [ESSENTIAL, *filter(_loads_alone, OPTIONAL)], buffer_bytes)
 
 
 def _loads_alone(tracepoint: str) -> bool:
     try:
-        probes, _ = _load([tracepoint], os.sysconf("SC_PAGESIZE"))
+        probes, _ = _load(_PORTABLE, [tracepoint], os.sysconf("SC_PAGESIZE"))
     except OSError:
         return False
     libbpf().bpf_object__close(probes)
     return True
 
 
-def _load(tracepoints: Collection[str], buffer_bytes: int) -> tuple[int, dict[str, int]]:
+def _load(path: Path, tracepoints: Collection[str], buffer_bytes: int) -> tuple[int, dict[str, int]]:
     library = libbpf()
-    probes = pointer_or_none(library.bpf_object__open_file(bytes(PROBE_OBJECT), None))
+    probes = pointer_or_none(library.bpf_object__open_file(bytes(path), None))
+    if probes is None and path == _DIRECT:
+        raise OSError("this libbpf is too old for calls to kernel functions")
     if probes is None:
-        raise DialtraceError(f"cannot read the compiled probes, {PROBE_OBJECT}. Install dialtrace again")
+        raise DialtraceError(f"libbpf cannot read the compiled probes, {path}. Install dialtrace again")
     library.bpf_map__set_max_entries(_map(probes, "events"), buffer_bytes)
     chosen = {}
     for tracepoint in TRACEPOINTS:

@@ -88,14 +88,17 @@ void flow_discard(struct tracker *tracker, struct flow *flow)
 	tracker->flow_count--;
 }
 
-static bool remembers(const struct tracker *tracker, uint32_t key)
+static bool remembers(const struct tracker *tracker, uint32_t key, uint16_t port)
 {
-	return key && tracker->finished[key % MEMORY_SLOTS] == key;
+	const struct finished_syn *syn = &tracker->finished[key % MEMORY_SLOTS];
+
+	return port && syn->key == key && (syn->ports[0] == port || syn->ports[1] == port);
 }
 
 bool syn_is_finished(const struct tracker *tracker, const struct tcp_path *path, uint32_t isn)
 {
-	return remembers(tracker, isn) || remembers(tracker, isn ^ path_hash(path));
+	return remembers(tracker, isn, path->source_port) ||
+	       remembers(tracker, isn ^ path_hash(path), path->source_port);
 }
 
 void flow_finish(struct tracker *tracker, struct flow *flow)
@@ -112,7 +115,8 @@ void flow_finish(struct tracker *tracker, struct flow *flow)
 	if (flow->isn_known) {
 		/* Our own kernel's numbers are random. A stranger may use one for many connects. */
 		uint32_t key = flow->isn ^ (flow->isn_indexed ? 0 : path_hash(&flow->dialled));
-		tracker->finished[key % MEMORY_SLOTS] = key;
+		tracker->finished[key % MEMORY_SLOTS] =
+			(struct finished_syn){key, {flow->dialled.source_port, flow->translated.source_port}};
 	}
 	flow_discard(tracker, flow);
 }
@@ -214,7 +218,6 @@ static bool could_be(const struct flow *flow, const struct tcp_path *path, uint3
 	if (is_loopback(&path->source) && !flow->has_nat && flow->ends[CLIENT].netns != netns)
 		return false;
 	return flow->answer != ANSWER_SYN_ACK || flow->dialled.source_port == path->source_port ||
-	       flow->dialled.destination_port == path->destination_port ||
 	       flow->translated.source_port == path->source_port;
 }
 

@@ -6,11 +6,14 @@
 #include "netlink_events.h"
 #include "reader.h"
 
+#define MAX_SURVEY_BYTES (48 << 20) /* more sockets than the tracker will hold */
+
 typedef struct {
 	PyObject_HEAD
 	struct reader reader;
 	struct rows *taken; /* swapped with the tracker's, so that copying them out holds up no drain */
 	struct event_log listeners, sockets, translations; /* of the survey under way */
+	bool survey_is_partial;
 } Tracker;
 
 /* The GIL is never awaited with the lock held, or a busy Python thread would stop the reader. */
@@ -53,6 +56,7 @@ static void forget_survey(Tracker *self)
 	event_log_free(&self->listeners);
 	event_log_free(&self->sockets);
 	event_log_free(&self->translations);
+	self->survey_is_partial = false;
 }
 
 static void Tracker_dealloc(Tracker *self)
@@ -163,9 +167,8 @@ static PyObject *Tracker_add_to_survey(Tracker *self, PyObject *args)
 		}
 		event.head.netns = netns;
 		event.head.time_ns = start_ns;
-		if (log->size / sizeof event > 2 * self->reader.tracker->max_flows)
-			continue; /* more than the tracker could hold, which its evictions will show */
-		if (!event_log_add(log, &event, event.head.size))
+		self->survey_is_partial |= log->size > MAX_SURVEY_BYTES;
+		if (log->size <= MAX_SURVEY_BYTES && !event_log_add(log, &event, event.head.size))
 			return PyErr_NoMemory();
 	}
 	Py_RETURN_NONE;
@@ -178,7 +181,8 @@ static void feed_survey(Tracker *self, const char *closing, size_t closing_size)
 	reader_drain(&self->reader);
 	reader_feed(&self->reader, self->sockets.bytes, self->sockets.size);
 	reader_feed(&self->reader, self->translations.bytes, self->translations.size);
-	reader_feed(&self->reader, closing, closing_size);
+	if (!self->survey_is_partial) /* or what it left out would be taken for gone */
+		reader_feed(&self->reader, closing, closing_size);
 }
 
 static PyObject *Tracker_end_survey(Tracker *self, PyObject *args)

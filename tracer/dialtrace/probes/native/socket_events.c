@@ -131,6 +131,9 @@ static struct end *end_of(struct tracker *tracker, const struct socket_event *ev
 	if (dial && !event->retransmits && event->head.kind == EVENT_CLOSED &&
 	    event->head.time_ns > dial->known_ns + FIRST_RETRY_OVERDUE_NS) {
 		end_lose(tracker, dial);
+	} else if (dial && has_isns(event) && syn_is_finished(tracker, &event->path, event->isn_sent)) {
+		flow_discard(tracker, flow_of(dial)); /* its server's end has already made the row */
+		return NULL;
 	} else if (dial) {
 		if (has_isns(event))
 			identify_dial(tracker, dial, event);

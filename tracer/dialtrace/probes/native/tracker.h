@@ -42,7 +42,10 @@ struct tracker {
 	LIST_HEAD(, flow) by_isn[FLOW_BUCKETS]; /* flows whose client is here */
 
 	/* What is remembered of finished flows, so that late news of one does not start another. */
-	uint32_t finished[MEMORY_SLOTS];
+	struct finished_syn {
+		uint32_t key;
+		uint16_t ports[2]; /* the client's, before and after NAT */
+	} finished[MEMORY_SLOTS];
 	uint64_t closed_ns[MEMORY_SLOTS]; /* by path */
 	struct {
 		uint64_t socket;
