@@ -176,8 +176,12 @@ def test_a_bad_gzip_checksum_loses_no_packet():
     assert "damaged gzip data" in info.warnings[0]
 
 
-def test_a_capture_larger_than_every_buffer_comes_through_whole(long_capture):
-    assert replay_bytes(gzip.compress(long_capture + long_capture[24:], 1))[1].seen == 2 * 3009
+@pytest.mark.parametrize("pack", [bytes, lambda data: gzip.compress(data, 0)], ids=["plain", "gzip"])
+def test_a_capture_larger_than_all_the_buffers_is_read_ahead_in_order(pack, long_capture):
+    data = long_capture + long_capture[24:] * 6
+    (row,), info = replay_bytes(pack(data + b"cut"))
+    assert (row["packets"], info.seen) == (7 * 9, 7 * 3009)
+    assert f"cut off at byte offset {len(data)}" in info.warnings[0]
 
 
 def test_a_compression_bomb_is_stopped_early_and_its_rows_are_kept():

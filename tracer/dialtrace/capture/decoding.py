@@ -6,13 +6,13 @@ Nothing here imports pyarrow, so that decoding can begin while it loads.
 from __future__ import annotations
 
 import os
-import queue
 import threading
 import time
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from typing import TYPE_CHECKING, NamedTuple
 
+from dialtrace.capture.ahead import Ahead
 from dialtrace.capture.playback import Playback, first_time_us, new_tracker
 from dialtrace.errors import DialtraceError
 
@@ -26,7 +26,6 @@ STEPS_AHEAD = 4  # about 6 MB each
 SNAPSHOT_STEP_ROWS = 8 * STEP_ROWS  # a snapshot is costly, so with them steps are fewer
 SNAPSHOT_SHARE = 0.2  # of the time, at most, however many connections are open
 LIVE_LINGER_S = 1.0  # how long a closed connection on a live pipe waits for its last packets
-CLOSE_WAIT_S = 1.0  # the thread may be stuck opening a FIFO that has no writer
 
 _NO_ROWS: NativeRows = (0, {})
 
@@ -57,35 +56,15 @@ class Decoding:
         self._snapshots, self._stop = snapshots, stop or threading.Event()
         self._snapshot, self._snapshot_frames = _NO_ROWS, 0
         self._flushed_at_s, self._flushed_frames, self._flushed_wait_s = time.monotonic(), 0, 0.0
-        self._handed: queue.Queue[Step | BaseException | None] = queue.Queue(STEPS_AHEAD)
         self._closed = False
-        self._thread = threading.Thread(target=self._work, name="capture", daemon=True)
-        self._thread.start()
+        self._ahead = Ahead(self._steps(), STEPS_AHEAD, "capture")
 
     def __iter__(self) -> Iterator[Step]:
-        while (item := self._handed.get()) is not None:
-            if isinstance(item, BaseException):
-                raise item
-            yield item
+        return iter(self._ahead)
 
     def close(self) -> None:
         self._closed = True
-        while not self._handed.empty():
-            self._handed.get()
-        self._thread.join(CLOSE_WAIT_S)
-
-    def _work(self) -> None:
-        try:
-            with closing(self._steps()) as steps:
-                for step in steps:
-                    self._handed.put(step)
-                    if self._closed:
-                        return
-            self._handed.put(None)
-        except BaseException as error:
-            self._handed.put(error)
-        finally:
-            del self._tracker, self._playback  # their memory is not needed while the last rows are written
+        self._ahead.close()
 
     def _steps(self) -> Generator[Step, None, None]:
         tracker, playback = self._tracker, self._playback
@@ -108,7 +87,9 @@ class Decoding:
         tracker.finish()
         while tracker.flush(tracker.totals()["frames"], step_rows):
             yield self._step(self._snapshots)
-        yield self._step(False)
+        last = self._step(False)
+        del self._tracker, self._playback  # their memory is not needed while the last rows are written
+        yield last
 
     def _flush_if_live(self, now_s: float) -> None:
         """A writer that mostly keeps us waiting is capturing now, and its user wants rows now."""

@@ -7,14 +7,16 @@ import select
 import stat
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 
 from dialtrace.capture import formats
+from dialtrace.capture.ahead import Ahead
 from dialtrace.capture.compression import BrokenStreamError, Chunk, codec_of, decompressed
 from dialtrace.errors import DialtraceError
 
 STDIN = "-"
 CHUNK_BYTES = 4 << 20  # each one waits twice for the interpreter lock
+CHUNKS_AHEAD = 1
 PIPE_WAIT_S = 0.1  # how soon a quiet pipe lets its reader do something else
 MAX_COMPRESSIONS = 2  # a gzipped capture may have been compressed again for upload
 # Captures shrink 2 to 50 times. One that is both this large and this much larger than its file is a bomb.
@@ -39,12 +41,24 @@ class Reader:
             self._file = _open(path)
         except OSError as error:
             raise DialtraceError(f"cannot read {self.name}: {error.strerror}. Check the path.") from error
-        self._is_pipe = not stat.S_ISREG(os.fstat(self._file.fileno()).st_mode)
+        status = os.fstat(self._file.fileno())
+        self._is_pipe = not stat.S_ISREG(status.st_mode)
+        # A large file is read and decompressed on another core than it is decoded on.
+        self._reads_ahead = chunk_bytes == CHUNK_BYTES and status.st_size > CHUNK_BYTES
+        self._ahead: Ahead[Chunk] | None = None
 
     def close(self) -> None:
+        if self._ahead:
+            self._ahead.close()
         self._file.close()
 
     def __iter__(self) -> Iterator[Chunk]:
+        if not self._reads_ahead:
+            return self._chunks()
+        self._ahead = Ahead(self._chunks(), CHUNKS_AHEAD, "capture reader")
+        return iter(self._ahead)
+
+    def _chunks(self) -> Generator[Chunk, None, None]:
         chunks = self._raw_chunks()
         for _ in range(MAX_COMPRESSIONS + 1):
             head = b""
@@ -66,8 +80,8 @@ class Reader:
         )
 
     def _raw_chunks(self) -> Iterator[Chunk]:
-        buffer = memoryview(bytearray(self._chunk_bytes))
-        while True:
+        count = CHUNKS_AHEAD + 2 if self._reads_ahead else 1
+        for buffer in itertools.cycle(memoryview(bytearray(self._chunk_bytes)) for _ in range(count)):
             try:
                 size = self._file.readinto(buffer) if self._is_ready() else None
             except OSError as error:
