@@ -73,9 +73,9 @@ struct owner_event {
 	struct tcp_path path;
 	struct socket_owner owner;
 	__u64 socket;
-	__u32 cpu;
+	__u16 cpu;
 	__u16 error;
-	__u16 used; /* this socket has sent a SYN before, so the error may be old news */
+	__u32 next_seq; /* not 0 if this socket has sent a SYN before: then the error may be old news */
 };
 
 struct cgroup_event {

@@ -276,7 +276,7 @@ int on_sys_exit(struct bpf_raw_tracepoint_args *ctx)
 	if (is_ipv4(&event.path.destination))
 		map_ipv4(&event.path.source, start.local);
 	event.path.source_port = start.local_port;
-	event.used = read_u32(sk + AT(tcp_sock, write_seq)) != 0;
+	event.next_seq = read_u32(sk + AT(tcp_sock, write_seq));
 	emit_with_owner(ctx, &event, EVENT_DIAL_FAILED, noted);
 	return 0;
 }

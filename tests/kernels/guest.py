@@ -45,7 +45,7 @@ def run_in_guest(tree: Path, script: str) -> bool:
         initramfs = _initramfs(Path(scratch), tree, f"{exports}cd {shlex.quote(str(REPOSITORY))}\n{script}\n")
         command = [
             *("timeout", "--foreground", str(TIME_LIMIT_S), program("qemu-system-x86_64")),
-            *("-accel", "tcg", "-cpu", "max", "-smp", "2", "-m", "2G", "-nic", "none"),
+            *("-accel", "tcg", "-cpu", "Nehalem", "-smp", "1", "-m", "2G", "-nic", "none"),
             *("-display", "none", "-no-reboot", "-kernel", kernel, "-initrd", initramfs),
             *("-append", "console=ttyS0 quiet loglevel=1 panic=-1 mitigations=off"),
             *("-virtfs", "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap"),

@@ -3,6 +3,9 @@
 
 #include "tracker.h"
 
+/* A socket that is used again goes on from its last sequence number. A new one at its address does not. */
+#define SAME_SOCKET_SEQUENCES (1 << 17)
+
 void on_cgroup(struct tracker *tracker, const struct cgroup_event *event)
 {
 	typeof(*tracker->last_dialler) *dialler = &tracker->last_dialler[event->cpu % CPU_SLOTS];
@@ -80,8 +83,9 @@ void on_dial_failed(struct tracker *tracker, const struct owner_event *event)
 	struct flow *flow = unsent && !flow_of(unsent)->lost ? flow_of(unsent) : NULL;
 
 	/* On a used socket it is a new failure only if the last connect is known to have ended otherwise. */
-	if (!flow && event->used) {
-		if (earlier->socket != event->socket || follows_a_syn(event->error))
+	if (!flow && event->next_seq) {
+		if (earlier->socket != event->socket || event->next_seq - earlier->isn > SAME_SOCKET_SEQUENCES ||
+		    follows_a_syn(event->error))
 			return;
 		if (earlier->error == event->error) {
 			earlier->error = 0;
@@ -103,6 +107,7 @@ void dial_error(struct tracker *tracker, struct end *client, uint16_t error)
 	typeof(*tracker->unreturned) *slot = &tracker->unreturned[error_slot(client->socket)];
 
 	slot->socket = client->socket;
+	slot->isn = flow->isn;
 	slot->error = flow->error = error;
 	if (error == ETIMEDOUT || error == ECONNABORTED)
 		return;

@@ -103,8 +103,8 @@ bool syn_is_finished(const struct tracker *tracker, const struct tcp_path *path,
 
 void flow_finish(struct tracker *tracker, struct flow *flow)
 {
-	/* Without its port a lost dial cannot be told from the row that its server's end may have made. */
-	bool is_nameless = flow->lost && !flow->dialled.source_port;
+	/* A lost dial whose SYN was never seen cannot be told from the row that its server's end made. */
+	bool is_nameless = flow->lost && flow->ends[CLIENT].indexed && !flow->ends[CLIENT].path.source_port;
 
 	if (flow->lost)
 		flow_ends(flow, "lost", flow->last_ns);

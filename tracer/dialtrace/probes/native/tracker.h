@@ -49,6 +49,7 @@ struct tracker {
 	uint64_t closed_ns[MEMORY_SLOTS]; /* by path */
 	struct {
 		uint64_t socket;
+		uint32_t isn;
 		uint16_t error;
 	} unreturned[ERROR_SLOTS]; /* errors that connect() may yet return */
 
