@@ -49,6 +49,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.installed: $(NATIVE) | $(BIN)/python
+	@echo 'Fetching packages and building the probes; this takes about a minute, once.'
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
 	@$(BIN)/python -m compileall -q tracer tui
 	@touch $@
