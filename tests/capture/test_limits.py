@@ -22,6 +22,7 @@ def test_a_flood_of_syns_is_counted_whole_though_it_is_not_all_held(tmp_path):
     (tmp_path / "flood").write_bytes(header + b"".join(records))
     reasons = Counter()
     for tick in replay_captures([str(tmp_path / "flood")]):
+        assert tick.final.num_rows < 20_000  # or the rows on their way out would be the larger part of memory
         reasons.update(
             {each["values"]: each["counts"] for each in pc.value_counts(tick.final["end_reason"]).to_pylist()}
         )

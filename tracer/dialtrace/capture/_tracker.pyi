@@ -37,8 +37,11 @@ class Tracker:
         max_open: int = ...,
         max_closed: int = ...,
     ) -> Tracker: ...
-    def feed(self, chunk: bytes | memoryview, /) -> bool:
-        """Read the next part of the current file. False once that is found damaged."""
+    def feed(self, chunk: bytes | memoryview, enough_rows: int = ..., /) -> int:
+        """Read on in the current file, until about `enough_rows` are final.
+
+        Returns how many bytes it used, or 0 once the file is found damaged.
+        """
 
     def end_file(self) -> tuple[int, str | None, bool]:
         """Return the offset after the last sound record, the damage there, and whether a record was begun."""

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 STEP_ROWS = 16_384
 STEP_S = 0.25
-STEPS_AHEAD = 4  # about 6 MB each
+STEPS_AHEAD = 3  # about 6 MB each
 SNAPSHOT_STEP_ROWS = 8 * STEP_ROWS  # a snapshot is costly, so with them steps are fewer
 SNAPSHOT_SHARE = 0.2  # of the time, at most, however many connections are open
 LIVE_LINGER_S = 1.0  # how long a closed connection on a live pipe waits for its last packets
@@ -51,7 +51,8 @@ class Decoding:
         stop: threading.Event | None = None,
     ) -> None:
         self._tracker = new_tracker(ports=ports)
-        self._playback = Playback(paths, self._tracker)
+        self._step_rows = SNAPSHOT_STEP_ROWS if snapshots else STEP_ROWS
+        self._playback = Playback(paths, self._tracker, self._step_rows)
         self.paths, self.ports = self._playback.paths, ports
         self._snapshots, self._stop = snapshots, stop or threading.Event()
         self._snapshot, self._snapshot_frames = _NO_ROWS, 0
@@ -68,7 +69,6 @@ class Decoding:
 
     def _steps(self) -> Generator[Step, None, None]:
         tracker, playback = self._tracker, self._playback
-        step_rows = SNAPSHOT_STEP_ROWS if self._snapshots else STEP_ROWS
         due_s = time.monotonic() + STEP_S
         with closing(playback.steps()) as chunks:
             for _ in chunks:
@@ -80,12 +80,12 @@ class Decoding:
                     break
                 now_s = time.monotonic()
                 self._flush_if_live(now_s)
-                if now_s >= due_s or tracker.final_count() >= step_rows:
+                if now_s >= due_s or tracker.final_count() >= self._step_rows:
                     step = self._step(self._snapshots)
                     due_s = now_s + max(STEP_S, (time.monotonic() - now_s) / SNAPSHOT_SHARE)
                     yield step
         tracker.finish()
-        while tracker.flush(tracker.totals()["frames"], step_rows):
+        while tracker.flush(tracker.totals()["frames"], max(self._step_rows - tracker.final_count(), 0)):
             yield self._step(self._snapshots)
         last = self._step(False)
         del self._tracker, self._playback  # their memory is not needed while the last rows are written

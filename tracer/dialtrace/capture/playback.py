@@ -2,6 +2,7 @@
 
 import os
 import stat
+import sys
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing, suppress
 
@@ -20,11 +21,11 @@ def new_tracker(*, ports: Iterable[int] | None = None, watch: Iterable[int] | No
 
 
 class Playback:
-    def __init__(self, paths: Sequence[str], tracker: Tracker) -> None:
+    def __init__(self, paths: Sequence[str], tracker: Tracker, enough_rows: int = sys.maxsize) -> None:
         self.warnings: list[str] = []
         self.gaps: list[tuple[int, int]] = []  # from damage in one file to the start of the next
         self._damaged = False
-        self._tracker = tracker
+        self._tracker, self._enough_rows = tracker, enough_rows
         self._sizes = _sizes_of(paths)
         self.paths = list(self._sizes)
         self._starts_us: dict[str, int] = {}
@@ -49,7 +50,7 @@ class Playback:
         return self._reader.waited_s if self._reader else 0.0
 
     def steps(self) -> Generator[None, None, None]:
-        """Pause after each chunk, and now and then while a pipe is quiet."""
+        """Pause after each chunk, when enough rows are final, and now and then while a pipe is quiet."""
         for path in self.paths:
             if self._sizes[path] == 0 and any(self._sizes.values()):
                 self.warnings.append(f"{path} is empty")  # tcpdump was stopped just as it rotated
@@ -67,9 +68,14 @@ class Playback:
         problem = None
         try:
             for chunk in reader:
-                if chunk and not self._tracker.feed(chunk):
+                rest = memoryview(chunk)
+                while rest and (used := self._tracker.feed(rest, self._enough_rows)):
+                    rest = rest[used:]
+                    yield
+                if rest:
                     break
-                yield
+                if not chunk:
+                    yield
         except BrokenStreamError as error:
             problem = str(error)
         offset, damage, mid_record = self._tracker.end_file()
@@ -137,6 +143,6 @@ def first_time_us(path: str) -> int:
     tracker = new_tracker(watch=())
     with closing(Reader(path, PEEK_BYTES)) as reader, suppress(BrokenStreamError):
         for chunk in reader:
-            if not tracker.feed(chunk) or tracker.totals()["start_us"] >= 0:
+            if (chunk and not tracker.feed(chunk)) or tracker.totals()["start_us"] >= 0:
                 break
     return tracker.totals()["start_us"]

@@ -3,6 +3,8 @@
 
 #include "tracker.h"
 
+#define SLICE_BYTES (128 << 10) /* even of bare SYNs, only a few thousand rows */
+
 typedef struct {
 	PyObject_HEAD
 	struct tracker *tracker;
@@ -114,21 +116,28 @@ static bool leave(Tracker *self, PyThreadState *thread)
 	return !PyErr_Occurred();
 }
 
-static PyObject *Tracker_feed(Tracker *self, PyObject *chunk)
+static PyObject *Tracker_feed(Tracker *self, PyObject *args)
 {
+	struct tracker *tracker = self->tracker;
 	Py_buffer buffer;
+	Py_ssize_t used = 0, enough_rows = PY_SSIZE_T_MAX;
 
-	if (!is_free(self) || PyObject_GetBuffer(chunk, &buffer, PyBUF_SIMPLE) < 0)
+	if (!is_free(self) || !PyArg_ParseTuple(args, "y*|n", &buffer, &enough_rows))
 		return NULL;
 
 	PyThreadState *thread = enter(self);
 
-	tracker_feed(self->tracker, buffer.buf, buffer.len);
+	do {
+		Py_ssize_t size = MIN(buffer.len - used, SLICE_BYTES);
+
+		tracker_feed(tracker, (const uint8_t *)buffer.buf + used, size);
+		used += size;
+	} while (used < buffer.len && !(tracker->final && rows_count(tracker->final) >= (size_t)enough_rows));
 
 	bool fed = leave(self, thread);
 
 	PyBuffer_Release(&buffer);
-	return fed ? PyBool_FromLong(!self->tracker->container.damage) : NULL;
+	return fed ? PyLong_FromSsize_t(tracker->container.damage ? 0 : used) : NULL;
 }
 
 static PyObject *Tracker_end_file(Tracker *self, PyObject *Py_UNUSED(ignored))
@@ -254,7 +263,7 @@ static PyObject *Tracker_totals(Tracker *self, PyObject *Py_UNUSED(ignored))
 }
 
 static PyMethodDef methods[] = {
-	{"feed", (PyCFunction)Tracker_feed, METH_O, NULL},
+	{"feed", (PyCFunction)Tracker_feed, METH_VARARGS, NULL},
 	{"end_file", (PyCFunction)Tracker_end_file, METH_NOARGS, NULL},
 	{"finish", (PyCFunction)Tracker_finish, METH_NOARGS, NULL},
 	{"flush", (PyCFunction)Tracker_flush, METH_VARARGS, NULL},
