@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 NATIVE := pyproject.toml setup.py $(shell find bpf tracer -name '*.[ch]')
 
-.PHONY: help demo live test lint lab-packages pcaps screenshots fuzz test-kernels test-image bench clean
+.PHONY: help demo live test lint lab-packages pcaps screenshots fuzz test-kernels test-image clean
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
