@@ -89,18 +89,27 @@ def test_a_server_that_saw_only_a_late_retry_is_joined(tmp_path):
     assert [(row["syn_retries"], nodes_of(row)) for row in rows] == [(0, ["a", "b"]), (6, ["a", "b"])]
 
 
-@pytest.mark.parametrize("proxy_traced", [False, True])
-def test_tls_passthrough_is_joined_by_the_client_random(tmp_path, proxy_traced):
-    hello = {"tls_random": -(2**62) + 5, "tls_hello_time": at(10.0005)}
-    front = dial(10, server_ip=VIP, server_port=443, end_time=at(20), **hello)
-    back = dial(10.001, client_ip=PROXY, connect_us=900, end_time=at(20), pid=9, comm="haproxy", **hello)
-    paths = [save(tmp_path, "client", [front]), save(tmp_path, "server", [arrival(back)], ahead_s=-120)]
-    if proxy_traced:
-        paths.append(save(tmp_path, "balancer", [arrival(front), back]))
-    (row,), _ = read(*paths)
-    assert (row["node"], row["server_ip"], row["backend_ip"]) == ("client", VIP, SERVER)
-    assert (row["comm"], row["snat_ip"]) == (None, None)
-    assert nodes_of(row) == ["client", *["balancer"] * 2 * proxy_traced, "server"]
+def passed_through():
+    hello = {"tls_random": -(2**62) + 5, "tls_hello_time": at(10.0005), "end_time": at(20)}
+    front = dial(10, server_ip=VIP, server_port=443, **hello)
+    return front, dial(10.001, client_ip=PROXY, connect_us=900, **hello)
+
+
+def test_tls_passthrough_is_joined_by_the_client_random(tmp_path):
+    front, back = passed_through()
+    (row,), _ = read(save(tmp_path, "z", [front]), save(tmp_path, "a", [arrival(back)], ahead_s=-120))
+    assert (row["server_ip"], row["backend_ip"], row["snat_ip"]) == (VIP, SERVER, None)
+    assert (nodes_of(row), row["client_node"], row["server_node"]) == (["z", "a"], "z", "a")
+
+
+def test_a_traced_proxys_own_connect_keeps_its_row(tmp_path):
+    front, back = passed_through()
+    rows, _ = read(
+        save(tmp_path, "client", [front]),
+        save(tmp_path, "balancer", [arrival(front), back]),
+        save(tmp_path, "server", [arrival(back)], ahead_s=-120),
+    )
+    assert [nodes_of(row) for row in rows] == [["client", "balancer"], ["balancer", "server"]]
 
 
 def test_a_hello_that_is_sent_again_and_again_joins_nothing(tmp_path):

@@ -59,20 +59,15 @@ class Groups:
 
 
 def group_rows(rows: pa.Table, fleet: Fleet, slack_us: int) -> Groups:
-    tcp, tls = same_tcp(rows, slack_us), same_tls(rows, slack_us)
+    tcp = same_tcp(rows, slack_us)
     leg = label = _components(rows.num_rows, tcp)
-    relayed = pa.repeat(False, rows.num_rows)
-    tls = tls.where(pc.invert(tls.same(leg)))
-    if len(tls):
-        label = _components(rows.num_rows, together(rows, [tcp, tls.apart()]))
-        # A proxy's trace has both legs on one clock, and the later is the proxy's own.
-        onward = tls.where(all_of(tls.same("vantage"), tls.same(label))).right
-        relayed = pc.is_in(leg, leg.take(onward))
+    if len(tls := _across_untraced_proxies(same_tls(rows, slack_us), leg)):
+        label = _components(rows.num_rows, together(rows, [tcp, tls]))
 
     direction = flat(rows, "direction")
     at_client = any_of(one_of(direction, "outbound", "local"), fleet.owns(rows, flat(rows, "client_ip")))
     at_server = fleet.owns(rows, target(rows))
-    order = pc.sort_indices(_sort_key(rows, label, relayed, at_client, at_server)).cast(pa.int64())
+    order = pc.sort_indices(_sort_key(rows, label, at_client, at_server)).cast(pa.int64())
     group, bounds = _numbered(label.take(order))
     leg = leg.take(order)
     on_first_leg = pc.equal(leg, leg.take(bounds[:-1]).take(group))
@@ -86,14 +81,18 @@ def group_rows(rows: pa.Table, fleet: Fleet, slack_us: int) -> Groups:
     )
 
 
-def _sort_key(
-    rows: pa.Table, label: pa.Array, relayed: pa.Array, at_client: pa.Array, at_server: pa.Array
-) -> pa.Array:
+def _across_untraced_proxies(tls: Pairs, leg: pa.Array) -> Pairs:
+    """A traced proxy's onward connect keeps its own row, as in its trace alone: the rules judge both."""
+    tls = tls.where(pc.invert(tls.same(leg)))
+    random, _ = tls.both("tls_random")
+    return tls.where(pc.invert(pc.is_in(random, random.filter(tls.same("vantage")))))
+
+
+def _sort_key(rows: pa.Table, label: pa.Array, at_client: pa.Array, at_server: pa.Array) -> pa.Array:
     older = began_unseen(rows)
     answered = any_of(one_of(flat(rows, "handshake"), Handshake.CONNECTED, Handshake.REFUSED), older)
     # Whatever makes a row a worse witness for the client, the weightiest first.
     doubts = (
-        relayed,
         pc.invert(at_client),
         all_of(any_of(at_server, one_of(flat(rows, "direction"), "inbound")), pc.invert(at_client)),
         answered,  # an answer can be lost on the way

@@ -23,7 +23,7 @@ from dialtrace.fleet.groups import Groups
 from dialtrace.fleet.vantage import Fleet
 from dialtrace.flows.schema import SCHEMA, SIGHTING, Handshake, with_columns
 
-COLUMNS = tuple(dict.fromkeys([*pairs.COLUMNS, *locate.COLUMNS, "node", "id"]))
+COLUMNS = tuple(dict.fromkeys([*pairs.COLUMNS, *locate.COLUMNS, "node", "id", "client_node", "server_node"]))
 
 
 class _From(Enum):

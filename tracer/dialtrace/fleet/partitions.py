@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from dialtrace.cluster.model import Cluster
 from dialtrace.cluster.names import Names
-from dialtrace.fleet.arrays import all_of, flat, micros, none_of, pick, set_back
+from dialtrace.fleet.arrays import all_of, flat, micros, none_of, pick, set_back, target
 from dialtrace.fleet.groups import Groups, group_rows
 from dialtrace.fleet.join import join
 from dialtrace.fleet.pairs import MAX_SKEW_US, SYN_SPAN_US
@@ -22,6 +22,7 @@ from dialtrace.fleet.shelf import Piece, as_piece, assembled
 from dialtrace.fleet.survey import Shelved, Survey
 from dialtrace.fleet.traces import Selection
 from dialtrace.fleet.vantage import Fleet
+from dialtrace.flows.schema import with_columns
 
 _FOREVER_US = 1 << 62
 _LEAST_SLACK_US = 2_000_000  # for delay on the path, and a timestamp taken late
@@ -107,7 +108,16 @@ def _on_common_clock(rows: pa.Table, fleet: Fleet) -> pa.Table:
 
 
 def _finished(rows: pa.Table, groups: Groups, plan: Plan) -> pa.Table:
-    return Names(plan.cluster).apply(select_rows(join(rows, groups, plan.fleet), plan.selection))
+    named = Names(plan.cluster).apply(select_rows(join(rows, groups, plan.fleet), plan.selection))
+    # Where the cluster context does not know an address, a trace may.
+    for name, addresses in (("client_node", flat(named, "client_ip")), ("server_node", target(named))):
+        nodes = flat(named, name)
+        if nodes.null_count:
+            lacking = nodes.is_null()
+            found = plan.fleet.nodes_of(addresses.filter(lacking))
+            if found.null_count < len(found):
+                named = with_columns(named, **{name: pc.replace_with_mask(nodes, lacking, found)})
+    return named
 
 
 def in_time_order(rows: pa.Table) -> pa.Table:

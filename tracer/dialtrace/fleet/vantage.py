@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from dialtrace.cluster.model import Cluster
 from dialtrace.cluster.names import Names
-from dialtrace.fleet.arrays import all_of, any_of, flat, none_of, one_of, plain, target
+from dialtrace.fleet.arrays import all_of, any_of, flat, looked_up, none_of, one_of, plain, target
 from dialtrace.fleet.clocks import Clock, answered_at_once
 from dialtrace.fleet.pairs import sharing_isn
 from dialtrace.fleet.survey import Survey
@@ -83,6 +83,15 @@ class Fleet:
         ]
         codes = pc.add(pc.multiply(addresses.indices.cast(pa.int64()), count), flat(rows, "vantage"))
         return pc.is_in(codes, pa.array(owned, pa.int64()))
+
+    def nodes_of(self, addresses: pa.Array) -> pa.Array:
+        """The traced node that has each address, or null."""
+        known = {
+            address: self.vantages[numbers[0]].info.node
+            for address, numbers in self.owners.items()
+            if address not in self.floating
+        }
+        return looked_up(addresses, pa.array([*known], pa.string()), pa.array([*known.values()], pa.string()))
 
     def each(self, rows: pa.Table, facts: Sequence[object]) -> pa.Array:
         """Spread one fact for each vantage over the rows."""
