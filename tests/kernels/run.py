@@ -9,7 +9,7 @@ from tests.kernels.packages import unpacked
 from tests.lab.lock import lab_lock
 
 OUTCOMES = "tests/probes/test_outcomes.py"
-CONNTRACK = "tests/probes/test_faults.py::test_a_full_conntrack_table_names_this_node"
+WHOLE_MACHINE = "tests/kernels/whole_machine.py"
 SOCKETS = "tests/probes/test_connections.py tests/probes/test_nat.py"
 DROPS = "tests/probes/test_drops.py"
 HIDE_BTF = "mount -t tmpfs none /sys/kernel/btf"
@@ -24,7 +24,8 @@ class Guest:
 
 
 GUESTS = {
-    "6.1": Guest("bookworm", "6.1", f"{OUTCOMES} {SOCKETS} {DROPS} {CONNTRACK} -k 'not bcc'"),
+    "6.1": Guest("bookworm", "6.1", f"{OUTCOMES} {SOCKETS} {DROPS} -k 'not bcc'"),
+    "6.1-whole": Guest("bookworm", "6.1", WHOLE_MACHINE),
     "5.10": Guest("bullseye", "5.10", f"{OUTCOMES} {SOCKETS} -k 'not bcc and not multipath'"),
     # As on a kernel built without BTF, bcc must work from the kernel's own headers.
     "5.10-no-btf": Guest("bullseye", "5.10", f"{OUTCOMES} -k bcc", HIDE_BTF),

@@ -5,7 +5,7 @@ import socket
 import pytest
 
 from dialtrace.flows.tick import Sense
-from tests.lab.traffic import fetch
+from tests.lab.traffic import fetch, reset
 from tests.probes.tracing import Trace, pick
 
 pytestmark = pytest.mark.live
@@ -45,6 +45,18 @@ def test_an_answer_that_is_never_acknowledged_is_an_inbound_row(worker, master):
     inbound = at_server.only()
     assert pick(inbound, "handshake", "handshake_acked", "drop_reason") == ("connected", False, None)
     assert pick(inbound, "direction", "isn", "syn_retries") == ("inbound", at_client.only()["isn"], 1)
+
+
+def test_a_health_check_that_resets_the_answer_is_one_inbound_row(worker, master):
+    master.serve(6443)
+    with Trace(master) as trace, worker.entered():
+        check = socket.socket()
+        check.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 0)  # as haproxy does, to save the ACK
+        check.connect((master.address, 6443))
+        reset(check)
+        row = trace.await_final()
+    assert pick(row, "handshake", "handshake_acked", "end_reason") == ("connected", False, "client_reset")
+    assert trace.only()["limit_hit"] is None
 
 
 def test_a_closed_port_is_a_refusal_and_no_drop(worker, master):

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pyarrow as pa
@@ -104,6 +105,22 @@ def diagnosis_of(*inputs):
     done = subprocess.run([*DIALTRACE, "diagnose", "-o", "json", *inputs], capture_output=True, text=True)
     assert done.stdout, done.stderr
     return json.loads(done.stdout)
+
+
+def diagnose_live(hosts, traffic):
+    """Trace `traffic()` with `live -w`, and give the file to `diagnose`."""
+    flows = hosts[0].lab.directory / "flows.parquet"
+    with live_command(hosts, "-o", "none", "-w", flows) as process:
+        traffic()
+    assert (process.returncode, process.err) == (0, "")
+    return diagnosis_of(flows)
+
+
+def dial_many(host, address, port, count=8, pause_s=0.25, **options):
+    with ThreadPoolExecutor(count) as pool:
+        for _ in range(count):
+            pool.submit(host.request, address, port, **{"timeout_s": 1.3} | options)
+            time.sleep(pause_s)
 
 
 def faults(diagnosis):

@@ -58,7 +58,7 @@ class Surveyor:
         conntrack_full = {}
         for inode in list(namespaces):
             if inode not in self._paths and time.monotonic() >= self._search_due:
-                self._search()
+                self._read_addresses()
             if inode not in self._paths:
                 continue
             try:

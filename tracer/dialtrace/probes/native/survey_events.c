@@ -46,14 +46,30 @@ static void on_request(struct tracker *tracker, const struct socket_event *socke
 	}
 }
 
+/* A dial whose SYN was missed cannot be recognised until it retries, so this vouches for all like it. */
+static bool may_be_a_known_dial(struct tracker *tracker, const struct socket_event *socket)
+{
+	struct end *first = dial_find(tracker, &socket->path, socket->head.netns, 0, OPEN);
+
+	for (struct end *end = first; end; end = LIST_NEXT(end, by_path)) {
+		if (end->netns != first->netns || memcmp(&end->path, &first->path, sizeof end->path))
+			continue;
+		if (end->known_ns == socket->head.time_ns)
+			break; /* as did an earlier socket of this survey */
+		end->known_ns = later(end->known_ns, socket->head.time_ns);
+		end->missed_surveys = 0;
+	}
+	return first;
+}
+
 static struct end *end_of_found(struct tracker *tracker, const struct socket_event *socket)
 {
 	struct end *end = end_find(tracker, &socket->path, socket->head.netns, OPEN);
 
 	if (end || tracker->closed_ns[path_hash(&socket->path) % MEMORY_SLOTS] >= socket->head.time_ns)
 		return end;
-	if (socket->head.state == STATE_SYN_SENT && dial_find(tracker, &socket->path, socket->head.netns, 0, OPEN))
-		return NULL; /* it may be that dial, whose first retry will say so */
+	if (socket->head.state == STATE_SYN_SENT && may_be_a_known_dial(tracker, socket))
+		return NULL;
 	/* Making room would only push out another, for the next survey to find. */
 	if (tracker->flow_count >= tracker->max_flows) {
 		tracker->evicted += !tracker->has_surveyed;
@@ -167,8 +183,6 @@ static void review(struct tracker *tracker, struct flow *flow, uint64_t start_ns
 	for (struct end *end = flow->ends; end <= server; end++) {
 		if (end->presence != OPEN || end->known_ns >= start_ns || !surveyed(tracker, end->netns, start_ns))
 			continue;
-		if (!end->path.source_port && start_ns < end->known_ns + 2 * ROUND_TRIP_LIMIT_NS)
-			continue; /* it cannot be recognised before its first retry */
 		if (++end->missed_surveys >= MISSES_TO_BE_GONE) {
 			end->presence = CLOSED;
 			flow->lost = true;
