@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import sys
 import time
 
 from tests.lab import tools
@@ -55,6 +56,15 @@ def start(host, bucket):
             raise tools.LabError(f"SeaweedFS did not start: {(data / 'log').read_text()[-2000:]}")
         time.sleep(0.2)
     host.run("weed", "shell", "-master=127.0.0.1:9333", input=f"s3.bucket.create -name {bucket}\n", cwd=data)
+    _warm_up(host, bucket)
+
+
+def _warm_up(host, bucket):
+    """A new master takes one write and then holds the next for 15 s, which would look like an outage."""
+    puts = f"for key in 'abc': s3.put_object('s3://{bucket}/warm-up/' + key, bytes(20_000))"
+    command = (sys.executable, "-c", f"from dialtrace.store import s3\n{puts}")
+    if host.run(*command, env=environment(), check=False).returncode:
+        host.run(*command, env=environment())
 
 
 def _listening(host):

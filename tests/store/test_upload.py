@@ -56,12 +56,6 @@ def storage():
     with Lab() as lab:
         host = lab.host("storage", "192.0.2.50/24")
         object_store.start(host, "traces")
-        # Its first write waits for an election and for volumes, and would look like an outage.
-        script = "from dialtrace.store import s3; s3.put_object('s3://traces/first', bytes(20_000))"
-        assert any(
-            not host.run(sys.executable, "-c", script, env=object_store.environment(), check=False).returncode
-            for _ in range(5)
-        )
         yield host
 
 
