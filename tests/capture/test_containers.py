@@ -191,3 +191,9 @@ def test_a_compression_bomb_is_stopped_early_and_its_rows_are_kept():
     rows, info = replay_bytes(CODECS["zstd"](pcap(talk.sent)) + filler * 1000)  # 16 GB
     assert len(rows) == 1 and info.seen * 200_000 < 2 * reader.BOMB_BYTES
     assert "compression bomb" in info.warnings[0]
+
+
+def test_a_bomb_of_padding_inside_a_second_compression_is_stopped_too():
+    padding = CODECS["zstd"](bytes(16 << 20))
+    rows, info = replay_bytes(CODECS["zstd"](gzip.compress(PLAIN)) + padding * 1000)  # 16 GB
+    assert len(rows) == 1 and "compression bomb" in info.warnings[0]

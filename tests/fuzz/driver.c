@@ -77,7 +77,8 @@ static size_t below(size_t limit) { return limit ? random() % limit : 0; }
 
 static void mutate(void)
 {
-	static const uint8_t telling[] = {0, 1, 2, 3, 4, 6, 8, 0x10, 0x11, 0x12, 0x14, 0x16, 0x2c, 0x45, 0x60, 0x7f, 0x80, 0xff};
+	static const uint8_t telling[] = {0,	1,    2,    3,	  4,	6,    8,    0x10, 0x11,
+					  0x12, 0x14, 0x16, 0x2c, 0x45, 0x60, 0x7f, 0x80, 0xff};
 	const struct input *other = below(2) ? &current : corpus[below(corpus_size)];
 	size_t at = below(current.size), from = below(other->size);
 	size_t length = below(MIN(other->size - from, MAX_INPUT_BYTES - at) + 1);

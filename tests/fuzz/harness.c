@@ -36,7 +36,10 @@ static struct tracker *tracked(const uint8_t *data, size_t size, bool in_pieces)
 	return tracker;
 }
 
-static bool same(struct span a, struct span b) { return a.size == b.size && (!a.size || !memcmp(a.data, b.data, a.size)); }
+static bool same(struct span a, struct span b)
+{
+	return a.size == b.size && (!a.size || !memcmp(a.data, b.data, a.size));
+}
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

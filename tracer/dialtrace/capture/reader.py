@@ -22,6 +22,7 @@ MAX_COMPRESSIONS = 2  # a gzipped capture may have been compressed again for upl
 # Captures shrink 2 to 50 times. One that is both this large and this much larger than its file is a bomb.
 BOMB_BYTES = 256 << 20
 BOMB_RATIO = 250
+NESTED_BOMB_BYTES = 4 << 20  # what is compressed already does not shrink again
 
 
 def name_of(path: str) -> str:
@@ -69,12 +70,12 @@ class Reader:
                 yield b""
             chunks = itertools.chain([head], chunks)
             if formats.is_capture(head):
-                yield from self._short_of_a_bomb(chunks) if self.compressed else chunks
+                yield from self._short_of_a_bomb(chunks, BOMB_BYTES)
                 return
             if (codec := codec_of(head)) is None:
                 raise formats.not_a_capture(self.name, head[:512])
             self.compressed = True
-            chunks = decompressed(codec, chunks)
+            chunks = decompressed(codec, self._short_of_a_bomb(chunks, NESTED_BOMB_BYTES))
         raise DialtraceError(
             f"{self.name} is compressed more than {MAX_COMPRESSIONS} times over. Decompress it first."
         )
@@ -99,11 +100,11 @@ class Reader:
         self.waited_s += time.monotonic() - began
         return bool(ready)
 
-    def _short_of_a_bomb(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+    def _short_of_a_bomb(self, chunks: Iterator[Chunk], harmless_bytes: int) -> Iterator[Chunk]:
         expanded = 0
         for chunk in chunks:
             expanded += len(chunk)
-            if expanded > max(BOMB_BYTES, BOMB_RATIO * self.bytes_read):
+            if expanded > max(harmless_bytes, BOMB_RATIO * self.bytes_read):
                 raise BrokenStreamError(
                     f"expands more than {BOMB_RATIO} times, like a compression bomb "
                     "(if it is sound, decompress it into `dialtrace replay -`)"

@@ -178,7 +178,8 @@ static void describe_stall(const struct connection *connection, struct row *row)
 
 static void describe_hole(const struct connection *connection, int64_t clock_us, struct row *row)
 {
-	uint32_t holes[2] = {stream_hole(&connection->streams[0], clock_us), stream_hole(&connection->streams[1], clock_us)};
+	uint32_t holes[2] = {stream_hole(&connection->streams[0], clock_us),
+			     stream_hole(&connection->streams[1], clock_us)};
 	int end = holes[1] > holes[0];
 
 	if (holes[end]) {

@@ -78,7 +78,8 @@ static PyObject *Tracker_new(PyTypeObject *type, PyObject *args, PyObject *keywo
 		return NULL;
 	if (!(self->tracker = tracker_new(seed, limits, watch == Py_None)))
 		PyErr_NoMemory();
-	else if ((ports == Py_None || set_ports(self->tracker, ports)) && (watch == Py_None || set_watched(self, watch)))
+	else if ((ports == Py_None || set_ports(self->tracker, ports)) &&
+		 (watch == Py_None || set_watched(self, watch)))
 		return (PyObject *)self;
 	Py_DECREF(self);
 	return NULL;

@@ -49,7 +49,8 @@ static bool is_same_packet(const struct sighting *sighting, const struct packet 
 	uint16_t client_port = from_client ? packet->source_port : packet->destination_port;
 	uint16_t server_port = from_client ? packet->destination_port : packet->source_port;
 	bool same_server = leg_end_is(leg, !client, server_ip, server_port);
-	bool same_client_ip = same_ip(&leg->ips[client], client_ip), same_client_port = leg->ports[client] == client_port;
+	bool same_client_ip = same_ip(&leg->ips[client], client_ip),
+	     same_client_port = leg->ports[client] == client_port;
 	bool random = packet->seq >= HAND_PICKED_BELOW, same_id = packet->ip_id == sighting->ip_id;
 	bool moved = has_moved(&sighting->vantage, &packet->vantage);
 	bool related = same_server || same_client_port;

@@ -70,7 +70,8 @@ static struct claimant *claimant_for(struct neighbour *neighbour, mac_bits mac)
 {
 	struct claimant *stalest = NULL;
 
-	for (struct claimant *claimant = neighbour->claimants; claimant < neighbour->claimants + CLAIMANTS; claimant++) {
+	for (struct claimant *claimant = neighbour->claimants; claimant < neighbour->claimants + CLAIMANTS;
+	     claimant++) {
 		if (claimant->mac == mac)
 			return claimant;
 		if (claimant != neighbour->holder && (!stalest || claimant->last_us < stalest->last_us))
@@ -156,8 +157,8 @@ mac_bits neighbours_rival(const struct neighbours *neighbours, const struct ip *
 	for (int index = 0; neighbour && index < CONTESTS; index++) {
 		const struct contest *contest = &neighbour->contests[index];
 
-		if (contest->macs[0] && to_us >= contest->start_us && from_us <= contest->end_us + contest->aftermath_us &&
-		    share_a_link(neighbour, contest)) {
+		if (contest->macs[0] && to_us >= contest->start_us &&
+		    from_us <= contest->end_us + contest->aftermath_us && share_a_link(neighbour, contest)) {
 			/* The same answer whichever of the two spoke last. */
 			mac_bits low = MIN(contest->macs[0], contest->macs[1]);
 			mac_bits high = MAX(contest->macs[0], contest->macs[1]);

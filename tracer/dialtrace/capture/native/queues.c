@@ -74,10 +74,8 @@ void queues_close_all(struct queues *queues)
 	struct queue *closed = &queues->of[PHASE_CLOSED];
 
 	for (enum phase phase = 0; phase < PHASE_CLOSED; phase++) {
-		for (struct connection *connection; (connection = queues->of[phase].oldest);) {
-			queues_remove(queues, connection);
-			queues_push(queues, connection, PHASE_CLOSED);
-		}
+		for (struct connection *connection; (connection = queues->of[phase].oldest);)
+			queues_move(queues, connection, PHASE_CLOSED);
 	}
 
 	size_t count = 0;

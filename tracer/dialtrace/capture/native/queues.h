@@ -22,6 +22,13 @@ void queues_recycle(struct queues *queues, struct connection *connection);
 void queues_push(struct queues *queues, struct connection *connection, enum phase phase);
 void queues_remove(struct queues *queues, struct connection *connection);
 
+/* To the back of a queue, which may be the one it is in. */
+static inline void queues_move(struct queues *queues, struct connection *connection, enum phase phase)
+{
+	queues_remove(queues, connection);
+	queues_push(queues, connection, phase);
+}
+
 /* Moves everything to the closed queue, in order of first frame. */
 void queues_close_all(struct queues *queues);
 

@@ -32,7 +32,14 @@ static inline void quotes_note(struct quotes *quotes, const struct leg *leg, int
 
 	if (packet->ipv6 && (syn || 60 + packet->options_size + packet->payload.length > IPV6_SMALLEST_MTU))
 		quotes->recent[quotes->count++ % QUOTABLE] = (struct quotable){
-			leg, leg->connection, leg->connection->first_frame, packet->time_us, packet->seq, packet->flow_label, end, syn,
+			leg,
+			leg->connection,
+			leg->connection->first_frame,
+			packet->time_us,
+			packet->seq,
+			packet->flow_label,
+			end,
+			syn,
 		};
 }
 

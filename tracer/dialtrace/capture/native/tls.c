@@ -135,7 +135,8 @@ static void read_records(struct tls *tls, int end, const struct packet *packet)
 	bool answered = tls->stage == TLS_SERVER_HELLO || after(packet->ack, tls->hello_ack);
 
 	while (starts_record(bytes)) {
-		uint32_t size = bytes.captured >= HEADER_SIZE ? HEADER_SIZE + (uint32_t)be16(bytes.data + 3) : bytes.length;
+		uint32_t size =
+			bytes.captured >= HEADER_SIZE ? HEADER_SIZE + (uint32_t)be16(bytes.data + 3) : bytes.length;
 		enum record type = bytes.data[0];
 		bool encrypted = type == APPLICATION_DATA || (type == ALERT && size > CLEAR_ALERT_SIZE);
 
