@@ -203,6 +203,14 @@ def test_an_uploaded_tree_is_grouped_by_node_and_joined(tmp_path):
         assert [len(row["sightings"]) for row in read(argument)[0]] == [2, 2]
 
 
+def test_recordings_can_be_relabelled_and_one_can_be_empty(tmp_path):
+    sent = dial(1)
+    for node, rows in (("a", [sent]), ("b", [arrival(sent)]), ("c", [])):
+        record(tmp_path / node, node, rows, [])
+    (row,), _ = read("client=a", "b", "c")
+    assert [sighting["node"] for sighting in row["sightings"]] == ["client", "b"]
+
+
 def test_an_unreadable_segment_is_named_skipped_and_counted(tmp_path):
     sent = [dial(second) for second in (1, 11, 21)]
     record(tmp_path / "a", "a", *([row] for row in sent))

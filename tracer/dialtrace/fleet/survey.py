@@ -92,7 +92,7 @@ def _survey(shelf: Shelf, vantage: int, trace: Trace, how: Shelving, stop: threa
         survey.marks += shelf.put(vantage, rows)
         samples.append(_sample(rows, how.sample_rows))
 
-    with closing(read_trace(trace, how.selection, columns=how.columns, stop=stop)) as ticks:
+    with closing(read_trace(trace, how.selection, columns=how.columns, coded=True, stop=stop)) as ticks:
         while True:
             try:
                 tick = next(ticks, None)

@@ -91,12 +91,13 @@ def read_trace(
     selection: Selection = EVERYTHING,
     *,
     columns: Sequence[str] | None = None,
+    coded: bool = False,
     snapshots: bool = False,
     stop: threading.Event | None = None,
 ) -> Generator[Tick, None, None]:
-    """Yield the trace's ticks. `columns` is a promise that no others are needed."""
+    """Yield the trace's ticks. They may have only `columns`, and with `coded` dictionary-encoded text."""
     try:
-        with closing(_source(trace, selection, columns, snapshots, stop)) as ticks:
+        with closing(_source(trace, selection, columns, coded, snapshots, stop)) as ticks:
             for tick in ticks:
                 if selection != EVERYTHING:
                     from dialtrace.fleet.selection import select
@@ -119,6 +120,7 @@ def _source(
     trace: Trace,
     selection: Selection,
     columns: Sequence[str] | None,
+    coded: bool,
     snapshots: bool,
     stop: threading.Event | None,
 ) -> Generator[Tick, None, None]:
@@ -132,7 +134,7 @@ def _source(
     if trace.kind is Kind.PARQUET:
         return read_flows(trace.locations[0], columns)
     ticks = read_segments(
-        trace.segments, since_us=selection.since_us, until_us=selection.until_us, columns=columns
+        trace.segments, since_us=selection.since_us, until_us=selection.until_us, columns=columns, coded=coded
     )
     return (replace(tick, info=replace(tick.info, inputs=trace.locations)) for tick in ticks)
 
@@ -151,7 +153,9 @@ def _labelled(tick: Tick, trace: Trace) -> Tick:
 def _observed_at(table: pa.Table, node: str) -> pa.Table:
     if not table.num_rows or "node" not in table.column_names:
         return table
-    return with_columns(table, node=pa.repeat(pa.scalar(node, pa.string()), table.num_rows))
+    return with_columns(
+        table, node=pa.repeat(pa.scalar(node, pa.string()), table.num_rows).cast(table["node"].type)
+    )
 
 
 def _with_users_names(info: TraceInfo, trace: Trace) -> TraceInfo:

@@ -35,6 +35,7 @@ _NEVER_NULL = ("client_ip", "client_port", "server_ip", "server_port")
 # Measured: a dictionary more than halves the time for text that repeats, and doubles it for times and ids.
 _DICTIONARY = [field.name for field in SCHEMA if field.type == pa.string() and field.name != "community_id"]
 _DICTIONARY += ["server_port", "packets"]
+_CODED = frozenset(name for name in _DICTIONARY if SCHEMA.field(name).type == pa.string())
 _STATISTICS = ["start_time", "end_time", "server_port"]
 
 
@@ -157,12 +158,23 @@ def as_parquet(table: pa.Table, footer: Footer) -> pa.Buffer:
 class FlowFile:
     """One open file. Columns that it lacks read as null, and those we do not know are left out."""
 
-    def __init__(self, source: pa.NativeFile, location: str) -> None:
+    def __init__(self, source: pa.NativeFile, location: str, coded: bool = False) -> None:
         import pyarrow.parquet as pq
 
-        self._location = location
+        self._location, self._coded = location, coded
         with self._reading():
-            self._file = pq.ParquetFile(source, pre_buffer=False, page_checksum_verification=True)
+            metadata = words = None
+            if coded:
+                (reader := pq.ParquetReader()).open(source)
+                metadata = reader.metadata
+                words = [at for at, path in enumerate(reader.column_paths) if path[0] in _CODED]
+            self._file = pq.ParquetFile(
+                source,
+                metadata=metadata,
+                read_dictionary=words,
+                pre_buffer=False,
+                page_checksum_verification=True,
+            )
             metadata = self._file.metadata
             self.rows: int = metadata.num_rows
             self.footer = decode(metadata.metadata, location)
@@ -170,7 +182,7 @@ class FlowFile:
                 raise ValueError("it has fewer rows than its metadata says")
 
     def tables(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
-        layout = _layout(tuple(SCHEMA.names if columns is None else columns))
+        layout = _layout(tuple(SCHEMA.names if columns is None else columns), self._coded)
         stored = [name for name in layout.types if name not in self.footer.empty_columns] or ["server_port"]
         threads = self.rows >= ROW_GROUP_ROWS  # handing out columns costs more than decoding a few rows
         rows = 0
@@ -183,7 +195,8 @@ class FlowFile:
 
     def table(self, columns: Sequence[str] | None = None) -> pa.Table:
         tables = list(self.tables(columns))
-        return pa.concat_tables(tables) if tables else no_rows_of(columns)
+        layout = _layout(tuple(SCHEMA.names if columns is None else columns), self._coded)
+        return pa.concat_tables(tables) if tables else pa.Table.from_batches([], layout.schema)
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
@@ -203,8 +216,11 @@ class _Layout:
 
 
 @lru_cache(maxsize=16)
-def _layout(columns: tuple[str, ...]) -> _Layout:
+def _layout(columns: tuple[str, ...], coded: bool) -> _Layout:
     schema = no_rows_of(columns).schema
+    if coded:
+        words = pa.dictionary(pa.int32(), pa.string())
+        schema = pa.schema(field.with_type(words) if field.name in _CODED else field for field in schema)
     return _Layout(schema, {field.name: (field.type, str(field.type)) for field in schema})
 
 
@@ -229,13 +245,14 @@ def no_rows_of(columns: Sequence[str] | None) -> pa.Table:
 
 
 @contextmanager
-def open_flows(location: Location) -> Iterator[FlowFile]:
+def open_flows(location: Location, coded: bool = False) -> Iterator[FlowFile]:
+    """With `coded`, text that repeats stays dictionary-encoded, as the file has it."""
     with open_file(location) as source:
         try:
             whole = source.read_buffer() if source.size() <= _WHOLE_FILE_BYTES else None
         except OSError as error:
             raise DialtraceError(f"cannot read {location}: {error}.") from error
-        yield FlowFile(source if whole is None else pa.BufferReader(whole), str(location))
+        yield FlowFile(source if whole is None else pa.BufferReader(whole), str(location), coded)
 
 
 def read_info(location: Location) -> TraceInfo:

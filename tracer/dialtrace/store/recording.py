@@ -76,10 +76,12 @@ def read_segments(
     until_us: int | None = None,
     columns: Sequence[str] | None = None,
     with_open: bool = True,
+    coded: bool = False,
 ) -> Generator[Tick, None, None]:
     """The connections of one node's segments that were alive at some time in the window.
 
-    To read a node in slices, give `with_open` only to the last.
+    To read a node in slices, give `with_open` only to the last. With `coded`, ticks that have
+    rows have their text dictionary-encoded.
     """
     wanted = [
         each
@@ -104,7 +106,7 @@ def read_segments(
         info = replace(within(spans.total(), since_us, until_us), progress=progress)
         return Tick(table if columns is None else table.select(list(columns)), nothing, info)
 
-    for count, (segment, read) in enumerate(_reads(wanted, stored), 1):
+    for count, (segment, read) in enumerate(_reads(wanted, stored, coded), 1):
         try:
             final, last_open[segment.recording], info = read()
         except DialtraceError as error:
@@ -120,15 +122,17 @@ def read_segments(
     yield tick(1.0)
 
 
-def _reads(wanted: Sequence[Segment], columns: list[str] | None) -> Iterator[tuple[Segment, _Read]]:
+def _reads(
+    wanted: Sequence[Segment], columns: list[str] | None, coded: bool
+) -> Iterator[tuple[Segment, _Read]]:
     """Each segment with the call that gives its content. Remote ones are fetched a few at a time."""
     if not any(is_remote(each.location) for each in wanted):
-        yield from ((each, partial(read_segment, each, columns)) for each in wanted)
+        yield from ((each, partial(read_segment, each, columns, coded)) for each in wanted)
         return
     with ThreadPoolExecutor(_REQUESTS_AT_ONCE, "fetch") as pool:
         ahead: deque[tuple[Segment, _Read]] = deque()
         for each in wanted:
-            ahead.append((each, pool.submit(read_segment, each, columns).result))
+            ahead.append((each, pool.submit(read_segment, each, columns, coded).result))
             if len(ahead) == _REQUESTS_AT_ONCE:
                 yield ahead.popleft()
         yield from ahead

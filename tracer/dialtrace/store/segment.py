@@ -113,9 +113,11 @@ def write_segment(
     return segment
 
 
-def read_segment(segment: Segment, columns: list[str] | None = None) -> tuple[pa.Table, pa.Table, TraceInfo]:
+def read_segment(
+    segment: Segment, columns: list[str] | None = None, coded: bool = False
+) -> tuple[pa.Table, pa.Table, TraceInfo]:
     """Its final rows, its open ones, and what it says of its own span."""
-    with open_flows(segment.location) as file:
+    with open_flows(segment.location, coded) as file:
         mark = file.footer.segment
         if mark is None:
             raise DialtraceError(f"{segment.location} is named as a segment but is not one. Rename it.")
