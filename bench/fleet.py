@@ -19,6 +19,8 @@ from pathlib import Path
 
 from bench.fleet_day import Day, generate
 
+ESTIMATED_NODES = 5000
+
 # No join and no rules: what merely reading the files and counting failures costs.
 SCAN = """
 import sys, duckdb
@@ -90,6 +92,11 @@ def main() -> None:
             f"| {seconds:.1f} s | {cpu_s:.1f} s | {peak_mb:,.0f} MB | {scan_s:.1f} s |",
             flush=True,
         )
+    scale = ESTIMATED_NODES / whole.nodes
+    print(
+        f"\nAn estimate, by proportion, for a day from {ESTIMATED_NODES:,} nodes: {whole.rows * scale:,.0f} rows, "
+        f"{sum(sizes) * scale / 1e9:,.0f} GB, and {cpu_s * scale / 60:,.0f} CPU minutes to diagnose."
+    )
 
 
 if __name__ == "__main__":
