@@ -2,6 +2,7 @@
 
 The base comes from debootstrap and the image is entered with unshare and chroot, so that this needs
 neither an image registry nor a container runtime. $BASE names an image to use instead.
+The build stage stays in buildah's cache, about 1 GB, until `buildah rmi --prune`.
 """
 
 import json
