@@ -295,3 +295,15 @@ async def test_without_colour_the_cursor_and_the_fault_still_show(monkeypatch):
         assert all(style.color.is_default and style.bgcolor.is_default for style in styles)
         assert user.selected.startswith("✓ master-0 master-1:2379")
         assert "✗ master-0 worker-3:10250" in user.words
+
+
+@on_screen
+async def test_clearing_a_filter_lays_nothing_out_again():
+    async with incident() as user:
+        await user.press("3")
+        whole = user.app.session.cursor.sheet
+        await user.press("/")
+        for letter in "worker-3 10250":
+            await user.press(letter)
+        await user.press("enter", "escape")
+        assert user.app.session.cursor.sheet is whole

@@ -63,3 +63,24 @@ def test_a_live_trace_shows_a_refusal_and_leaves_when_its_time_is_up(start, lab)
     terminal.type(b"2")
     terminal.expect(b"1 refused")
     assert re.search("inconclusive|healthy|fault", terminal.scrollback())
+
+
+def test_escape_works_alone_and_in_one_burst_with_the_next_key(start, tmp_path):
+    terminal = start("replay", refusal_and_success(tmp_path))
+    terminal.expect(b"Who dials whom")
+    for keys, drawn in [
+        (b"3", b"OUTCOME"),
+        (b"\x1b[B\r", b"Details"),
+        (b"\x1b", b"2/2"),
+        (b"\r", b"Details"),
+    ]:
+        terminal.discard()
+        terminal.type(keys)
+        terminal.expect(drawn)
+    terminal.type(b"\x1b?")
+    terminal.expect(b"this help")
+    terminal.discard()
+    terminal.type(b"?")
+    terminal.expect(b"OUTCOME")
+    terminal.type(b"\x1bq")
+    terminal.scrollback()

@@ -31,8 +31,7 @@ from dialtrace_tui.trace.packets import Captures
 from dialtrace_tui.widgets.painted import MARGIN, Bar, Followed, Pane
 from dialtrace_tui.widgets.prompt import Prompt
 
-_POLL_S = 0.1  # for new data
-_EAGER_POLL_S = 0.005  # for a page that the user is waiting for
+_POLL_S = 0.2  # for new data, and for a signal to stop
 _ADMIT_S = 0.015  # a page that takes longer is announced with "working..."
 _BLANK_S = 0.15  # and after this long, the page before it is taken down
 _QUIET_FINISH_S = 1.0
@@ -84,11 +83,11 @@ class DialtraceApp(App[None], inherit_bindings=False):
         protected: Sequence[Path] = (),
         live: bool = False,
     ) -> None:
-        super().__init__(ansi_color=True)
+        super().__init__(driver_class=terminal.Driver, ansi_color=True)
         self.theme = "ansi-dark"
         self.failure: BaseException | None = None
         self._feed, self._stop, self._protected, self._live = feed, stop, protected, live
-        self._composer = Composer(cluster, captures)
+        self._composer = Composer(cluster, captures, self._wake)
         self.session = Session(feed, self._composer)
         self._ascii = [terminal.AsciiOnly()] if terminal.is_ascii_only() else []
         self._top, self._notes, self._status, self._keys = map(Bar, ("top", "notes", "status", "keys"))
@@ -98,7 +97,7 @@ class DialtraceApp(App[None], inherit_bindings=False):
         self._exporter = ThreadPoolExecutor(1)
         self._exports: deque[Future[str]] = deque()
         self._waiting_since: float | None = None
-        self._polling_eagerly = False
+        self._polled = feed.status
 
     def compose(self) -> ComposeResult:
         yield from (self._top, self._pane, self._status, self._notes, self._keys, self._prompt)
@@ -107,7 +106,15 @@ class DialtraceApp(App[None], inherit_bindings=False):
         return [*super().get_line_filters(), *self._ascii]
 
     def on_mount(self) -> None:
-        self.set_interval(_POLL_S, lambda: self.call_later(self.poll))
+        self.set_interval(_POLL_S, self._look_for_news)
+        self._wake()
+
+    def _look_for_news(self) -> None:
+        if self._polled is not self._feed.status or self._stop.is_set() or self._feed.error:
+            self._wake()
+
+    def _wake(self, *_: object) -> None:
+        """From any thread."""
         self.call_later(self.poll)
 
     def on_unmount(self) -> None:
@@ -138,8 +145,8 @@ class DialtraceApp(App[None], inherit_bindings=False):
         else:
             await super().on_event(event)
 
-    async def on_resize(self) -> None:
-        self.call_later(self.poll)
+    def on_resize(self) -> None:
+        self._wake()
 
     async def on_followed(self, message: Followed) -> None:
         link = message.link
@@ -152,7 +159,7 @@ class DialtraceApp(App[None], inherit_bindings=False):
         await self.poll()
 
     async def poll(self) -> None:
-        self.failure = self._composer.error
+        self.failure, self._polled = self._composer.error, self._feed.status
         ended = self._live and self._feed.snapshot.ended
         if self._stop.is_set() or self._feed.error or self.failure or ended:
             self.exit()
@@ -165,10 +172,6 @@ class DialtraceApp(App[None], inherit_bindings=False):
             await self._handle(self._typed.popleft())
             self._sync()
         self._paint()
-
-    async def _poll_eagerly(self) -> None:
-        self._polling_eagerly = False
-        await self.poll()
 
     def _must_wait(self, event: events.Key | events.Paste) -> bool:
         if self._dialog or not isinstance(event, events.Key) or self.session.answered:
@@ -210,6 +213,7 @@ class DialtraceApp(App[None], inherit_bindings=False):
 
         def save(path: Path, kind: Format) -> None:
             self._exports.append(self._exporter.submit(export, path, kind, shown.view.page, shown.scene))
+            self._exports[-1].add_done_callback(self._wake)
             self.session.notice = [Span(f"Saving {path}...", Ink.FAINT)]
 
         self._dialog = ExportDialog(self._prompt, self.session, self._protected, save)
@@ -239,7 +243,7 @@ class DialtraceApp(App[None], inherit_bindings=False):
         ]
         # The prompt already shows the filter.
         settings = replace(session.settings, filter=Filter()) if self._dialog else session.settings
-        status = bars.status_lines(self._feed.snapshot, session.paused, settings, self._live, width)
+        status = bars.status_lines(self._polled, session.paused, settings, self._live, width)
         self._notes.show(note_lines)
         self._status.show(status)
         # Notes cover the foot of the page rather than lay it out anew, so that nothing jumps while typing.
@@ -253,11 +257,10 @@ class DialtraceApp(App[None], inherit_bindings=False):
         session, width = self.session, self.size.width - 2 * MARGIN
         if session.answered:
             self._waiting_since = None
-        else:
-            self._waiting_since = self._waiting_since or time.monotonic()
-            if not self._polling_eagerly:
-                self._polling_eagerly = True
-                self.set_timer(_EAGER_POLL_S, lambda: self.call_later(self._poll_eagerly))
+        elif self._waiting_since is None:
+            self._waiting_since = time.monotonic()
+            for delay_s in (_ADMIT_S, _BLANK_S):
+                self.set_timer(delay_s, self._wake)
         waited_s = time.monotonic() - self._waiting_since if self._waiting_since else 0.0
         trail = [visit.page for visit in session.trail]
         self._top.show([bars.top_bar(TABS, trail, session.snapshot, session.cursor.top > 0, width)])

@@ -17,6 +17,7 @@ from dialtrace.rules.finding import Finding, Severity
 from dialtrace_tui.trace.feed import Snapshot
 from dialtrace_tui.trace.filter import Filter
 from dialtrace_tui.trace.packets import PacketReader
+from dialtrace_tui.trace.retrying import with_retrying
 from dialtrace_tui.trace.rows import troubled
 from dialtrace_tui.trace.timeline import INPUT_COLUMNS as TIMELINE_COLUMNS
 from dialtrace_tui.trace.timeline import Timeline
@@ -64,7 +65,7 @@ class Selection:
         if self.filter and info:
             summary = Summary()
             summary.add(Tick(self._passed(INPUT_COLUMNS), no_rows(), info))
-            paths = summary.paths()
+            paths = with_retrying(summary.paths(), self._retrying)
         findings = self.snapshot.diagnosis.findings if self.snapshot.diagnosis else ()
         faults = [keys_of(finding) for finding in findings if finding.severity is Severity.FAULT]
         fault = pc.is_in(paths["path"], pa.concat_arrays(faults or [pa.array([], pa.string())]))
@@ -73,11 +74,17 @@ class Selection:
     @cached_property
     def timeline(self) -> Timeline:
         whole = self.snapshot.timeline
+        if not self.filter:
+            return whole
         return (
-            Timeline().adding(self._passed(TIMELINE_COLUMNS), whole.start_us, whole.end_us)
-            if self.filter
-            else whole
+            Timeline()
+            .adding(self._passed(TIMELINE_COLUMNS), whole.start_us, whole.end_us)
+            .failing(self._retrying)
         )
+
+    @cached_property
+    def _retrying(self) -> pa.Table:
+        return self.snapshot.retrying.filter(self.filter.mask(self.snapshot.retrying, self._names))
 
     def _passed(self, columns: Sequence[str]) -> pa.Table:
         return self.snapshot.rows.select(columns).filter(self.mask)

@@ -1,26 +1,31 @@
 """Fits the program to the terminal that it finds."""
 
+import codecs
 import gc
 import locale
 import os
-import selectors
-import sys
+import re
+import select
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from rich.cells import cell_len
 from rich.segment import Segment
 from textual import constants
+from textual._xterm_parser import XTermParser
 from textual.color import Color
+from textual.drivers.linux_driver import LinuxDriver
 from textual.filter import LineFilter
 
 from dialtrace.errors import DialtraceError
 
 _STDIN, _STDOUT, _STDERR = 0, 1, 2
 _ASCII = str.maketrans("✗✓·…─│┊┼▕▶◀▸›→←↑↓•●○▁▂▃▄▅▆▇█", "X+.~-|:+|><>>><^v*#o+++++###")  # noqa: RUF001
-# Python hands its lock to a waiting thread after this long. A key waits for it many times over.
-_SWITCH_INTERVAL_S = 0.0005
-_ESCAPE_DELAY_S = 0.025  # for the rest of an escape sequence; $ESCDELAY overrides it, in milliseconds
+_EXIT_CHECK_S = 0.2
+# Over a slow link, Esc and the next key arrive together and look like one key with Alt. Only
+# the Alt keys that edit a line (b, d, f, Backspace) and the starts of escape sequences are left so.
+_ESC_BEFORE_A_KEY = re.compile(r"\x1b(?=[^][OP\\bdf\x1b\x7f])")
+_UNAMBIGUOUS_ESC = "\x1b[27u"
 
 
 def is_ascii_only() -> bool:
@@ -55,27 +60,28 @@ def taken_over() -> Iterator[None]:
             _redirect(undo, _STDIN, keyboard)
         if not os.isatty(_STDERR):
             _redirect(undo, _STDERR, _STDOUT)
-        undo.callback(sys.setswitchinterval, sys.getswitchinterval())
-        sys.setswitchinterval(_SWITCH_INTERVAL_S)
         # A full collection over every imported module would stop all threads for longer than a key may wait.
         gc.freeze()
         undo.callback(gc.unfreeze)
-        _replace(undo, selectors, "SelectSelector", _WakefulSelector)
-        if "ESCDELAY" not in os.environ:
-            _replace(undo, constants, "ESCAPE_DELAY", _ESCAPE_DELAY_S)
         yield
 
 
-class _WakefulSelector(selectors.SelectSelector):
-    """Textual decides that an ESC was the Esc key only when its wait for input times out, after 0.1 s."""
+class Driver(LinuxDriver):
+    """Answers Esc after $ESCDELAY. Textual's own loop looks at that deadline only ten times a second."""
 
-    def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
-        return super().select(timeout and min(timeout, _ESCAPE_DELAY_S / 2))
-
-
-def _replace(undo: ExitStack, module: object, name: str, value: object) -> None:
-    undo.callback(setattr, module, name, getattr(module, name))
-    setattr(module, name, value)
+    def run_input_thread(self) -> None:
+        parser, decoder = XTermParser(), codecs.getincrementaldecoder("utf-8")(errors="replace")
+        wait_s = _EXIT_CHECK_S
+        while not self.exit_event.is_set():
+            if not select.select([self.fileno], [], [], wait_s)[0]:
+                messages, wait_s = parser.tick(), _EXIT_CHECK_S
+            elif typed := os.read(self.fileno, 4096):
+                text = _ESC_BEFORE_A_KEY.sub(_UNAMBIGUOUS_ESC, decoder.decode(typed))
+                messages, wait_s = parser.feed(text) if text else (), constants.ESCAPE_DELAY
+            else:
+                return  # the terminal has hung up
+            for message in messages:
+                self.process_message(message)
 
 
 def _redirect(undo: ExitStack, descriptor: int, target: int) -> None:

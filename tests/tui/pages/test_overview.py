@@ -1,9 +1,12 @@
 import re
 from dataclasses import replace
 
+import pytest
+
+from dialtrace.cluster.model import Cluster, Node
 from dialtrace.rules.finding import Diagnosis, Party, Tunnels, Verdict
-from tests.rows import flow, tick
-from tests.tui.driving import on_screen, opened
+from tests.rows import at, flow, tick
+from tests.tui.driving import demo, on_screen, opened
 from tests.tui.incident import Incident
 
 HEALTHY = Diagnosis(Verdict.HEALTHY, "Nothing is wrong.")
@@ -91,3 +94,58 @@ async def test_loss_and_warnings_are_on_the_first_screen():
     async with opened(ticks) as user:
         assert "LOST 12" in user.lines[-2]
         assert "! a.pcap is cut off" in user.words
+
+
+@pytest.mark.parametrize(
+    "name", ["port-filtered", "lb-hairpin", "intermittent-timeouts", "node-ip-is-overlay", "firewall-reject"]
+)
+@on_screen
+async def test_the_map_adds_up_to_the_finding_above_it(name):
+    async with demo(name) as user:
+        told = re.search(r"(\d+) of (\d+) connects", user.words).groups()
+        cells = re.findall(r"✗ (\d+)/(\d+)", user.words)
+        assert [sum(map(int, counts)) for counts in zip(*cells, strict=True)] == list(map(int, told))
+
+
+@pytest.mark.parametrize("chosen", ["", "port:10250"])
+@on_screen
+async def test_a_connect_that_keeps_retrying_counts_as_failed_and_a_new_one_does_not_count(chosen):
+    waiting = {"server_port": 10250, "handshake": "pending", "end_reason": "open", "end_time": None}
+    rows = [
+        flow(server_port=10250, handshake="timeout", start_time=at(0), last_activity=at(7)),
+        flow(**waiting, start_time=at(10), last_activity=at(17), syn_retries=3),
+        flow(**waiting, start_time=at(20), last_activity=at(20), syn_retries=0),
+    ]
+    async with opened([tick(rows)], diagnosis=HEALTHY) as user:
+        await user.filter(chosen)
+        assert "! 2/2" in user.text
+        assert re.search(r"X·+X·+\?", user.text)
+        await user.press("2")
+        assert "3 2 unanswered" in user.words
+        assert "1 timeout · 2 pending (1 failing)" in user.words
+        await user.press("enter")
+        assert re.search("Failed 2 of 2 .*; 1 more just begun", user.words)
+
+
+@pytest.mark.parametrize(
+    ("name", "cell", "proof"),
+    [
+        ("mtu-black-hole", "✗ 3/11", "server stalled"),
+        ("tls-handshake-failure", "✗ 10/10", "TLS protocol_version"),
+        ("konnectivity-partial-mesh", "✗ 33 seen", "connected  server closed"),
+    ],
+)
+@on_screen
+async def test_a_fault_after_the_connect_is_not_shown_as_every_connect_failing(name, cell, proof):
+    async with demo(name) as user:
+        assert cell in user.text
+        await user.press("enter")
+        assert proof in user.line_with("Proof")
+
+
+@on_screen
+async def test_two_addresses_of_one_node_both_keep_its_name():
+    cluster = Cluster((Node("worker-0", ("192.0.2.20", "10.128.2.1")),))
+    rows = [flow(client_ip=address) for address in cluster.nodes[0].internal_ips]
+    async with opened([tick(rows)], cluster, diagnosis=HEALTHY) as user:
+        assert "worker-0 10.128.2.1 ✓ 1 worker-0 192.0.2.20 ✓ 1" in user.words

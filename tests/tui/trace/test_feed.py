@@ -1,4 +1,5 @@
 import threading
+import time
 
 import pytest
 
@@ -7,6 +8,7 @@ from dialtrace.errors import DialtraceError
 from dialtrace.rules.diagnoser import Diagnoser
 from dialtrace_tui.trace.feed import Feed
 from tests.rows import at, flow, tick
+from tests.tui.driving import PATIENCE_S, Source
 
 
 def test_totals_stay_exact_when_rows_leave():
@@ -70,3 +72,25 @@ def test_a_failure_of_the_rules_does_not_cut_the_source_short(monkeypatch):
     with pytest.raises(ZeroDivisionError):
         feed.finish()
     assert finished
+
+
+def test_while_only_the_clock_moves_the_status_follows_it_and_the_pages_only_now_and_then():
+    source = Source()
+    feed = Feed(source, Cluster())
+    feed.start()
+
+    def at_second(second, rows=()):
+        source.send(tick(rows, start_us=at(0), clock_us=at(second)))
+        deadline = time.monotonic() + PATIENCE_S
+        while not (feed.status.info and feed.status.info.clock_us == at(second)):
+            assert time.monotonic() < deadline
+            time.sleep(0.005)
+        return feed.snapshot
+
+    first = at_second(1, [flow()])
+    assert at_second(2) is first
+    assert at_second(3, [flow()]).connections == 2
+    assert at_second(12).timeline.end_us == at(3)
+    assert at_second(13).timeline.end_us == at(13)
+    source.send(None)
+    assert feed.finish().end_us == at(13)

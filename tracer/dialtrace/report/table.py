@@ -117,8 +117,13 @@ def _lines(row: Cells, widths: dict[str, int]) -> list[str]:
 
 
 def _footer(paths: list[Row]) -> list[str]:
-    attempts, failed = (sum(path[name] for path in paths) for name in ("attempts", "failed"))
-    lines = [f"{counted(attempts, 'connection')} on {counted(len(paths), 'path')}; {failed:,} failed."]
+    attempts, failed, pending = (
+        sum(path[name] for path in paths) for name in ("attempts", "failed", "pending")
+    )
+    waiting = f", {pending:,} pending" if pending else ""
+    lines = [
+        f"{counted(attempts, 'connection')} on {counted(len(paths), 'path')}; {failed:,} failed{waiting}."
+    ]
     if any(path["client_ip"] == OTHER for path in paths):
         lines.append(f"There were too many paths to keep apart: '{OTHER}' sums the quietest.")
     return lines

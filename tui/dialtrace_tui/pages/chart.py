@@ -95,8 +95,9 @@ def since_when(timeline: Timeline, totals: Mapping[str, int], width: int) -> lis
     if failed > 1:
         every = duration((last_us - first_us) / (failed - 1))
         when = f"from {clock(first_us)} to {clock(last_us)}, one every {every}"
-    share = Span(f"{failed:,} of {totals['attempts']:,}", Ink.BAD)
-    waiting = f"; {totals['pending']:,} pending" if totals["pending"] else ""
+    share = Span(f"{failed:,} of {totals['decided']:,}", Ink.BAD)
+    undecided = totals["pending"] - totals["retrying"]
+    waiting = f"; {undecided:,} more just begun" if undecided else ""
     return labelled("Failed", [share, Span(f" {when}{waiting}")], width)
 
 

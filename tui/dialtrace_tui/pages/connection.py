@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dialtrace.flows.schema import Location
+from dialtrace.flows.schema import EndReason, Location
 from dialtrace.report.ends import Row as Values
 from dialtrace.report.ends import client_name, server_name
 from dialtrace.rules.finding import RowRef
@@ -145,7 +145,7 @@ def _sightings(row: Values, width: int) -> Iterator[Line]:
 def _details(row: Values, width: int) -> list[Line]:
     frames = row["first_frame"] and f"{row['first_frame']} to {row['last_frame']}"
     facts = {
-        "ended": row["end_reason"],
+        "ended": None if row["end_reason"] == EndReason.OPEN else row["end_reason"],
         "errno": row["errno"],
         "ICMP from": row["icmp_from"],
         "ICMP MTU": row["icmp_mtu"],

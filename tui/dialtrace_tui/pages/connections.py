@@ -17,7 +17,7 @@ from dialtrace_tui.pages import wording
 from dialtrace_tui.pages.chart import chart, since_when
 from dialtrace_tui.pages.connection import ConnectionPage, position_of
 from dialtrace_tui.pages.ends import end_columns, foot_ends
-from dialtrace_tui.pages.listing import Column, Listing, by, fit
+from dialtrace_tui.pages.listing import Column, Listing, by, fit, widest
 from dialtrace_tui.pages.wireshark import paths_filter
 from dialtrace_tui.scene import TALL, Order, Scene
 from dialtrace_tui.trace.rows import Row, broke
@@ -25,24 +25,36 @@ from dialtrace_tui.trace.rows import Row, broke
 _WORST_LAST = (Handshake.UNSEEN, Handshake.CONNECTED, Handshake.ABANDONED, Handshake.PENDING, *FAILED)
 
 
-@dataclass(frozen=True)
-class ConnectionsPage(Page):
-    name: str = field(default="Connections", compare=False)
-    keys: tuple[str, ...] | None = None  # of paths; None for all
-    from_timeline: bool = False  # the overview links to a path twice, and the cursor must tell which it is on
+class PageOfPaths(Page):
+    """A page about some paths, or with no `keys` about all of them."""
+
+    name: str
+    keys: tuple[str, ...] | None
 
     @property
     def title(self) -> str:
         return self.name
 
+    @property
+    def key_array(self) -> pa.Array | None:
+        return None if self.keys is None else pa.array(self.keys, pa.string())
+
     def rows(self, scene: Scene) -> pa.Table:
-        return scene.rows(self._keys())
+        return scene.rows(self.key_array)
 
     def display_filter(self) -> str | None:
         return paths_filter(self.keys or ())
 
+
+@dataclass(frozen=True)
+class ConnectionsPage(PageOfPaths):
+    name: str = field(default="Connections", compare=False)
+    keys: tuple[str, ...] | None = None
+    from_timeline: bool = False  # the overview links to a path twice, and the cursor must tell which it is on
+
     def lay_out(self, scene: Scene) -> Sheet:
-        keys, paths = self._keys(), scene.paths(self._keys())
+        keys = self.key_array
+        paths = scene.paths(keys)
         above = [] if keys is None else _about(paths, keys, scene)
         rows, mask = scene.snapshot.rows, scene.mask(keys)
         if not rows.num_rows or (mask is not None and not pc.any(mask).as_py()):
@@ -52,12 +64,12 @@ class ConnectionsPage(Page):
         order = scene.order or Order("TIME" if keys is None else "OUTCOME", True)
         return _Connections(rows, mask, columns, order, above, None if one_path else scene)
 
-    def _keys(self) -> pa.Array | None:
-        return None if self.keys is None else pa.array(self.keys, pa.string())
-
 
 def totals_of(paths: pa.Table) -> dict[str, int]:
-    return {name: pc.sum(paths[name]).as_py() or 0 for name in ("attempts", "failed", *OUTCOMES)}
+    return {
+        name: pc.sum(paths[name]).as_py() or 0
+        for name in ("attempts", "decided", "failed", "retrying", *OUTCOMES)
+    }
 
 
 def percentiles(path: Values) -> Line:
@@ -128,9 +140,8 @@ def _columns(rows: pa.Table, paths: pa.Table, scene: Scene, one_path: bool) -> l
     def outcome(row: Values) -> Span:
         return Span(row["handshake"], wording.outcome_ink(row["handshake"]))
 
-    outcome_width = max(
-        8, *(len(name) for name, count in totals_of(paths).items() if count or name == "failed")
-    )
+    totals = totals_of(paths)
+    outcome_width = widest("OUTCOME", (name for name in OUTCOMES if totals[name]))
     port = Column(
         "PORT",
         5,

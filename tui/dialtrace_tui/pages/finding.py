@@ -31,6 +31,7 @@ from dialtrace_tui.scene import TALL, WIDE, Scene, keys_of
 from dialtrace_tui.trace.rows import Row
 
 _MOST_PARTIES = 12
+_LEAST_ENDS = 24
 
 
 @dataclass(frozen=True)
@@ -131,6 +132,17 @@ def _section(title: str, lines: Sequence[Line], width: int) -> list[Line]:
     return [BLANK, heading(title, width), *lines] if lines else []
 
 
+def _example(row: Row, scene: Scene) -> Line:
+    """What went wrong is the point of the line: the names give way to it, and so does "connected"."""
+    outcome, remark = Span(printable(row["handshake"]), wording.outcome_ink(row["handshake"])), note(row)
+    remark = remark._replace(text=printable(remark.text))
+    parts = [remark] if wording.mark_of_connection(row) is wording.FAILING else [outcome, remark]
+    what = joined(([part] for part in parts if part.text), "  ")
+    lead = [Span("▸ ", Ink.ACCENT), Span(f"{clock(row['start_time'])}  ")]
+    ends = wording.short_path(row, scene, max(_LEAST_ENDS, scene.width - 12 - width_of([*lead, *what])))
+    return linked([*lead, Span(f"{ends}  "), *what], ConnectionPage.of(row))
+
+
 def _proof(finding: Finding, scene: Scene) -> list[Line]:
     """Links to an example or a few, and to all of the finding's connections."""
     rows = scene.snapshot.rows
@@ -138,16 +150,7 @@ def _proof(finding: Finding, scene: Scene) -> list[Line]:
     for example in finding.examples[:8]:
         position = position_of(rows, example)
         if position is not None and len(links) < (5 if scene.height >= TALL else 1):
-            row = Row(rows, position)
-            ends = wording.short_path(row, scene, scene.width - 35)
-            outcome = Span(printable(row["handshake"]), wording.outcome_ink(row["handshake"]))
-            spans = [
-                Span(f"{clock(row['start_time'])}  {ends}  "),
-                outcome,
-                Span(f"  {printable(note(row).text)}".rstrip()),
-            ]
-            spans = spans if width_of(spans) <= scene.width - 12 else spans[:-1]
-            links.append(linked([Span("▸ ", Ink.ACCENT), *spans], ConnectionPage.of(row)))
+            links.append(_example(Row(rows, position), scene))
     keys, paths = keys_of(finding), scene.snapshot.paths
     paths = paths.filter(pc.is_in(paths["path"], keys))
     if paths.num_rows:

@@ -43,7 +43,7 @@ _OUTCOMES = {
     "timeout": "no answer, and the client stopped after a second or more",
     "abandoned": "no answer, and the client stopped sooner; not a failure",
     "local_error": "it failed before a packet was sent",
-    "pending": "no answer yet",
+    "pending": "no answer yet; after 3 s of retries it counts as failed",
     "unseen": "it was made before the trace began",
 }
 _MARKS = {
@@ -51,7 +51,7 @@ _MARKS = {
     FAILING: "a path with failures but no fault; a connection that stalled or drew a TLS alert",
     WAITING: "still waiting for an answer",
     FINE: "nothing failed",
-    Span("3/14"): "in the map, 3 failed of 14 tries",
+    Span("3/14"): "in the map, 3 failed of the 14 tries whose outcome is known",
     Span("▂▅", Ink.GOOD): "in a timeline, how many connected",
     Span("x X", Ink.BAD): "in a timeline, some or all failed",
     Span("!", Ink.BAD): "in a timeline, one broke: it stalled or drew a TLS alert",

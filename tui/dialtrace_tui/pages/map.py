@@ -9,6 +9,7 @@ from rich.cells import cell_len
 
 from dialtrace.cluster.model import Role
 from dialtrace.cluster.names import role_title
+from dialtrace.flows.summary import KEYS, LABELS
 from dialtrace.report.ends import Row, client_name, place_of, server_address, server_name
 from dialtrace.rules.finding import Severity
 from dialtrace.text import printable
@@ -37,33 +38,23 @@ _SHORT_ROLES = {
 }
 _NO_ROLE = "port"
 _LEAST_COLUMN = 9
-_COLUMNS = (
-    *(
-        "path",
-        "client_ip",
-        "server_ip",
-        "server_port",
-        "client_role",
-        "server_role",
-        "client_node",
-        "server_node",
-        "pod",
-    ),
-    *("namespace", "attempts", "failed", "pending", "connected", "unseen", "fault"),
-)
+_COUNTS = ("attempts", "decided", "failed", "pending", "connected", "unseen", "fault")
+_COLUMNS = ("path", *KEYS, *LABELS, *_COUNTS)
 
 
 class Map:
     def __init__(self, paths: pa.Table, scene: Scene, height: int) -> None:
         self._scene = scene
         self._paths: list[Row] = paths.select(_COLUMNS).to_pylist()
+        self._broken = scene.selection.timeline.broken()
         self._label_limit = 40 if scene.width >= WIDE else 16
+        self._row_limit = self._label_limit + 4
         clients, servers = self._members()
         longest = max(len(member.address) for member in (*clients, *servers))
         self._with_addresses = scene.width >= WIDE and (len(servers) + 3) * (longest + 2) <= scene.width
         self._rows = fold(clients, max(2, height - _HEAD_LINES - self._with_addresses), _CLIENT_ORDER)
         self._group_width = max(len(band.group) for band in self._rows) + 1
-        self._row_width = min(self._label_limit + 4, max(cell_len(band.label) for band in self._rows)) + 2
+        self._row_width = min(self._row_limit, max(cell_len(band.label) for band in self._rows)) + 2
         self._address_width = max(len(self._address(band)) for band in self._rows) + 2 * self._with_addresses
         self._row_of = {path: band for band in self._rows for one in band.members for path in one.paths}
         self.lines: list[Line] = []
@@ -108,7 +99,8 @@ class Map:
             role = _SHORT_ROLES.get(path["server_role"]) or wording.service_of(path) or _NO_ROLE
             group = f"{role} {path['server_port']}"
             label = wording.short_name(place_of(path, "server", names), path["server_ip"], scene)
-            label = printable(path["server_ip"]) if label in group and ":" not in path["server_ip"] else label
+            if label in group and (":" not in path["server_ip"] or scene.width >= WIDE):
+                label = printable(path["server_ip"])  # the heading already says "API VIP"
             return Member(group, label, server_address(path), server_name(path, names))
 
         for index, path in enumerate(self._paths):
@@ -123,7 +115,10 @@ class Map:
                 member.faults += path["fault"]
                 member.failed += path["failed"]
                 member.attempts += path["attempts"]
-        return _told_apart(list(clients.values())), _told_apart(list(servers.values()))
+        return (
+            _told_apart(list(clients.values()), self._row_limit),
+            _told_apart(list(servers.values()), self._label_limit),
+        )
 
     def _draw(self, columns: Sequence[Band], room: int) -> list[Line]:
         self.cells.clear()
@@ -177,13 +172,19 @@ class Map:
         return {row: self._cell(row, column, paths) for row, paths in by_row.items()}
 
     def _cell(self, row: Band, column: Band, paths: list[Row]) -> Span:
-        attempts, failed, pending, connected, unseen, faults = (
-            sum(path[name] for path in paths)
-            for name in ("attempts", "failed", "pending", "connected", "unseen", "fault")
-        )
-        mark = wording.path_mark(bool(faults), failed, pending, connected + unseen)
-        part = failed or (pending if mark is wording.WAITING else 0)
-        text = f"{brief(part)}/{brief(attempts)}" if part else brief(attempts)
+        total = {name: sum(path[name] for path in paths) for name in _COUNTS}
+        attempts, failed, pending = total["attempts"], total["failed"], total["pending"]
+        mark = wording.path_mark(bool(total["fault"]), failed, pending, total["connected"] + total["unseen"])
+        if failed:
+            text = f"{brief(failed)}/{brief(total['decided'])}"
+        elif mark is wording.WAITING:
+            text = f"{brief(pending)}/{brief(attempts)}"
+        elif mark is wording.FAULT:
+            # A bare number after the cross would read as that many failures.
+            broken = sum(self._broken.get(path["path"], 0) for path in paths if path["fault"])
+            text = f"{brief(broken)}/{brief(attempts)}" if broken else f"{brief(attempts)} seen"
+        else:
+            text = brief(attempts)
         page: Page = path_page(paths[0], self._scene)
         if len(paths) > 1:
             page = PathsPage(f"{_title(row)} → {_title(column)}", tuple(path["path"] for path in paths))
@@ -191,12 +192,14 @@ class Map:
         return Span(f"{mark.text} {text}", mark.ink, page)
 
 
-def _told_apart(members: list[Member]) -> list[Member]:
+def _told_apart(members: list[Member], width: int) -> list[Member]:
     """Two addresses of one node would otherwise have the same label."""
     uses = Counter((member.group, member.label) for member in members)
     for member in members:
         if uses[member.group, member.label] > 1:
-            member.label = member.address
+            named = f"{member.label} {member.address}"
+            fits = member.label not in member.address and cell_len(named) <= width
+            member.label = named if fits else member.address
     return members
 
 

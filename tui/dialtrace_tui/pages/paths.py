@@ -12,10 +12,9 @@ from dialtrace_tui.lines import Ink, Line, Span, brief, clock, joined
 from dialtrace_tui.page import Document, Page, Sheet
 from dialtrace_tui.pages import wording
 from dialtrace_tui.pages.chart import axis, strip
-from dialtrace_tui.pages.connections import ConnectionsPage, percentiles, totals_of
+from dialtrace_tui.pages.connections import ConnectionsPage, PageOfPaths, percentiles, totals_of
 from dialtrace_tui.pages.ends import end_columns, foot_ends
 from dialtrace_tui.pages.listing import GAP, Column, Listing, by, fit, total_width, widest
-from dialtrace_tui.pages.wireshark import paths_filter
 from dialtrace_tui.scene import Order, Scene
 from dialtrace_tui.trace.rows import Row
 
@@ -39,31 +38,20 @@ def path_page(path: Values, scene: Scene) -> ConnectionsPage:
 
 
 @dataclass(frozen=True)
-class PathsPage(Page):
+class PathsPage(PageOfPaths):
     name: str = "Paths"
     keys: tuple[str, ...] | None = field(default=None, compare=False)
 
-    @property
-    def title(self) -> str:
-        return self.name
-
-    def rows(self, scene: Scene) -> pa.Table:
-        return scene.rows(self._keys())
-
-    def display_filter(self) -> str | None:
-        return paths_filter(self.keys or ())
-
     def lay_out(self, scene: Scene) -> Sheet:
-        paths = scene.paths(self._keys())
+        paths = scene.paths(self.key_array)
         return _Paths(paths, scene) if paths.num_rows else Document(wording.why_empty(scene))
-
-    def _keys(self) -> pa.Array | None:
-        return None if self.keys is None else pa.array(self.keys, pa.string())
 
 
 def _failures(path: Values) -> Span:
     """With the kind of failure, as a narrow screen has no room for a column of each."""
-    kinds = [outcome for outcome in FAILED if path[outcome]]
+    kinds: list[str] = [outcome for outcome in FAILED if path[outcome]]
+    if path["retrying"]:
+        kinds = [*(kind for kind in kinds if kind != Handshake.TIMEOUT), "unanswered"]
     if kinds:
         return Span(f"{brief(path['failed'])} {kinds[0] if len(kinds) == 1 else 'mixed'}", Ink.BAD)
     return Span(f"{brief(path['pending'])} pending", Ink.WARN) if path["pending"] else Span("-", Ink.FAINT)

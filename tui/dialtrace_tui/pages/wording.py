@@ -53,8 +53,12 @@ def outcome_ink(outcome: str) -> Ink:
 
 
 def outcomes(totals: Row) -> Line:
-    counts = [[Span(f"{totals[name]:,} {name}", outcome_ink(name))] for name in WORST_FIRST if totals[name]]
-    return joined(counts)
+    counts = {
+        name: [Span(f"{totals[name]:,} {name}", outcome_ink(name))] for name in WORST_FIRST if totals[name]
+    }
+    if totals["retrying"]:
+        counts[Handshake.PENDING].append(Span(f" ({totals['retrying']:,} failing)", Ink.BAD))
+    return joined(counts.values())
 
 
 def latency(span_us: int | None) -> str:

@@ -7,7 +7,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
@@ -17,6 +17,7 @@ from dialtrace.flows.summary import Summary
 from dialtrace.flows.tick import Source, Tick, TraceInfo
 from dialtrace.rules.diagnoser import Diagnoser
 from dialtrace.rules.finding import Diagnosis
+from dialtrace_tui.trace.retrying import still_retrying, with_retrying
 from dialtrace_tui.trace.rows import History
 from dialtrace_tui.trace.timeline import Timeline
 
@@ -25,8 +26,8 @@ MAX_ROWS_ENDLESS = 250_000
 MAX_ROWS_FILE = 2_000_000
 _MAX_BACKLOG_ROWS = 250_000  # past this the source waits: a file can outrun the rules
 _PUBLISH_S = 0.5
-_IDLE_S = 0.05
 _DIAGNOSE_S = 2.0
+_QUIET_US = 10_000_000  # while only the clock moves, the rules and the pages follow it in steps this long
 _REST_FACTOR = 3  # after costly work, rest this many times as long
 _RATE_WINDOW_US = 5_000_000
 
@@ -36,7 +37,9 @@ class Snapshot:
     info: TraceInfo | None = None
     rows: pa.Table = field(default_factory=no_rows)  # those still held, then the open ones
     evicted: int = 0
-    paths: pa.Table = field(default_factory=lambda: Summary().paths())  # of every row, evicted or not
+    retrying: pa.Table = field(default_factory=no_rows)  # those of `rows` that are pending and have failed
+    # Of every row, evicted or not.
+    paths: pa.Table = field(default_factory=lambda: with_retrying(Summary().paths(), no_rows()))
     timeline: Timeline = field(default_factory=Timeline)
     diagnosis: Diagnosis | None = None
     rate_per_s: float | None = None  # connects, by the source's clock
@@ -70,9 +73,21 @@ class Pace:
         self._due = now + max(self._period_s, (now - self._began) * _REST_FACTOR)
 
 
+def _is_quiet(before: Tick, after: Tick) -> bool:
+    """Whether only the clock has moved, and not far."""
+    then_us, now_us = before.info.clock_us or 0, after.info.clock_us or 0
+    return (
+        now_us - then_us < _QUIET_US
+        and replace(after.info, clock_us=before.info.clock_us) == before.info
+        and after.open.equals(before.open)
+    )
+
+
 class Feed:
+    """`snapshot` is for the pages. `status` is the same, with the latest clock and rate."""
+
     def __init__(self, ticks: Iterator[Tick], cluster: Cluster, max_rows: int | None = None) -> None:
-        self.snapshot = Snapshot()
+        self.snapshot = self.status = Snapshot()
         self.error: BaseException | None = None
         self._ticks, self._max_rows = ticks, max_rows
         self._changed = threading.Condition()
@@ -110,8 +125,8 @@ class Feed:
                     if tick.final.num_rows and not self.error:
                         self._backlog.append(tick.final)
                         self._backlog_rows += tick.final.num_rows
-                    self._latest = tick
-                    if self._is_pressing():
+                    first, self._latest = self._latest is None, tick
+                    if first or self._is_pressing():
                         self._changed.notify_all()
         except BaseException as error:
             self.error = error
@@ -136,11 +151,19 @@ class Feed:
         unpublished = unjudged = False
         while not ended:
             with self._changed:
-                self._changed.wait_for(self._is_pressing, publishing.remaining_s() or _IDLE_S)
+                if not unpublished:
+                    self._changed.wait_for(
+                        lambda: self._latest or self._exhausted,
+                        diagnosing.remaining_s() if unjudged else None,
+                    )
+                self._changed.wait_for(self._is_pressing, publishing.remaining_s())
                 finals, latest, ended = self._backlog, self._latest, self._exhausted
                 self._backlog, self._backlog_rows, self._latest = [], 0, None
                 self._changed.notify_all()
-            if latest is not None:
+            if latest and tick and not (finals or ended) and _is_quiet(tick, latest):
+                rate = self._rate(latest.info, self.snapshot.connections, ended)
+                self.status = replace(self.snapshot, info=latest.info, rate_per_s=rate)
+            elif latest:
                 tick = Tick(pa.concat_tables(finals or [no_rows()]), latest.open, latest.info)
                 self._add(tick)
                 unpublished = unjudged = True
@@ -152,6 +175,7 @@ class Feed:
             if ended or (unpublished and not publishing.remaining_s()):
                 with publishing:
                     self.snapshot = self._snapshot(tick, diagnosis, ended) if tick else Snapshot(ended=True)
+                self.status = self.snapshot
                 unpublished = False
 
     def _add(self, tick: Tick) -> None:
@@ -168,9 +192,11 @@ class Feed:
     def _snapshot(self, tick: Tick, diagnosis: Diagnosis | None, ended: bool) -> Snapshot:
         assert self._history is not None
         rows, evicted = pa.concat_tables([self._history.table(), tick.open]), self._history.evicted
-        timeline = self._timeline.adding(tick.open, tick.info.start_us, tick.info.clock_us)
+        retrying = still_retrying(rows)
+        paths = with_retrying(self._summary.paths(), retrying)
+        timeline = self._timeline.adding(tick.open, tick.info.start_us, tick.info.clock_us).failing(retrying)
         rate = self._rate(tick.info, rows.num_rows + evicted, ended)
-        return Snapshot(tick.info, rows, evicted, self._summary.paths(), timeline, diagnosis, rate, ended)
+        return Snapshot(tick.info, rows, evicted, retrying, paths, timeline, diagnosis, rate, ended)
 
     def _rate(self, info: TraceInfo, count: int, ended: bool) -> float | None:
         """Over the last few seconds; at the end, over the whole trace."""

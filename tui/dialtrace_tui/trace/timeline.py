@@ -66,6 +66,19 @@ class Timeline:
             cells = cells.sort_by([("time_us", "descending")]).take(pa.arange(0, _MAX_CELLS))
         return Timeline(bucket_us, cells, start_us, end_us, cells.num_rows)
 
+    def failing(self, pending: pa.Table) -> "Timeline":
+        """With these connects, which it has as waiting, counted as failed too."""
+        if not pending.num_rows:
+            return self
+        return self.adding(
+            with_columns(pending, handshake=pa.repeat(Handshake.TIMEOUT.value, pending.num_rows))
+        )
+
+    def broken(self) -> dict[str, int]:
+        """How many connections broke, for each path that has any."""
+        summed = regroup(self.cells.filter(pc.greater(self.cells["broke"], 0)), ["path"], {"broke": "sum"})
+        return dict(zip(summed["path"].to_pylist(), summed["broke"].to_pylist(), strict=True))
+
     def only(self, keys: pa.Array) -> "Timeline":
         return replace(self, cells=self.cells.filter(pc.is_in(self.cells["path"], keys)))
 
