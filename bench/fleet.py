@@ -94,7 +94,7 @@ def main() -> None:
         )
     scale = ESTIMATED_NODES / whole.nodes
     print(
-        f"\nAn estimate, by proportion, for a day from {ESTIMATED_NODES:,} nodes: {whole.rows * scale:,.0f} rows, "
+        f"\nEstimate for a day from {ESTIMATED_NODES:,} nodes: {whole.rows * scale:,.0f} rows, "
         f"{sum(sizes) * scale / 1e9:,.0f} GB, and {cpu_s * scale / 60:,.0f} CPU minutes to diagnose."
     )
 
