@@ -124,7 +124,7 @@ async def test_a_connect_that_keeps_retrying_counts_as_failed_and_a_new_one_does
         assert "3 2 unanswered" in user.words
         assert "1 timeout · 2 pending (1 failing)" in user.words
         await user.press("enter")
-        assert re.search("Failed 2 of 2 .*; 1 more just begun", user.words)
+        assert re.search("Failed 2 of 2 .*; 1 just begun", user.words)
 
 
 @pytest.mark.parametrize(
@@ -149,3 +149,19 @@ async def test_two_addresses_of_one_node_both_keep_its_name():
     rows = [flow(client_ip=address) for address in cluster.nodes[0].internal_ips]
     async with opened([tick(rows)], cluster, diagnosis=HEALTHY) as user:
         assert "worker-0 10.128.2.1 ✓ 1 worker-0 192.0.2.20 ✓ 1" in user.words
+
+
+@on_screen
+async def test_a_saved_pod_is_not_taken_for_its_node_when_there_is_no_cluster_context():
+    rows = [flow(client_ip="10.128.2.9", client_node="worker-0", namespace="dns", pod="dns-x7")]
+    async with opened([tick(rows)], diagnosis=HEALTHY) as user:
+        assert "pods dns-x7 ✓ 1" in user.words
+        assert "Client dns/dns-x7 (10.128.2.9)" in user.words
+
+
+@on_screen
+async def test_a_balanced_path_lists_each_connections_backend_at_80_columns():
+    async with demo("stale-backend") as user:
+        await user.press("enter", "j", "enter")
+        assert "timeout" in user.line_with("10.70.2.13")
+        assert re.search(r"Latency +p50 .* p99 \d+ us", user.text)

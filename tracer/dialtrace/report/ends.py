@@ -17,8 +17,8 @@ FRONT_ROLES = frozenset({Role.API_VIP, Role.INGRESS_VIP, Role.SERVICE})
 def place_of(row: Row, end: str, names: Names) -> str | None:
     """What owns the "client" or "server" address: by the cluster context, or else as the row remembers."""
     address = row[f"{end}_ip"]
-    # After DNAT, `server_node` is the backend's. And an address in a node's pod subnet is not the node.
-    borrowed = (end == "server" and row.get("backend_ip")) or names.node_of(address)
+    # The row's node may be a backend's, after DNAT, or only the one that runs the pod at the address.
+    borrowed = row.get("backend_ip" if end == "server" else "pod") or names.node_of(address)
     return names.of(address) or (None if borrowed else row.get(f"{end}_node"))
 
 

@@ -97,7 +97,7 @@ def since_when(timeline: Timeline, totals: Mapping[str, int], width: int) -> lis
         when = f"from {clock(first_us)} to {clock(last_us)}, one every {every}"
     share = Span(f"{failed:,} of {totals['decided']:,}", Ink.BAD)
     undecided = totals["pending"] - totals["retrying"]
-    waiting = f"; {undecided:,} more just begun" if undecided else ""
+    waiting = f"; {undecided:,} just begun" if undecided else ""
     return labelled("Failed", [share, Span(f" {when}{waiting}")], width)
 
 

@@ -60,7 +60,7 @@ class ConnectionsPage(PageOfPaths):
         if not rows.num_rows or (mask is not None and not pc.any(mask).as_py()):
             return Document([*above, *wording.why_empty(scene)])
         one_path = keys is not None and len(keys) == 1
-        columns = fit(_columns(rows, paths, scene, one_path), scene.width - 3)
+        columns = fit(_columns(rows, mask, paths, scene, one_path), scene.width - 3)
         order = scene.order or Order("TIME" if keys is None else "OUTCOME", True)
         return _Connections(rows, mask, columns, order, above, None if one_path else scene)
 
@@ -87,7 +87,10 @@ def _about(paths: pa.Table, keys: pa.Array, scene: Scene) -> list[Line]:
         lines += labelled("Client", wording.client_of(first, scene.names), width)
         lines += labelled("Server", wording.server_of(first, scene.names), width)
     more = percentiles(first) if len(keys) == 1 else [Span(f"on {counted(paths.num_rows, 'path')}")]
-    lines += labelled("Outcomes", joined([wording.outcomes(totals), more]), width)
+    together = labelled("Outcomes", joined([wording.outcomes(totals), more]), width)
+    if len(together) > 1 and len(keys) == 1 and more:
+        together = [*labelled("Outcomes", wording.outcomes(totals), width), *labelled("Latency", more, width)]
+    lines += together
     lines += since_when(timeline, totals, width)
     if scene.height >= len(lines) + 12:
         lines += [BLANK, *chart(timeline, width, 3 if scene.height >= TALL else 1)]
@@ -124,7 +127,7 @@ def _worst(rows: pa.Table) -> Sequence[Any]:
     return [pc.add(rank, pc.multiply(pc.cast(broke(rows), pa.int32()), 3)), rows["start_time"]]
 
 
-def _columns(rows: pa.Table, paths: pa.Table, scene: Scene, one_path: bool) -> list[Column]:
+def _columns(rows: pa.Table, mask: Any | None, paths: pa.Table, scene: Scene, one_path: bool) -> list[Column]:
     def known(name: str) -> bool:
         return bool(rows[name].null_count < rows.num_rows)
 
@@ -132,9 +135,10 @@ def _columns(rows: pa.Table, paths: pa.Table, scene: Scene, one_path: bool) -> l
         return lambda row: "-" if row[name] is None else brief(row[name])
 
     def text(title: str, name: str, rank: int, limit: int) -> list[Column]:
-        if not known(name):
+        values = rows[name].filter(mask) if known(name) and one_path else rows[name]
+        if values.null_count == len(values):
             return []
-        size = max(len(title) + 1, min(limit, pc.max(pc.binary_length(rows[name])).as_py()))
+        size = max(len(title) + 1, min(limit, pc.max(pc.binary_length(values)).as_py()))
         return [Column(title, size, lambda row: row[name] or "", rank, by(name), least=min(size, 15))]
 
     def outcome(row: Values) -> Span:
@@ -168,7 +172,7 @@ def _columns(rows: pa.Table, paths: pa.Table, scene: Scene, one_path: bool) -> l
         ),
         Column("LASTED", 7, _lasted, 3, _lasted_us, True, right=True),
         Column("NOTE", 22, note, 1, least=14),
-        *text("BACKEND", "backend_ip", 4, 39),
+        *text("BACKEND", "backend_ip", 1 if one_path else 4, 39),
         *(text("PROCESS", "comm", 4, 15) if one_path else []),
         Column("RETRIES", 8, number("syn_retries"), 7, by("syn_retries"), True, right=True),
         *[
