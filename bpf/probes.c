@@ -192,7 +192,7 @@ int on_kfree_skb(struct bpf_raw_tracepoint_args *ctx)
 	if (noted->dialling)
 		report_first_syn(ctx, wanted, noted);
 
-	__u8 verdict = reason < REASON_COUNT ? wanted->reasons[reason % REASON_COUNT] : REASON_FAULT;
+	__u8 verdict = reason < REASON_COUNT ? wanted->reasons[index_below(reason, REASON_COUNT)] : REASON_FAULT;
 	if (!HAS_DROP_REASONS)
 		verdict = REASON_UNSPECIFIED;
 	if (verdict == REASON_BENIGN)

@@ -88,9 +88,16 @@ INLINE __u32 netns_at(__u64 holder)
 	return read_u32(read_u64(holder) + AT(net, ns.inum));
 }
 
+/* Older verifiers lose a number's range in a byte swap, and clang drops a mask that it knows is idle. */
+INLINE __u64 index_below(__u64 index, __u64 power_of_two)
+{
+	asm volatile("" : "+r"(index));
+	return index & (power_of_two - 1);
+}
+
 INLINE int port_is_traced(const struct probe_settings *wanted, __u16 port)
 {
-	return wanted->ports[port / 8] >> port % 8 & 1;
+	return wanted->ports[index_below(port / 8, sizeof(wanted->ports))] >> port % 8 & 1;
 }
 
 INLINE int path_is_traced(const struct probe_settings *wanted, const struct tcp_path *path)
@@ -114,6 +121,6 @@ INLINE int emit(void *ctx, struct event_head *head, __u8 kind, __u32 size)
 
 	__u64 *count = the_lost_count();
 	if (count)
-		__sync_fetch_and_add(count, 1);
+		__atomic_fetch_add(count, 1, __ATOMIC_RELAXED); /* any stronger order needs Linux 5.12 */
 	return 0;
 }

@@ -1,6 +1,7 @@
 """Real probe events, kept for the tests without root. `python -m tests.probes.recordings` remakes them."""
 
 import gzip
+import io
 import socket
 from pathlib import Path
 
@@ -17,6 +18,8 @@ def trace_local_connects(event_log):
     """Both ends are on one host. A third are refused, and the client or the server closes the rest."""
     with Lab() as lab:
         host = lab.host("master")
+        host.serve(10250)
+        lab.cleanup.enter_context(host.dial("127.0.0.1", 10250))  # so that the recording ends with a survey
         with Trace(host, event_log=event_log), host.entered(), socket.create_server(("", 6443)) as listener:
             for index in range(LOCAL_CONNECTS):
                 with socket.socket() as near:
@@ -31,7 +34,6 @@ def trace_local_connects(event_log):
 
 
 if __name__ == "__main__":
-    with gzip.GzipFile(OUTCOMES, "wb", mtime=0) as log:
-        outcomes.trace_all(event_log=log)
-    with gzip.GzipFile(LOCAL, "wb", mtime=0) as log:
-        trace_local_connects(log)
+    for path, trace in ((OUTCOMES, outcomes.trace_all), (LOCAL, trace_local_connects)):
+        trace(event_log=(log := io.BytesIO()))
+        path.write_bytes(gzip.compress(log.getvalue(), mtime=0))

@@ -96,6 +96,7 @@ def test_lost_events_do_not_split_a_local_connection(share):
     real = {row["client_port"] for row in replayed(LOCAL_EVENTS)[0]}
     for seed in range(40):
         rows, _ = replayed(with_losses(LOCAL_EVENTS, share, seed), with_unseen=True)
+        rows = [row for row in rows if row["server_port"] != 10250]
         ports = [row["client_port"] for row in rows if row["client_port"]]
         assert len(ports) == len(set(ports)) and set(ports) <= real, seed
         assert len(rows) <= recordings.LOCAL_CONNECTS and not having(rows, handshake="timeout")
