@@ -7,6 +7,7 @@ import sys
 import time
 from dataclasses import dataclass
 
+from dialtrace.check.community_id import community_id
 from dialtrace.check.targets import Target
 from dialtrace.errors import DialtraceError
 from dialtrace.flows.handshake import Answer, handshake_of
@@ -127,6 +128,7 @@ class Attempt:
             "syn_retries": retries,
             "handshake_acked": True if connected else None,
             "client_bytes": 0,
+            "community_id": community_id(self._client_ip, self._client_port, self._target),
             "direction": "local" if self._client_ip == self._target.address else "outbound",
             "icmp_error": icmp and icmp.name,
             "icmp_from": icmp and icmp.sender,
