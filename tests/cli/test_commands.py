@@ -128,6 +128,19 @@ def test_a_signal_ends_a_piped_capture_with_everything_written(tmp_path, number)
     assert pq.read_metadata(tmp_path / "out.parquet").num_rows == printed.read_text().count("\n")
 
 
+@pytest.mark.parametrize("descriptor", [0, 1, 2])
+def test_a_closed_standard_stream_does_not_cost_the_export(tmp_path, descriptor):
+    done = run("replay", CAPTURE, "-w", tmp_path / "out.parquet", preexec_fn=lambda: os.close(descriptor))
+    assert (done.returncode, done.stderr) == (0, "")
+    assert pq.read_table(tmp_path / "out.parquet").num_rows > 0
+
+
+@pytest.mark.parametrize("command", ["replay", "diagnose"])
+def test_a_full_disk_behind_stdout_is_named(command):
+    with open("/dev/full", "w") as full:
+        assert_clear_error(run(command, CAPTURE, stdout=full), "cannot write the output: no space left")
+
+
 def test_help_loads_nothing_heavy():
     imported = subprocess.run(
         [sys.executable, "-X", "importtime", *DIALTRACE[1:], "--help"], capture_output=True, text=True

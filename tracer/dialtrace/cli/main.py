@@ -1,6 +1,7 @@
 """The `dialtrace` command: finds a subcommand, and turns errors into a message and an exit code."""
 
 import atexit
+import errno
 import gc
 import importlib
 import os
@@ -23,6 +24,13 @@ COMMANDS = {
     "check": "dialtrace.cli.check",
     "query": "dialtrace.cli.query",
 }
+
+
+def _described(error: OSError) -> str:
+    # Files that we open report their own errors, which leaves a redirected stdout.
+    if error.filename is None and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return f"cannot write the output: {os.strerror(error.errno).lower()}. Send it where there is room."
+    return str(error)
 
 
 class _Commands(click.Group):
@@ -53,7 +61,7 @@ class _Commands(click.Group):
             warn("out of memory. Narrow the input with --ports, --since or --until.", label="error")
         except OSError as error:
             silence_stdout()
-            warn(str(error), label="error")
+            warn(_described(error), label="error")
         ctx.exit(EXIT_ERROR)
 
 
@@ -70,7 +78,15 @@ def _exit_on_signal(number: int, _frame: FrameType | None) -> None:
     sys.exit(128 + number)
 
 
+def _stand_in_for_closed_streams() -> None:
+    """After `>&-` Python has no stdout, and the next file to be opened would take its descriptor."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, os.fdopen(os.open(os.devnull, os.O_RDWR), mode))
+
+
 def main() -> None:
+    _stand_in_for_closed_streams()
     # Unwinding removes half-written files; the default action would leave them.
     signal.signal(signal.SIGTERM, _exit_on_signal)
     # Arrow's default allocator holds on to freed pages, which a node's memory limit counts.
