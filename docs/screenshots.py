@@ -18,7 +18,7 @@ SHOTS = {
     "overview": ("port-filtered", (80, 24), ()),
     "finding": ("port-filtered", (80, 30), ("enter",)),
     "connection": ("lb-hairpin", (80, 24), ("enter", "enter")),
-    "paths": ("intermittent-timeouts", (130, 18), ("2",)),
+    "paths": ("intermittent-timeouts", (136, 16), ("2",)),
 }
 THEME = TerminalTheme((22, 25, 31), (214, 218, 224), [(0, 0, 0)] * 8)
 # Rich's own template fetches a web font, which a README's image may not do.

@@ -174,6 +174,7 @@ async def test_an_idle_trace_says_what_it_watches_and_a_waiting_connect_shows_at
         await user.receive(source, INCIDENT.live_tick([], number=1, ports=CONTROL_PLANE))
         assert "No connects yet. Watching the control-plane ports (443, 2379," in user.words
         assert "live · master-0" in user.lines[-2]
+        assert "Skipped" not in user.text
         waiting = flow(handshake="pending", end_time=None, end_reason="open")
         await user.receive(source, INCIDENT.live_tick([], [waiting], number=2))
         await user.press("3", "enter")

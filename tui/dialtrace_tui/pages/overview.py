@@ -64,7 +64,11 @@ class OverviewPage(Page):
             return Document(wording.why_empty(scene))
         lines = [*_verdict(diagnosis, scene), *_findings(scene), *_tunnels(diagnosis.tunnels, scene)]
         if not paths.num_rows:
-            return Document([*lines, *wording.why_empty(scene), *_checks(diagnosis, width)])
+            # Before the first connect nearly every check is skipped, which is no news.
+            waiting = not (scene.snapshot.connections or scene.snapshot.ended)
+            return Document(
+                [*lines, *wording.why_empty(scene), *([] if waiting else _checks(diagnosis, width))]
+            )
         room = scene.height - len(lines) - 3
         matrix = who_dials_whom.Map(
             paths, scene, max(_LEAST_MAP_HEIGHT, room if room < 20 else room * 2 // 3)

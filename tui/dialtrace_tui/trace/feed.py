@@ -25,10 +25,10 @@ from dialtrace_tui.trace.timeline import Timeline
 MAX_ROWS_ENDLESS = 250_000
 MAX_ROWS_FILE = 2_000_000
 _MAX_BACKLOG_ROWS = 250_000  # past this the source waits: a file can outrun the rules
-_PUBLISH_S = 0.5
-_DIAGNOSE_S = 2.0
+_PUBLISH_S = 1.0  # for the verdict too, so that it counts the same connects as the map
 _QUIET_US = 10_000_000  # while only the clock moves, the rules and the pages follow it in steps this long
 _REST_FACTOR = 3  # after costly work, rest this many times as long
+_RULES_REST_FACTOR = 9  # the rules are Python, so while they run a key must wait its turn
 _RATE_WINDOW_US = 5_000_000
 
 
@@ -58,8 +58,8 @@ class Snapshot:
 class Pace:
     """Keeps repeated work to a period, and to a small share of a core however costly it grows."""
 
-    def __init__(self, period_s: float) -> None:
-        self._period_s = period_s
+    def __init__(self, period_s: float, rest_factor: int = _REST_FACTOR) -> None:
+        self._period_s, self._rest_factor = period_s, rest_factor
         self._began = self._due = 0.0
 
     def remaining_s(self) -> float:
@@ -70,7 +70,7 @@ class Pace:
 
     def __exit__(self, *_: object) -> None:
         now = time.monotonic()
-        self._due = now + max(self._period_s, (now - self._began) * _REST_FACTOR)
+        self._due = now + max(self._period_s, (now - self._began) * self._rest_factor)
 
 
 def _is_quiet(before: Tick, after: Tick) -> bool:
@@ -146,7 +146,7 @@ class Feed:
                 self._changed.notify_all()
 
     def _digest_until_the_end(self) -> None:
-        publishing, diagnosing = Pace(_PUBLISH_S), Pace(_DIAGNOSE_S)
+        publishing, diagnosing = Pace(_PUBLISH_S), Pace(_PUBLISH_S, _RULES_REST_FACTOR)
         tick, diagnosis, ended = None, None, False
         unpublished = unjudged = False
         while not ended:
