@@ -70,7 +70,9 @@ def test_shifting_time_changes_no_verdict(recording, shift_us):
 def test_adding_healthy_traffic_changes_no_verdict(recording, seed):
     flows, expected = replayed(recording)
     chance, (start_us, end_us) = random.Random(seed), span_us(flows)
-    clients = [*sorted(set(flows["client_ip"].to_pylist())), "100.64.9.9"]
+    # A client that reaches another API server has failed over, not given up.
+    quitters = {address for rule, *culprits in expected if rule == "client-gave-up" for address in culprits}
+    clients = [*sorted(set(flows["client_ip"].to_pylist()) - quitters), "100.64.9.9"]
     healthy = table(
         worked(
             (chance.randrange(start_us, end_us) - T0) / 1e6,

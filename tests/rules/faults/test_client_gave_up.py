@@ -9,8 +9,10 @@ from tests.rules.stories import (
     diagnose,
     every,
     faults,
+    health_check,
     held,
     refused,
+    unserved,
     worked,
 )
 
@@ -75,3 +77,25 @@ def test_its_other_traffic_shows_only_that_it_is_alive():
     assert faults(story(every(20, worked, end=200, client_ip=POD, server_ip=PEER, server_port=2379))) == [
         ("client-gave-up", POD)
     ]
+
+
+def behind_a_proxy(*more):
+    tries = [unserved(second, client_ip=POD) for second in BACKOFF]
+    checks = every(2, health_check, end=200, client_ip=CLIENT)
+    return diagnose(tries, checks, every(5, worked, 45, 200, client_ip=OTHER_CLIENT), *more)
+
+
+def test_tries_that_a_proxy_with_no_backend_accepted_and_closed_count():
+    assert faults(behind_a_proxy()) == [("client-gave-up", POD)]
+    assert faults(behind_a_proxy(held(63, client_ip=POD))) == []
+
+
+def test_a_pause_behind_a_proxy_is_measured_against_the_backoff_too():
+    tries = [unserved(second, client_ip=POD) for second in (0, 10, 30, 70, 150)]
+    assert faults(diagnose(tries, every(5, worked, 160, 330, client_ip=OTHER_CLIENT))) == []
+
+
+def test_a_silence_longer_than_any_backoff_could_grow_to_counts():
+    tries = [refused(second, client_ip=POD) for second in (*BACKOFF, 63)]
+    others = every(5, worked, 70, 155, client_ip=OTHER_CLIENT)
+    assert faults(diagnose(tries, others)) == [("client-gave-up", POD)]

@@ -7,6 +7,7 @@ from tests.rules.stories import (
     PEER,
     SERVER,
     THIRD,
+    VIP,
     diagnose,
     every,
     faults,
@@ -75,3 +76,14 @@ def test_two_short_lived_clients_that_each_lost_a_connect_are_not_a_pattern():
 def test_one_clients_trouble_is_not_drowned_by_the_rest():
     crowd = every(0.02, worked, end=120, client_ip=OTHER_CLIENT)
     assert faults(diagnose(lossy(0.2, 3), crowd)) == [("intermittent-timeouts", SERVER)]
+
+
+def through_a_service(*lossy):
+    good = [worked(n, server_ip=VIP, backend_ip=(SERVER, PEER, THIRD)[n % 3]) for n in range(90)]
+    bad = [timed_out(5.5 + 12 * n, server_ip=VIP, backend_ip=lossy[n % len(lossy)]) for n in range(6)]
+    return faults(diagnose(good, bad))
+
+
+def test_behind_a_service_the_backend_that_the_timeouts_single_out_is_blamed():
+    assert through_a_service(PEER) == [("intermittent-timeouts", PEER)]
+    assert through_a_service(SERVER, PEER, THIRD) == [("intermittent-timeouts", VIP)]

@@ -125,3 +125,30 @@ def test_a_server_that_is_not_ready_is_not_missed():
     )
     cluster = Cluster(pods=(Pod("tenant", "kas-0", server_count=3),), endpoints=endpoints)
     assert faults(diagnose(agent([0, 1]), cluster=cluster)) == []
+
+
+def with_its_pod(*, sync_forever, server_count=3):
+    pod = Pod(
+        "kube-system", "agent", ips=(CLIENT,), roles=(Role.KONNECTIVITY_AGENT,), sync_forever=sync_forever
+    )
+    return Cluster(pods=(pod,), server_count=server_count)
+
+
+def test_older_connections_to_other_names_do_not_complete_the_mesh_of_an_agent_that_goes_on_dialling():
+    others = [older(0, server_ip=VIP, server_port=443) for _ in range(2)]
+    assert faults(diagnose(others, agent([1]), cluster=with_its_pod(sync_forever=False))) == FAULT
+    assert faults(diagnose(others, agent([1]), cluster=with_its_pod(sync_forever=True))) == []
+
+
+def test_an_agent_whose_one_tunnel_is_idle_is_found_by_its_redials():
+    diagnosis = diagnose(agent([]), cluster=with_its_pod(sync_forever=False))
+    assert faults(diagnosis) == FAULT
+    assert "too few konnectivity tunnels" in diagnosis.findings[0].summary
+    assert faults(diagnose(agent([]), cluster=with_its_pod(sync_forever=True))) == []
+
+
+def test_without_the_count_the_agents_flags_decide():
+    assert (
+        faults(diagnose(agent([0, 1]), cluster=with_its_pod(sync_forever=False, server_count=None))) == FAULT
+    )
+    assert faults(diagnose(agent([0]), cluster=with_its_pod(sync_forever=True, server_count=None))) == []

@@ -1,3 +1,4 @@
+from tests.rows import at
 from tests.rules.stories import (
     CLIENT,
     OTHER_CLIENT,
@@ -9,6 +10,7 @@ from tests.rules.stories import (
     notes,
     older,
     stall,
+    timed_out,
     worked,
 )
 
@@ -41,3 +43,33 @@ def test_a_brief_loss_as_the_trace_ends_is_not_a_fault():
 def test_a_peer_that_may_have_been_switched_off_is_a_note():
     diagnosis = diagnose(held(0, **stall("server", 30)), every(5, worked, client_ip=OTHER_CLIENT))
     assert (diagnosis.verdict, notes(diagnosis)) == ("healthy", ["silent-connection-loss"])
+
+
+def test_where_both_ends_are_seen_resending_the_server_is_the_far_end():
+    lost = held(0, **stall("server", 30, stall_heard_time=at(42)))
+    assert faults(diagnose(lost, every(5, worked))) == [("silent-connection-loss", SERVER)]
+
+
+def test_a_stall_that_a_failover_ends_with_a_reset_is_not_silent():
+    moved = older(0, until=36.4, end_reason="server_reset", **stall("client", 30, lasted_s=6.4))
+    assert faults(diagnose(moved, every(5, worked))) == []
+
+
+def test_a_client_that_resets_its_stalled_connection_still_lost_it():
+    lost = older(0, until=43, end_reason="client_reset", **stall("client", 30))
+    assert faults(diagnose(lost, every(5, worked))) == [("silent-connection-loss", SERVER)]
+
+
+def test_a_stall_in_an_outage_that_is_over_is_part_of_that_outage():
+    connects = [*every(5, worked, end=30), *every(5, timed_out, 31, 51), *every(5, worked, 60, 90)]
+    assert faults(diagnose(older(0, **stall("client", 30)), connects)) == []
+
+
+def test_a_write_after_the_peers_close_loses_nothing():
+    closed = older(0, until=29, end_reason="server_fin", **stall("client", 30))
+    assert faults(diagnose(closed, every(5, worked))) == []
+
+
+def test_a_sender_that_gives_up_after_a_few_seconds_has_lost_it():
+    lost = older(0, until=35, end_reason="client_reset", **stall("client", 30, lasted_s=3.3))
+    assert faults(diagnose(lost, every(5, worked))) == [("silent-connection-loss", SERVER)]

@@ -12,8 +12,10 @@ from tests.rules.stories import (
     diagnose,
     every,
     faults,
+    held,
     notes,
     refused,
+    stall,
     timed_out,
     unreachable,
     unserved,
@@ -100,3 +102,10 @@ def test_a_proxy_that_waits_only_a_second_for_its_backend_still_shows_it():
     assert faults(diagnose(every(6, unserved, **front), back, every(6, worked, 3, **front))) == [
         ("stale-backend", SERVER)
     ]
+
+
+def test_a_connection_that_hangs_as_its_backend_goes_is_the_same_fault():
+    hung = held(0, server_ip=VIP, backend_ip=PEER, **stall("client", 5))
+    good = every(2, worked, server_ip=VIP, backend_ip=SERVER)
+    bad = every(4, timed_out, 9, server_ip=VIP, backend_ip=PEER)
+    assert faults(diagnose(hung, good, bad)) == [("stale-backend", PEER)]

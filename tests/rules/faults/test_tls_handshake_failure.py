@@ -1,7 +1,9 @@
 import pytest
 
+from dialtrace.cluster.model import Cluster, HostAddress
 from tests.rows import at
 from tests.rules.stories import (
+    CLIENT,
     OTHER_CLIENT,
     SERVER,
     VIP,
@@ -60,3 +62,24 @@ def test_a_capture_of_one_direction_shows_no_silence():
 def test_a_few_handshakes_cut_short_by_a_restart_are_a_note():
     diagnosis = diagnose(every(1, worked, end=20), every(0.1, unserved, 20, 20.4), every(1, worked, 21))
     assert (diagnosis.verdict, notes(diagnosis)) == ("healthy", ["tls-handshake-failure"])
+
+
+def test_silence_counts_for_a_client_that_waits_only_a_second():
+    def left_after(wait_s):
+        return [unserved(n, end_reason="client_fin", end_time=at(n + wait_s)) for n in range(0, 60, 5)]
+
+    assert faults(diagnose(left_after(1))) == [("tls-handshake-failure", SERVER)]
+    assert faults(diagnose(left_after(0.01))) == []
+
+
+def test_alerts_drawn_by_a_proxys_own_hello_checks_are_not_a_fault():
+    front = [worked(n, client_ip=OTHER_CLIENT, server_ip=VIP, tls_random=n) for n in range(0, 60, 5)]
+    back = [worked(n + 0.001, client_ip=CLIENT, tls_random=n) for n in range(0, 60, 5)]
+    assert diagnose(front, back, every(2, unserved, 0.5, client_ip=CLIENT, **ALERT)).findings == ()
+
+
+def test_with_the_random_cut_off_a_proxy_on_this_host_is_still_not_blamed_for_its_backend():
+    proxy = Cluster(host_addresses=(HostAddress(CLIENT, 24, "eth0"), HostAddress(VIP, 32, "eth0")))
+    front = every(3, unserved, client_ip=OTHER_CLIENT, server_ip=VIP)
+    back = every(3, unserved, 0.001)
+    assert faults(diagnose(front, back, cluster=proxy)) == [("tls-handshake-failure", SERVER)]

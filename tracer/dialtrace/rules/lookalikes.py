@@ -53,6 +53,15 @@ def _dialled_for(front: Sequence[Streak], back: Sequence[Streak]) -> bool:
     return len(matches) >= 2
 
 
+def passes_on(case: Case, front: Sequence[Streak], back: Sequence[Streak]) -> bool:
+    """Whether a proxy on this host made `back` for `front`, where no client random was captured to say so."""
+    own = case.own_addresses(front[0])
+    inbound = [s for s in front if s.server_ip in own and s.client_ip not in own]
+    return bool(inbound) and _dialled_for(
+        inbound, [s for s in back if s.client_ip in own and s.server_ip not in own]
+    )
+
+
 def failures_behind(case: Case, front: Server, unserved: Sequence[Streak]) -> list[Streak]:
     """The failed connects that a proxy listening on `front` made while it left these clients unserved."""
     first = unserved[0]

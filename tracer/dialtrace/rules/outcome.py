@@ -15,6 +15,8 @@ from dialtrace.flows.schema import EndReason, Handshake
 UNANSWERED_AFTER_US = 2_900_000
 # A healthy server answers a ClientHello in milliseconds; Go's clients wait 10 s.
 SILENT_AFTER_US = 2_900_000
+# A client that gives up has waited long enough after a second, which is a kubelet probe's timeout.
+GAVE_UP_AFTER_US = 900_000
 # A duplicate konnectivity tunnel is closed after one round trip past the TLS handshake.
 BRIEF_US = 3_000_000
 
@@ -125,7 +127,7 @@ def replies(rows: dict[str, pa.Array], outcome: pa.Array) -> pa.Array:
             (pc.equal(rows["client_bytes"], 0), Reply.NOTHING_ASKED),
             (one_of(ended_by, EndReason.OPEN), Reply.AWAITED),
             (one_of(ended_by, EndReason.SERVER_FIN, EndReason.SERVER_RESET), Reply.CLOSED),
-            (pc.greater(pc.subtract(rows["end_time"], asked_us), SILENT_AFTER_US), Reply.SILENCE),
+            (pc.greater(pc.subtract(rows["end_time"], asked_us), GAVE_UP_AFTER_US), Reply.SILENCE),
         ],
         Reply.NOT_AWAITED,
     )

@@ -29,7 +29,7 @@ class Streak(NamedTuple):
     last_us: int  # the latest start
     active_us: int  # the latest packet or event
     end_us: int | None  # the latest end
-    gap_us: int  # for failures: the longest pause between two starts
+    gap_us: int  # for the failed or unserved: the longest pause between two starts
     last_id: int | None
     # True of each of its rows
     node: str | None
@@ -238,7 +238,8 @@ def condense(table: pa.Table) -> pa.Table:
     group = _codes(
         *(streaks[name] for name in _ALIKE), _phases(streaks, failed), pc.if_else(apart, places, None)
     )
-    streaks["gap_us"] = _gaps(streaks, failed, group)
+    unserved = pc.greater_equal(streaks["reply"], int(Reply.ALERT))
+    streaks["gap_us"] = _gaps(streaks, any_of(failed, unserved), group)
     totals = (
         pa.table({"group": group, "place": places} | {name: streaks[name] for name in _TOTALS})
         .group_by("group", use_threads=False)

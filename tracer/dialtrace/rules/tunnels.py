@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dialtrace.cluster.model import Role
 from dialtrace.flows.ports import KONNECTIVITY_AGENT
@@ -34,6 +34,7 @@ class Agent:
     gained_us: int  # when that was; 0 if before the trace
     wanted: Wanted | None
     named: bool  # False where only the pod's flags say that these are konnectivity's
+    sync_forever: bool | None  # None where its pod is not known
 
     @property
     def sample(self) -> Streak:
@@ -49,6 +50,10 @@ class Agent:
     def tunnels(self) -> int:
         return len(self.servers) or total(self.held)
 
+    @property
+    def holds_all(self) -> bool:
+        return self.wanted is not None and self.tunnels >= self.wanted.count
+
     def told(self, case: Case) -> Tunnels:
         return Tunnels(
             wording.client_party(case, self.sample),
@@ -60,10 +65,16 @@ class Agent:
 
 
 class _Servers:
-    """What the context and the trace say about the konnectivity servers."""
+    """What the context and the trace say about the konnectivity servers and their agents."""
 
     def __init__(self, case: Case) -> None:
         self._flag = case.cluster.server_count
+        self.sync_forever = {
+            ip: pod.sync_forever
+            for pod in case.cluster.pods
+            if Role.KONNECTIVITY_AGENT in pod.roles
+            for ip in pod.ips
+        }
         self._by_namespace: dict[str, Wanted] = {}
         for pod in case.cluster.pods:
             if pod.server_count:
@@ -125,7 +136,9 @@ def _is_held(case: Case, streak: Streak, last_redial_us: int | None) -> bool:
     return streak.rows == 1 and streak.first_us <= last_redial_us < (streak.end_us or 0) - SECOND_US
 
 
-def _agent(case: Case, own: list[Streak], wanted: Wanted | None, *, named: bool) -> Agent | None:
+def _agent(
+    case: Case, own: list[Streak], wanted: Wanted | None, *, named: bool, sync_forever: bool | None
+) -> Agent | None:
     first = own[0]
     # A tunnel older than the trace shows no name, so any such connection to the address may be one.
     older = [
@@ -142,7 +155,11 @@ def _agent(case: Case, own: list[Streak], wanted: Wanted | None, *, named: bool)
     held = [s for s in (*older, *completed) if s.lasting and _is_held(case, s, last_redial_us)]
     gained_us = max((s.last_us for s in held if s.outcome == Outcome.CONNECTED), default=0)
     redials = [s for s in brief if s.last_us > gained_us]
-    return Agent(held, redials, gained_us, wanted, named) if held or redials else None
+    agent = Agent(held, redials, gained_us, wanted, named, sync_forever)
+    # Without --sync-forever an agent stops at N, so if it goes on, the older ones are for other names.
+    if first.sni and sync_forever is False and gained_us and redials and agent.holds_all:
+        agent = replace(agent, held=[s for s in held if s.outcome == Outcome.CONNECTED])
+    return agent if held or redials else None
 
 
 def _is_router(direct: list[Streak]) -> bool:
@@ -162,8 +179,8 @@ def _on_route(case: Case, servers: _Servers, route: list[Streak], *, named: bool
         # What dials one server's own address can hold only that one.
         if wanted and wanted.count > 1 and route[0].server_ip in servers.addresses:
             continue
-        for own in grouped(streaks, lambda s: s.client_ip).values():
-            if agent := _agent(case, own, wanted, named=named):
+        for client, own in grouped(streaks, lambda s: s.client_ip).items():
+            if agent := _agent(case, own, wanted, named=named, sync_forever=servers.sync_forever.get(client)):
                 yield agent
 
 

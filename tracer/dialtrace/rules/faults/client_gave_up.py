@@ -6,13 +6,13 @@ from ipaddress import ip_address, ip_network
 
 from dialtrace.flows.ports import HTTPS
 from dialtrace.rules import wording
-from dialtrace.rules.case import SECOND_US, Case, Server, final_destination, grouped, total
+from dialtrace.rules.case import SECOND_US, Case, final_destination, grouped, total
 from dialtrace.rules.finding import Confidence, Finding
 from dialtrace.rules.findings import build, inferred, period, seen
-from dialtrace.rules.history import ENOUGH, QUIET_GAPS, QUIET_US, longest_gap_us, rows_after
+from dialtrace.rules.history import ENOUGH, QUIET_US, longest_gap_us, rows_after
 from dialtrace.rules.lookalikes import is_balancer
 from dialtrace.rules.needs import connects
-from dialtrace.rules.outcome import Outcome
+from dialtrace.rules.outcome import Outcome, Reply
 from dialtrace.rules.streaks import Streak
 from dialtrace.text import counted, duration, printable
 
@@ -20,6 +20,8 @@ ID = "client-gave-up"
 
 # Attempts closer together than this are one try (a command run by hand), not a retry loop.
 LEAST_RETRYING_US = 2 * SECOND_US
+# A backoff at most doubles, or with gRPC's jitter grows 2.4 times, so a longer silence is no pause.
+BACKOFF_GROWTH = 2.5
 
 
 def needs(case: Case) -> str | None:
@@ -60,30 +62,30 @@ def _has_exited(case: Case, tries: list[Streak], own: list[Streak]) -> bool:
     )
 
 
-def _gave_up(case: Case, server: Server, failed: list[Streak], successes: list[int]) -> list[Streak]:
-    """The client's last tries, if it then stayed away for too long."""
-    last = max(failed, key=lambda s: s.last_us)
-    ended_us = max(s.active_us for s in failed)
+def _last_tries(failed: list[Streak], served_us: list[int]) -> list[Streak]:
+    """Its retry loop during an outage that has since ended, if there was one."""
+    last_us = max(s.last_us for s in failed)
     # Only its tries while the server was down for everyone; otherwise it was this client that was shut out.
-    earlier = bisect_left(successes, last.last_us)
-    down_since_us = successes[earlier - 1] if earlier else 0
-    tries = [s for s in failed if s.first_us > down_since_us]
-    if (
-        total(tries) < ENOUGH
-        or last.last_us - tries[0].first_us < LEAST_RETRYING_US
-        or successes[-1] <= ended_us
-    ):
-        return []
+    earlier = bisect_left(served_us, last_us)
+    tries = [s for s in failed if s.first_us > (served_us[earlier - 1] if earlier else 0)]
+    retried = total(tries) >= ENOUGH and last_us - tries[0].first_us >= LEAST_RETRYING_US
+    return tries if retried and served_us[-1] > max(s.active_us for s in failed) else []
+
+
+def _stayed_away(case: Case, tries: list[Streak]) -> bool:
+    last = max(tries, key=lambda s: s.last_us)
+    ended_us = max(s.active_us for s in tries)
+    if case.end_us(last) - last.last_us <= max(QUIET_US, BACKOFF_GROWTH * longest_gap_us(tries)):
+        return False
     view = case.view(last)
-    silent_us = case.end_us(last) - last.last_us
-    if silent_us <= max(QUIET_US, QUIET_GAPS * longest_gap_us(tries)) or any(
-        end > ended_us for _, end in view.gaps
-    ):
-        return []
+    # A trace that lost events may have lost the client's return.
+    if any(view.lost.values()) or any(end_us > ended_us for _, end_us in view.gaps):
+        return False
     own = [s for s in case.by_client[last.client_ip] if (s.comm, s.pod) == (last.comm, last.pod)]
-    to_it = [s for s in own if case.server_of(s) is server or final_destination(s) == final_destination(last)]
+    server, destination = case.server_of(last), final_destination(last)
+    to_it = [s for s in own if case.server_of(s) is server or final_destination(s) == destination]
     # Another server on the same port is a failover, but for 443, where it could be anything.
-    to_peers = [s for s in own if final_destination(s)[1] == final_destination(last)[1] != HTTPS]
+    to_peers = [s for s in own if final_destination(s)[1] == destination[1] != HTTPS]
     dialled_again = any(s.last_us > last.last_us for s in (*to_it, *to_peers) if s.outcome != Outcome.OLDER)
     # With a connection that still works, it may simply have no need of another.
     still_talking = any(
@@ -93,33 +95,33 @@ def _gave_up(case: Case, server: Server, failed: list[Streak], successes: list[i
         and not s.stall_side
         for s in to_it
     )
-    # A trace that lost events may have lost the client's return.
-    unsure = any(view.lost.values()) or is_balancer(case, last)
-    return [] if dialled_again or still_talking or unsure or _has_exited(case, tries, own) else tries
+    return not (dialled_again or still_talking or is_balancer(case, last) or _has_exited(case, tries, own))
 
 
 def findings(case: Case) -> Iterator[Finding]:
-    for server in case.failing:
-        if not server.successes:
+    for server in case.servers:
+        # A proxy with no live backend accepts each connect, and then closes it.
+        turned_away = [s for s in server.connected if s.reply in (Reply.CLOSED, Reply.SILENCE)]
+        if not server.failed and not turned_away:
             continue
-        successes = sorted(
-            moment for s in server.successes if not s.retried for moment in (s.first_us, s.last_us)
+        served = [s for s in server.successes if not turned_away or s.reply in (Reply.SERVED, Reply.UNKNOWN)]
+        served_us = sorted(moment for s in served if not s.retried for moment in (s.first_us, s.last_us))
+        if not served_us:
+            continue
+        failed = sorted(case.unexplained([*server.failed, *turned_away]), key=lambda s: s.number)
+        loops = (
+            _last_tries(own, served_us)
+            for own in grouped(failed, lambda s: (s.client_ip, s.comm, s.pod)).values()
         )
-        by_client = grouped(case.unexplained(server.failed), lambda s: (s.client_ip, s.comm, s.pod))
-        quitters = [
-            tries
-            for failed in by_client.values()
-            if successes and (tries := _gave_up(case, server, failed, successes))
-        ]
-        if quitters:
-            yield _finding(case, server, quitters)
+        if quitters := [tries for tries in loops if tries and _stayed_away(case, tries)]:
+            yield _finding(case, served, quitters)
 
 
-def _finding(case: Case, server: Server, quitters: list[list[Streak]]) -> Finding:
+def _finding(case: Case, served: list[Streak], quitters: list[list[Streak]]) -> Finding:
     tries = sorted((s for own in quitters for s in own), key=lambda s: s.number)
     case.explain(tries)
     ended_us = max(s.active_us for s in tries)
-    later = [s for s in server.successes if s.last_us > ended_us]
+    later = [s for s in served if s.last_us > ended_us]
     first = tries[0]
     alive = first.pid is not None or case.names.pod_at(first.client_ip) is not None
     restart = (

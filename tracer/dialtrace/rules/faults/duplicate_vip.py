@@ -73,9 +73,8 @@ def _finding(case: Case, streaks: list[Streak]) -> Finding | None:
     if not disputed and (not flapping or _is_routed(case, streaks[0].server_ip)):
         return None
     shown = answered[1:] + answered[:1] if flapping else contested  # the first example shows a change
-    macs = wording.listing(
-        printable(mac) for s in shown for mac in (s.server_mac, s.second_mac, s.rival_mac) if mac
-    )
+    macs = [printable(mac) for s in shown for mac in (s.server_mac, s.second_mac, s.rival_mac) if mac]
+    holders = wording.listing(macs if len(set(macs)) > 1 else [*macs, "another"])
     evidence: list[Evidence] = [
         seen(f"{printable(mac or '')} answered {counted(total(own), 'connect')} {period(own)}.", own)
         for mac, own in list(grouped(answered, lambda s: s.server_mac).items())[:4]
@@ -95,7 +94,7 @@ def _finding(case: Case, streaks: list[Streak]) -> Finding | None:
     return build(
         case,
         ID,
-        f"More than one machine {'holds' if current else 'held'} {wording.label(vip)}: {macs}; {how}",
+        f"More than one machine {'holds' if current else 'held'} {wording.label(vip)}: {holders}; {how}",
         shown,
         culprits=[vip],
         evidence=[*evidence, inferred("Its holders cannot hear each other's VRRP or leader election.")],

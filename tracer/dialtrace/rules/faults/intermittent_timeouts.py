@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from dialtrace.rules import wording
 from dialtrace.rules.case import Case, grouped, total
-from dialtrace.rules.finding import Evidence, Finding
+from dialtrace.rules.finding import Evidence, Finding, Party
 from dialtrace.rules.findings import (
     build,
     capture_next,
@@ -29,6 +29,8 @@ NOTICEABLE_SHARE = 0.02
 # ...or many times, to a smaller share of those made meanwhile.
 MANY_EPISODES = 5
 SMALL_SHARE = 0.005
+# Timeouts that strike any backend alike would spare the others less often than this.
+COINCIDENCE = 0.05
 
 
 def needs(case: Case) -> str | None:
@@ -48,6 +50,19 @@ def _recurs(history: History) -> bool:
     return _is_a_pattern(history) or any(map(_is_a_pattern, history.of_each_client()))
 
 
+def _culprits(case: Case, bad: list[Streak]) -> Iterator[Party]:
+    """Each server, or the backends behind it if the timeouts single them out."""
+    for server, own in grouped(bad, case.server_of).items():
+        backends = {s.backend_ip: wording.party(case, s.backend_ip) for s in own if s.backend_ip}
+        spared = total(s for s in server.connected if s.backend_ip and s.backend_ip not in backends)
+        their_share = 1 - spared / (total(server.connected) + total(own))
+        dialled_too = backends.keys() <= {s.server_ip for s in bad}
+        if all(s.backend_ip for s in own) and (dialled_too or their_share ** total(own) < COINCIDENCE):
+            yield from backends.values()
+        else:
+            yield wording.server_party(case, own[0])
+
+
 def _finding(case: Case, bad: list[Streak]) -> Finding:
     evidence = path_evidence(case, bad)
     slow = total(s for server in grouped(bad, case.server_of) for s in server.connected if s.retried)
@@ -59,6 +74,7 @@ def _finding(case: Case, bad: list[Streak]) -> Finding:
         f"Connects from {wording.clients(case, bad)} to {wording.servers(case, bad)} time out now and then: "
         f"{tally(case, bad)}{healthy_peers(case, bad)}",
         bad,
+        culprits=_culprits(case, bad),
         evidence=evidence,
         next_steps=[
             *capture_next(case, bad),

@@ -32,7 +32,9 @@ def _redials(agent: Agent) -> tuple[int, int]:
 
 
 def _severity(case: Case, agent: Agent) -> Severity | None:
-    if not agent.redials or not agent.tunnels or (agent.wanted and agent.tunnels >= agent.wanted.count):
+    # Without --sync-forever, redials alone show that it lacks a server; an idle tunnel sends no packets.
+    stops_at_all = agent.sync_forever is False and agent.sample.sni is not None
+    if not agent.redials or agent.holds_all or not (agent.tunnels or stops_at_all):
         return None
     count, span_us = _redials(agent)
     still_dialling = silence_us(case, agent.redials) <= max(
@@ -42,7 +44,11 @@ def _severity(case: Case, agent: Agent) -> Severity | None:
         return None
     past_start_up = count > START_UP_REDIALS or span_us > START_UP_US
     # With N unknown, an agent that holds several may hold them all, and redial for --sync-forever.
-    if agent.wanted is None and (agent.tunnels > 1 or not agent.named):
+    if (
+        agent.wanted is None
+        and not stops_at_all
+        and (agent.tunnels > 1 or agent.sync_forever or not agent.named)
+    ):
         return Severity.NOTE if past_start_up and agent.named else None
     return Severity.FAULT if past_start_up else Severity.NOTE
 
@@ -50,20 +56,29 @@ def _severity(case: Case, agent: Agent) -> Severity | None:
 def _told(case: Case, agent: Agent) -> Evidence:
     count, span_us = _redials(agent)
     pinned = wording.listing(wording.label(wording.party(case, address)) for address in agent.servers)
+    held = counted(agent.tunnels, "tunnel") if agent.tunnels else "no tunnel that sent a packet"
     return seen(
-        f"{wording.client(case, agent.sample)} holds "
-        f"{counted(agent.tunnels, 'tunnel')}{f', to {pinned}' if pinned else ''}. "
+        f"{wording.client(case, agent.sample)} holds {held}{f', to {pinned}' if pinned else ''}. "
         f"It completed {counted(count, 'more connection')}, about {duration(span_us / count)} apart, "
         f"{period(agent.redials)}, and each closed at once.",
         [*agent.redials, *agent.held],
     )
 
 
+def _holding(agents: list[Agent]) -> str:
+    """Such as "1 of 3 konnectivity tunnels"."""
+    counts, wanted = sorted({agent.tunnels for agent in agents}), agents[0].wanted
+    if not counts[0]:
+        return "too few konnectivity tunnels"
+    held = str(counts[0]) if len(counts) == 1 else f"{counts[0]} to {counts[-1]}"
+    if wanted:
+        return f"{held} of {wanted.count} konnectivity tunnels"
+    return f"{held} konnectivity tunnel{'s' * (held != '1')}"
+
+
 def _finding(case: Case, agents: list[Agent], severity: Severity) -> Finding:
     first, wanted = agents[0], agents[0].wanted
     streaks = [s for agent in agents for s in (*agent.redials, *agent.held)]
-    counts = sorted({agent.tunnels for agent in agents})
-    held = str(counts[0]) if len(counts) == 1 else f"{counts[0]} to {counts[-1]}"
     one = len(agents) == 1
     who = wording.client(case, first.sample) if one else counted(len(agents), "konnectivity agent")
     dialled = wording.label(wording.server_party(case, first.sample), first.sample.server_port)
@@ -93,8 +108,7 @@ def _finding(case: Case, agents: list[Agent], severity: Severity) -> Finding:
     return build(
         case,
         ID,
-        f"{who} hold{'s' * one} {held}{f' of {wanted.count}' if wanted else ''} "
-        f"konnectivity tunnel{'s' * (bool(wanted) or held != '1')}{' each' * (not one)}, and "
+        f"{who} hold{'s' * one} {_holding(agents)}{' each' * (not one)}, and "
         f"{counted(sum(_redials(agent)[0] for agent in agents), 'redial')} of {dialled} found no new "
         f"server{effect}",
         streaks,
@@ -112,7 +126,7 @@ def _finding(case: Case, agents: list[Agent], severity: Severity) -> Finding:
 def findings(case: Case) -> Iterator[Finding]:
     agents = list(tunnels.agents(case))
     # Unnamed connections are only candidates: an agent content with one address is not stuck on another.
-    content = {a.sample.client_ip for a in agents if not a.named and a.wanted and a.tunnels >= a.wanted.count}
+    content = {a.sample.client_ip for a in agents if not a.named and a.holds_all}
     judged = [
         (a, severity)
         for a in agents

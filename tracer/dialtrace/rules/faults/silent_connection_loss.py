@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from dialtrace.rules import stalls, wording
-from dialtrace.rules.case import Case, grouped, total
-from dialtrace.rules.finding import Evidence, Finding, Severity
+from dialtrace.rules.case import SECOND_US, Case, grouped, total
+from dialtrace.rules.finding import Evidence, Finding, Party, Severity
 from dialtrace.rules.findings import MOST_PATHS_TOLD, build, inferred, seen
 from dialtrace.rules.history import QUIET_US, rows_after, silence_us
 from dialtrace.rules.outcome import Outcome
@@ -15,6 +15,10 @@ ID = "silent-connection-loss"
 
 # Linux resends for about 15 minutes, so a connection lost that long ago has been replaced.
 RELEVANT_US = 15 * QUIET_US
+# After a failover, the new holder answers the next resend with a reset: that loss was not silent.
+FAILOVER_US = 30 * SECOND_US
+# A sender with a 5 s deadline closes after the resend at 3 s, and may never make the next.
+GAVE_UP_US = 2_900_000
 
 
 def needs(case: Case) -> str | None:
@@ -22,11 +26,39 @@ def needs(case: Case) -> str | None:
 
 
 def _is_lost(streak: Streak) -> bool:
-    # A FIN resent to a peer that has already gone loses nothing.
-    closing = (
-        not streak.stall_bytes and streak.end_us is not None and streak.end_us <= (streak.stall_time or 0)
+    if streak.outcome not in (Outcome.CONNECTED, Outcome.OLDER):
+        return False
+    if streak.end_us is None:
+        return stalls.is_stuck(streak)
+    began_us = streak.stall_time or 0
+    if streak.end_us <= began_us:  # what is resent after a close loses nothing
+        return False
+    if streak.closed_by_client == (streak.stall_side == "client"):
+        return stalls.is_stuck(streak, GAVE_UP_US)
+    answered = 0 <= streak.end_us - (began_us + (streak.stall_us or 0)) < SECOND_US
+    return stalls.is_stuck(streak, FAILOVER_US if answered else stalls.STUCK_US)
+
+
+def _began_in_an_outage(case: Case, lost: Streak) -> bool:
+    """Whether new connects to its server went unanswered too, before any worked."""
+    server, began_us = case.server_of(lost), lost.stall_time or lost.first_us
+    back_us = min(
+        (max(s.first_us, began_us) for s in server.connected if s.last_us > began_us),
+        default=case.end_us(lost),
     )
-    return streak.outcome in (Outcome.CONNECTED, Outcome.OLDER) and stalls.is_stuck(streak) and not closing
+    return any(
+        s.outcome in (Outcome.UNANSWERED, Outcome.UNREACHABLE)
+        and s.active_us >= began_us
+        and s.first_us < back_us
+        for s in server.failed
+    )
+
+
+def _ends(case: Case, lost: Streak) -> tuple[Party, Party]:
+    """The near end and the far end. Where both are seen trying, the far end is the one that was dialled."""
+    both_trying = (lost.stall_heard_time or 0) - (lost.stall_time or 0) >= stalls.STUCK_US
+    client, server = wording.client_party(case, lost), wording.server_party(case, lost)
+    return (client, server) if lost.stall_side == "client" or both_trying else (server, client)
 
 
 def _new_connects(case: Case, lost: Streak) -> int:
@@ -49,14 +81,16 @@ def _told(case: Case, streak: Streak) -> Evidence:
 
 
 def findings(case: Case) -> Iterator[Finding]:
-    stuck = case.unexplained(s for s in case.streaks if s.stall_side and _is_lost(s))
+    stuck = case.unexplained(
+        s for s in case.streaks if s.stall_side and _is_lost(s) and not _began_in_an_outage(case, s)
+    )
     # Where both directions of a path stall, the client's view names the far end.
     dialled = {(s.client_ip, s.server_ip) for s in stuck if s.stall_side == "client"}
     stuck = [s for s in stuck if s.stall_side == "client" or (s.client_ip, s.server_ip) not in dialled]
-    for lost in grouped(stuck, stalls.far_address).values():
+    for lost in grouped(stuck, lambda s: _ends(case, s)[1].address).values():
         case.explain(lost)
         working = max(_new_connects(case, s) for s in lost[:MOST_PATHS_TOLD])
-        senders, receivers = zip(*(stalls.ends(case, s) for s in lost), strict=True)
+        senders, receivers = zip(*(_ends(case, s) for s in lost), strict=True)
         # With no new connect to compare, the far end may simply have been switched off.
         fault = working > 0 and silence_us(case, lost) <= RELEVANT_US
         beside = (

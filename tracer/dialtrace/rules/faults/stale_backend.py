@@ -91,7 +91,8 @@ def _finding(case: Case, found: list[_Stale]) -> Finding:
         for stale in found:
             ports = {s.backend_port or s.server_port for s in stale.back_legs or stale.victims}
             case.explain_trouble(s for s in case.by_address.get(stale.backend, []) if s.port in ports)
-            case.explain(s for s in stale.front.failed if s.backend_ip in (stale.backend, None))
+            case.explain(s for s in stale.front.failed if s.backend_ip is None)
+            case.explain(s for s in stale.front.streaks if s.backend_ip == stale.backend)
     worked = rows_after(served, victims[0].first_us)
     evidence: list[Evidence] = path_evidence(case, [*victims, *legs])
     for stale in found:

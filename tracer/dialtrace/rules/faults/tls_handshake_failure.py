@@ -7,7 +7,7 @@ from dialtrace.rules.case import Case, Server, grouped, total
 from dialtrace.rules.finding import Evidence, Finding
 from dialtrace.rules.findings import MOST_PATHS_TOLD, build, past_trouble, period, related, seen
 from dialtrace.rules.history import ENOUGH, History, enough_answers, rows_after
-from dialtrace.rules.lookalikes import failures_behind
+from dialtrace.rules.lookalikes import failures_behind, passes_on
 from dialtrace.rules.needs import packets
 from dialtrace.rules.outcome import Reply
 from dialtrace.rules.streaks import Streak
@@ -32,7 +32,8 @@ def needs(case: Case) -> str | None:
 def _how(streak: Streak) -> str:
     if streak.reply == Reply.ALERT and streak.tls_alert:
         sender = "the client's " if streak.tls_alert_side == "client" else "the "
-        return f"{sender}alert {printable(streak.tls_alert)}"
+        named = f"{sender}alert {printable(streak.tls_alert)}"
+        return "a fatal alert" if streak.tls_alert == "unknown" else named
     return "a close or reset" if streak.reply == Reply.CLOSED else "silence"
 
 
@@ -89,14 +90,25 @@ def _finding(case: Case, bad: list[Streak]) -> Finding:
     )
 
 
+def _without_hello_checks(server: Server, failed: list[Streak]) -> list[Streak]:
+    """haproxy's ssl-hello-chk sends an SSLv3 hello of its own, and takes the alert for a sign of life."""
+    proxies = {s.client_ip for s in server.connected if s.front_ip and s.reply == Reply.SERVED}
+    return [s for s in failed if s.front_ip or s.reply != Reply.ALERT or s.client_ip not in proxies]
+
+
 def findings(case: Case) -> Iterator[Finding]:
     failures = case.unexplained(s for s in case.streaks if s.spoke_tls and case.unserved(s))
     # A proxy passes its backend's failure on: blame the backend, whose leg is here too.
     passed_on = {(s.front_ip, s.server_ip) for s in failures}
     failures = [s for s in failures if (s.server_ip, s.relayed_to) not in passed_on]
+    # Earlier rules' trouble counts too: a black hole behind a proxy is silence in front of it.
+    troubled = [s for s in case.streaks if s.hole_side or s.stall_side or case.unserved(s)]
     faults: list[Streak] = []
     past: list[Streak] = []
-    for server, failed in grouped(failures, case.server_of).items():
+    for server, own in grouped(failures, case.server_of).items():
+        failed = _without_hello_checks(server, own)
+        if not failed or passes_on(case, failed, troubled):
+            continue
         closed = [s for s in failed if s.reply != Reply.ALERT]
         if closed and any(map(case.is_blamed, failures_behind(case, server, closed))):
             continue
