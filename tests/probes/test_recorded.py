@@ -17,6 +17,8 @@ EVENTS, LOCAL_EVENTS = (
     gzip.decompress(path.read_bytes()) for path in (recordings.OUTCOMES, recordings.LOCAL)
 )
 
+EVENT_SYN_SENT = 5
+
 
 def split(stream):
     at = 0
@@ -49,6 +51,13 @@ def rows():
 @pytest.mark.parametrize("case", outcomes.CASES, ids=str)
 def test_a_recorded_connect_gives_one_row_that_says_how_it_went(rows, case):
     outcomes.check(case, rows)
+
+
+def test_a_dial_whose_first_syn_was_missed_loses_no_fact():
+    """The probes miss it when another dial on the same CPU comes before the packet leaves."""
+    rows, _ = replayed(b"".join(event for event in split(EVENTS) if event[2] != EVENT_SYN_SENT))
+    for case in outcomes.CASES:
+        outcomes.check(case, rows)
 
 
 def test_a_row_is_open_until_it_is_final_and_keeps_its_id():

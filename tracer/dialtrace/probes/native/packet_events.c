@@ -23,7 +23,7 @@ static const char *reason_name(const struct tracker *tracker, uint32_t code)
 struct flow *inbound_flow_new(struct tracker *tracker, const struct tcp_path *path, uint32_t netns,
 			      uint32_t isn, uint64_t time_ns)
 {
-	const struct packet_event *nat = &tracker->recent_nat[isn % NAT_SLOTS];
+	const struct packet_event *nat = &tracker->unclaimed[isn % UNCLAIMED_SLOTS].nat;
 	bool has_nat = nat->seq == isn && !memcmp(&nat->other, path, sizeof *path);
 	struct flow *flow = flow_new(tracker, has_nat ? &nat->path : path, time_ns);
 	struct tcp_path back = reversed(path);
@@ -47,7 +47,7 @@ static void note_nat(struct tracker *tracker, const struct packet_event *event)
 		flow->has_nat = true;
 		flow->translated = event->other;
 	} else {
-		tracker->recent_nat[event->seq % NAT_SLOTS] = *event;
+		tracker->unclaimed[event->seq % UNCLAIMED_SLOTS].nat = *event;
 	}
 }
 
@@ -72,8 +72,10 @@ static struct flow *flow_of_arrival(struct tracker *tracker, const struct packet
 	if (!port_is_traced(tracker, event->path.destination_port) &&
 	    !port_is_traced(tracker, path->destination_port))
 		return NULL;
-	if (event->head.kind == EVENT_DROPPED && !(event->flags & PACKET_RECEIVED))
+	if (event->head.kind == EVENT_DROPPED && !(event->flags & PACKET_RECEIVED)) {
+		tracker->unclaimed[event->seq % UNCLAIMED_SLOTS].drop = *event;
 		return NULL; /* our own, and its socket will make the row */
+	}
 	return inbound_flow_new(tracker, path, event->head.netns, event->seq, event->head.time_ns);
 }
 
@@ -193,6 +195,8 @@ static void on_icmp(struct tracker *tracker, const struct packet_event *event)
 			flow->icmp_mtu = is_ipv4(&event->path.source) ? event->detail & 0xffff : event->detail;
 		return;
 	}
+	if (!flow)
+		tracker->unclaimed[event->seq % UNCLAIMED_SLOTS].icmp = *event;
 	if (!flow || flow->answer == ANSWER_SYN_ACK)
 		return;
 
@@ -220,4 +224,22 @@ void on_packet_event(struct tracker *tracker, const struct packet_event *event)
 	struct flow *flow = event->tcp_flags & SEGMENT_RST ? NULL : flow_of_segment(tracker, event);
 	if (flow)
 		note_drop(tracker, flow, event);
+}
+
+static bool is_about(const struct flow *flow, const struct packet_event *event)
+{
+	return event->head.kind && event->seq == flow->isn && event->path.source_port == flow->dialled.source_port;
+}
+
+/* A dial has just shown its sequence number. Its SYN may have been translated, dropped or rejected before. */
+void claim_packet_events(struct tracker *tracker, struct flow *flow)
+{
+	const struct unclaimed *earlier = &tracker->unclaimed[flow->isn % UNCLAIMED_SLOTS];
+
+	if (is_about(flow, &earlier->nat))
+		flow_seen_as(flow, &earlier->nat.other);
+	if (is_about(flow, &earlier->drop))
+		note_drop(tracker, flow, &earlier->drop);
+	if (is_about(flow, &earlier->icmp))
+		on_icmp(tracker, &earlier->icmp);
 }

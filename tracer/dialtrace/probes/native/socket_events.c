@@ -113,6 +113,8 @@ static void identify_dial(struct tracker *tracker, struct end *client, const str
 		flow_absorb(tracker, flow, arrival);
 	flow->dialled = event->path;
 	end_place(tracker, client, &event->path, event->head.netns);
+	flow_set_isn(tracker, flow, event->isn_sent);
+	claim_packet_events(tracker, flow);
 }
 
 static bool is_another_socket(const struct end *end, const struct socket_event *event)

@@ -8,7 +8,7 @@
 #define MEMORY_SLOTS (1 << 16)
 #define SITE_SETS 4096
 #define SITE_WAYS 4
-#define NAT_SLOTS 256
+#define UNCLAIMED_SLOTS 1024
 #define ERROR_SLOTS 4096
 #define CPU_SLOTS 1024
 #define MAX_REASONS 512
@@ -53,7 +53,10 @@ struct tracker {
 		uint16_t error;
 	} unreturned[ERROR_SLOTS]; /* errors that connect() may yet return */
 
-	struct packet_event recent_nat[NAT_SLOTS]; /* of SYNs that may be on their way to a pod here */
+	/* News of SYNs with no flow yet: on their way to a pod here, or from a dial not yet identified. */
+	struct unclaimed {
+		struct packet_event nat, drop, icmp;
+	} unclaimed[UNCLAIMED_SLOTS];
 	struct site sites[SITE_SETS][SITE_WAYS];
 	struct {
 		uint32_t pid;
@@ -118,6 +121,7 @@ void note_progress(struct end *end, const struct socket_event *event);
 
 /* packet_events.c */
 void on_packet_event(struct tracker *tracker, const struct packet_event *event);
+void claim_packet_events(struct tracker *tracker, struct flow *flow);
 struct flow *inbound_flow_new(struct tracker *tracker, const struct tcp_path *path, uint32_t netns,
 			      uint32_t isn, uint64_t time_ns);
 
