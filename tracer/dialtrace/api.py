@@ -25,9 +25,11 @@ File = str | os.PathLike[str]
 
 
 def _cluster(files: File | Iterable[File], addresses: File | None, options: ContextOptions) -> Cluster:
-    paths = [files] if isinstance(files, str | os.PathLike) else files
+    paths: Iterable[File] = [files] if isinstance(files, str | os.PathLike) else files
     options = replace(
-        options, cluster=tuple(map(os.fspath, paths)), addresses=os.fspath(addresses) if addresses else None
+        options,
+        cluster=tuple(os.fspath(path) for path in paths),
+        addresses=os.fspath(addresses) if addresses else None,
     )
     return load_cluster(options, on_node=False, warn=warnings.warn)
 
