@@ -1,3 +1,4 @@
+import dialtrace
 from dialtrace.store.recording import segments
 from tests.rows import at, flow
 from tests.store.recorded import Run, read_back, watch
@@ -57,6 +58,45 @@ def test_a_connect_that_was_waiting_and_is_now_established_is_no_longer_pending(
     with Run(tmp_path, 30) as run:
         run.tick(40, open_rows=[found_again()])
     assert read_back(tmp_path)[0]["handshake"].to_pylist() == ["unseen"]
+
+
+def test_a_connect_that_waits_through_a_restart_is_one_row(tmp_path):
+    with Run(tmp_path) as run:
+        run.tick(10, open_rows=[watch(handshake="pending", isn=7, syn_retries=2)])
+    with Run(tmp_path, 30) as run:
+        run.tick(40, open_rows=[found_again(handshake="pending", syn_retries=4)])
+        gave_up = {"end_time": at(45), "end_reason": "client_gave_up"}
+        run.tick(50, [found_again(handshake="timeout", syn_retries=5, **gave_up)])
+    (row,) = read_back(tmp_path)[0].to_pylist()
+    assert (row["handshake"], row["end_reason"]) == ("timeout", "client_gave_up")
+    assert (row["isn"], row["syn_retries"]) == (7, 5)
+
+
+def test_a_new_connect_does_not_continue_one_that_was_waiting_on_its_port(tmp_path):
+    with Run(tmp_path) as run:
+        run.tick(10, open_rows=[watch(handshake="pending", isn=7)])
+    with Run(tmp_path, 30) as run:
+        run.tick(40, open_rows=[watch(handshake="pending", isn=8, start_time=at(35))])
+    assert read_back(tmp_path)[0]["end_reason"].to_pylist() == ["lost", "open"]
+
+
+def test_a_half_closed_connection_that_outlives_a_restart_is_one_row(tmp_path):
+    with Run(tmp_path) as run:
+        run.tick(10, open_rows=[watch(end_time=at(5), end_reason="client_fin")])
+    with Run(tmp_path, 30) as run:
+        run.tick(40, open_rows=[found_again()])
+    (row,) = read_back(tmp_path)[0].to_pylist()
+    assert (row["handshake"], row["end_reason"]) == ("connected", "client_fin")
+    assert row["end_time"].timestamp() * 1e6 == at(5)
+
+
+def test_a_connection_stays_one_row_when_the_node_gets_another_name(tmp_path):
+    with Run(tmp_path, node="localhost") as run:
+        run.tick(10, open_rows=[watch()])
+    with Run(tmp_path, 30, node="master-0") as run:
+        run.tick(40, [found_again(end_time=at(35), end_reason="server_reset")])
+    (row,) = dialtrace.replay(tmp_path).to_pylist()
+    assert (row["handshake"], row["end_reason"]) == ("connected", "server_reset")
 
 
 def test_a_damaged_last_segment_does_not_stop_a_restart(tmp_path):

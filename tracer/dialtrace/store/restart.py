@@ -14,7 +14,9 @@ _ENDS = ("client_ip", "client_port", "server_ip", "server_port", "netns")
 _FROM_BEFORE = (
     *("id", "start_time", "handshake", "connect_us", "syn_retries", "isn", "handshake_acked", "direction"),
     *("backend_ip", "backend_port", "snat_ip", "snat_port", "pid", "comm", "namespace", "pod", "client_role"),
+    *("end_time", "end_reason"),
 )
+_HALF_CLOSED = pa.array([EndReason.CLIENT_FIN.value, EndReason.SERVER_FIN.value])
 # Each run counts its ids from the start again, so they are moved up by where in the recording it began.
 _IDS_A_SEGMENT = 1 << 32
 
@@ -42,9 +44,13 @@ class Restart:
 
     def _places_before(self, rows: pa.Table) -> pa.Array:
         """For each row, which of the earlier run's it continues, if any."""
-        older = pc.if_else(pc.equal(rows["handshake"], Handshake.UNSEEN.value), _ends(rows), None)
-        was_open = pc.if_else(pc.is_null(self._before["end_time"]), _ends(self._before), None)
-        return pc.index_in(older, was_open.combine_chunks(), skip_nulls=True).combine_chunks()
+        before = self._before
+        # After one side's FIN a socket can linger for good, as when the other never closes.
+        alive = pc.or_(pc.is_null(before["end_time"]), pc.is_in(before["end_reason"], _HALF_CLOSED))
+        established = _places(rows, _handshake_is(rows, Handshake.UNSEEN), before, alive)
+        # A connect that the new probes found waiting has no ISN: they missed its first SYN.
+        waiting = _places(rows, pc.is_null(rows["isn"]), before, _handshake_is(before, Handshake.PENDING))
+        return pc.coalesce(established, waiting).combine_chunks()
 
     def _ended(self, gone: pa.Table) -> pa.Table:
         """Those that ended while nothing was recording were last known to be there when it stopped."""
@@ -60,8 +66,24 @@ def _ends(rows: pa.Table) -> pa.ChunkedArray:
     return pc.binary_join_element_wise(*parts, " ", null_handling="replace")
 
 
+def _handshake_is(rows: pa.Table, handshake: Handshake) -> pa.ChunkedArray:
+    return pc.equal(rows["handshake"], handshake.value)
+
+
+def _places(
+    rows: pa.Table, wanted: pa.ChunkedArray, before: pa.Table, offered: pa.ChunkedArray
+) -> pa.ChunkedArray:
+    known = pc.if_else(offered, _ends(before), None).combine_chunks()
+    return pc.index_in(pc.if_else(wanted, _ends(rows), None), known, skip_nulls=True)
+
+
 def _joined(rows: pa.Table, before: pa.Table) -> pa.Table:
-    # A connect that was waiting then and is established now had its handshake unseen.
-    waiting = pc.equal(before["handshake"], Handshake.PENDING.value)
-    before = with_columns(before, handshake=pc.if_else(waiting, None, before["handshake"]))
+    # Only the new probes know what became of a connect that was waiting.
+    waiting = _handshake_is(before, Handshake.PENDING)
+    before = with_columns(
+        before,
+        handshake=pc.if_else(waiting, None, before["handshake"]),
+        syn_retries=pc.max_element_wise(before["syn_retries"], rows["syn_retries"]),
+        end_reason=pc.if_else(pc.is_null(before["end_time"]), None, before["end_reason"]),
+    )
     return with_columns(rows, **{name: pc.coalesce(before[name], rows[name]) for name in _FROM_BEFORE})
