@@ -1,5 +1,6 @@
 """The commands as a user runs them: real processes, files and pipes."""
 
+import fcntl
 import gzip
 import json
 import os
@@ -7,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import termios
 import time
 
 import pyarrow.parquet as pq
@@ -126,6 +128,47 @@ def test_a_signal_ends_a_piped_capture_with_everything_written(tmp_path, number)
         process.send_signal(number)
         assert process.wait(30) == 0
     assert pq.read_metadata(tmp_path / "out.parquet").num_rows == printed.read_text().count("\n")
+
+
+def interrupted(arguments, data):
+    """Send SIGTERM to a command that has begun to read a pipe which stays open."""
+    streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([*DIALTRACE, *arguments], **streams) as process:
+        process.stdin.write(data)
+        process.stdin.flush()
+        deadline = time.monotonic() + 30
+        while any(fcntl.ioctl(process.stdin, termios.FIONREAD, bytes(4))) and time.monotonic() < deadline:
+            time.sleep(0.05)
+        time.sleep(0.5)
+        process.terminate()
+        try:
+            code = process.wait(30)
+        finally:
+            process.kill()
+        return subprocess.CompletedProcess(
+            arguments, code, process.stdout.read().decode(), process.stderr.read().decode()
+        )
+
+
+def test_a_signal_gives_the_verdict_on_a_piped_capture_so_far():
+    done = interrupted(["diagnose", "-", "-o", "json"], gzip.decompress(CAPTURE.read_bytes()))
+    assert (done.returncode, json.loads(done.stdout)["findings"][0]["id"]) == (1, "port-filtered")
+
+
+def test_a_signal_runs_the_query_on_a_piped_capture_so_far():
+    query = ["query", "SELECT count(*) FROM flows"]
+    done = interrupted([*query, "-"], gzip.decompress(CAPTURE.read_bytes()))
+    assert (done.returncode, done.stdout) == (0, run(*query, CAPTURE).stdout)
+
+
+def test_a_signal_ends_the_wait_for_a_pipes_first_bytes():
+    assert_clear_error(interrupted(["replay", "-"], b"\xd4"), "stopped before the input had sent")
+
+
+def test_the_cluster_context_can_come_from_stdin():
+    objects = PCAPS / "node-ip-is-vip" / "cluster.yaml"
+    piped = run("diagnose", "--cluster", "-", stdin=None, input=objects.read_text())
+    assert (piped.returncode, piped.stdout) == (1, run("diagnose", "--cluster", objects).stdout)
 
 
 @pytest.mark.parametrize("descriptor", [0, 1, 2])

@@ -7,14 +7,27 @@ from typing import TYPE_CHECKING
 
 import click
 
-from dialtrace.cli import outputs
+from dialtrace.cli import outputs, streams
 from dialtrace.cli.console import Notices, say, warn
 from dialtrace.cli.options import context_options, diagnosis_option, ports_option, window_options
 from dialtrace.errors import DialtraceError
 
 if TYPE_CHECKING:
     from dialtrace.cluster.options import ContextOptions
+    from dialtrace.fleet.traces import Inputs
     from dialtrace.rules.finding import Diagnosis
+
+
+def _check_evidence(path: Path, resolved: Inputs, context: ContextOptions) -> None:
+    from dialtrace.files import check_writable, refuse_overwrite
+
+    refuse_overwrite(path, [*resolved.files, *outputs.context_files(context)])
+    check_writable(path)
+    if not resolved.captures:
+        raise DialtraceError(
+            "--evidence copies packets from capture files, and no input is one (a pipe, Parquet "
+            "and recordings keep no packets). Give the pcap itself, or leave --evidence out."
+        )
 
 
 def _save_evidence(path: Path, diagnosis: Diagnosis, captures: Mapping[str | None, Sequence[str]]) -> None:
@@ -57,29 +70,33 @@ def command(
     """
     from dialtrace import inputs
     from dialtrace.cluster.load import load_cluster
-    from dialtrace.files import check_writable, refuse_overwrite
     from dialtrace.fleet.diagnose import diagnose_inputs
+    from dialtrace.rules.diagnoser import Diagnoser
 
-    resolved = inputs.resolve(arguments)
-    if evidence:
-        refuse_overwrite(evidence, [*resolved.files, *outputs.context_files(context)])
-        check_writable(evidence)
-        if not resolved.captures:
-            raise DialtraceError(
-                "--evidence copies packets from capture files, and no input is one (a pipe, Parquet "
-                "and recordings keep no packets). Give the pcap itself, or leave --evidence out."
-            )
-    cluster = load_cluster(context, on_node=False, warn=warn)
     notices = Notices()
-    diagnosis = diagnose_inputs(
-        resolved,
-        cluster,
-        ports=ports,
-        since_us=since_us,
-        until_us=until_us,
-        scheduler=scheduler,
-        watch=notices,
-    )
+    with streams.stop_for(arguments) as stop:
+        resolved = streams.resolve(arguments, stop)
+        if evidence:
+            _check_evidence(evidence, resolved, context)
+        cluster = load_cluster(context, on_node=False, warn=warn)
+        if stop is None or scheduler is not None:
+            diagnosis = diagnose_inputs(
+                resolved,
+                cluster,
+                ports=ports,
+                since_us=since_us,
+                until_us=until_us,
+                scheduler=scheduler,
+                watch=notices,
+            )
+        else:
+            diagnoser = Diagnoser(cluster)
+            for tick in inputs.read(
+                resolved, cluster, ports=ports, since_us=since_us, until_us=until_us, stop=stop
+            ):
+                diagnoser.add(tick)
+                notices(tick.info)
+            diagnosis = diagnoser.diagnosis()
     notices.finish()
     code = outputs.print_diagnosis(diagnosis, output)
     if evidence:

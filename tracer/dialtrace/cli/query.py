@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from dialtrace.cli import streams
 from dialtrace.cli.console import Notices, warn
 from dialtrace.cli.options import context_options, ports_option, window_options
 
@@ -56,11 +57,13 @@ def command(
 
     with open_database() as database:
         database.check(sql)
-        resolved = inputs.resolve(arguments)
-        cluster = load_cluster(context, on_node=False, warn=warn)
-        with closing(
-            inputs.read(resolved, cluster, ports=ports, since_us=since_us, until_us=until_us)
-        ) as ticks:
-            database.load(_noticed(ticks))
+        with streams.stop_for(arguments) as stop:
+            resolved = streams.resolve(arguments, stop)
+            cluster = load_cluster(context, on_node=False, warn=warn)
+            ticks = inputs.read(
+                resolved, cluster, ports=ports, since_us=since_us, until_us=until_us, stop=stop
+            )
+            with closing(ticks):
+                database.load(_noticed(ticks))
         written = {"table": as_columns, "json": as_json_lines, "csv": as_csv}[output]
         sys.stdout.writelines(written(*database.run(sql)))

@@ -8,18 +8,12 @@ from typing import TYPE_CHECKING
 
 import click
 
-from dialtrace.cli import outputs
+from dialtrace.cli import outputs, streams
 from dialtrace.cli.console import warn
 from dialtrace.cli.options import context_options, output_options, ports_option, window_options
 
 if TYPE_CHECKING:
     from dialtrace.cluster.options import ContextOptions
-
-
-def is_stream(argument: str) -> bool:
-    """Whether an input may never end, so that Ctrl-C is the usual way to finish with it."""
-    names = (argument, argument.partition("=")[2])
-    return any(name == "-" or Path(name).is_fifo() for name in names)
 
 
 def replay(
@@ -34,7 +28,7 @@ def replay(
     from dialtrace.capture.decoding import head_start
 
     output = outputs.chosen_output(output)
-    endless, tui = any(map(is_stream, arguments)), output == "tui"
+    endless, tui = streams.any_stream(arguments), output == "tui"
     with ExitStack() as stack:
         stop = stack.enter_context(outputs.stop_on_signals()) if endless or tui else threading.Event()
         # Leaving the TUI or closing the pipe must not cut a file's export short.
@@ -49,7 +43,7 @@ def replay(
         from dialtrace.cluster.load import load_cluster
         from dialtrace.cluster.names import named
 
-        resolved = inputs.resolve(arguments)
+        resolved = streams.resolve(arguments, stop if endless else None)
         protected = [*resolved.files, *outputs.context_files(context)]
         writer = stack.enter_context(outputs.open_writer(write, protected))
         cluster = load_cluster(context, on_node=False, warn=warn)

@@ -25,7 +25,7 @@ _STRAY = {"\ufeff": "", "\u200b": "", "\x1a": "", "\xa0": " "}
 def read_text(path: Path, expected: str) -> str:
     """The file's text, with line numbers unchanged. `expected` tells the user what belongs there."""
     try:
-        with path.open("rb") as file:
+        with open(0, "rb", closefd=False) if str(path) == "-" else path.open("rb") as file:
             stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP_MAGIC) else file
             # The start is enough to turn away gigabytes of capture given to the wrong flag.
             data = stream.read(_SNIFFED_BYTES)

@@ -1,0 +1,64 @@
+"""Inputs that may never end, so that Ctrl-C is the usual way to finish with them."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from dialtrace.cli.outputs import stop_on_signals
+from dialtrace.errors import DialtraceError
+
+if TYPE_CHECKING:
+    from dialtrace.fleet.traces import Inputs
+
+# Ctrl-C reaches the whole pipeline, and a tcpdump without -U writes its first bytes only then.
+LAST_BYTES_S = 1.0
+
+
+def _is_fifo(name: str) -> bool:
+    try:
+        return Path(name).is_fifo()
+    except OSError:
+        return False  # reading it will say what is wrong
+
+
+def any_stream(arguments: Sequence[str]) -> bool:
+    names = (name for argument in arguments for name in (argument, argument.partition("=")[2]))
+    return any(name == "-" or _is_fifo(name) for name in names)
+
+
+def stop_for(arguments: Sequence[str]) -> AbstractContextManager[threading.Event | None]:
+    """A signal finishes a stream. Reading files it interrupts as usual, and there is no event."""
+    return stop_on_signals() if any_stream(arguments) else nullcontext()
+
+
+def resolve(arguments: Sequence[str], stop: threading.Event | None) -> Inputs:
+    """Telling an input's type waits for its first bytes, which a silent pipe never sends."""
+    from dialtrace import inputs
+
+    if stop is None:
+        return inputs.resolve(arguments)
+    from concurrent.futures import Future, wait
+
+    resolved: Future[Inputs] = Future()
+
+    def work() -> None:
+        try:
+            resolved.set_result(inputs.resolve(arguments))
+        except Exception as error:
+            resolved.set_exception(error)
+
+    # An executor's thread would be waited for at exit.
+    threading.Thread(target=work, name="first bytes", daemon=True).start()
+    while True:
+        stopped = stop.is_set()
+        if wait([resolved], LAST_BYTES_S).done:
+            return resolved.result()
+        if stopped:
+            raise DialtraceError(
+                "stopped before the input had sent a capture. Check the command that feeds it; "
+                "tcpdump needs -U -w -."
+            )
