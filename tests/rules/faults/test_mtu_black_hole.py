@@ -46,3 +46,12 @@ def test_path_mtu_discovery_at_work_is_not_a_fault():
 def test_a_brief_loss_that_catches_two_handshakes_as_the_trace_ends_is_not_a_fault():
     caught = [held(58, **stall("server", 58, 1.4, 1448)) for _ in range(2)]
     assert diagnose(every(2, worked, end=58), caught).findings == ()
+
+
+def test_a_path_that_narrows_under_a_connection_is_told_from_a_loss_in_mid_transfer():
+    def stalled(asked_at):
+        stuck = stall("server", 30, size=1448, stall_acked_bytes=1448, stall_heard_time=at(30.001))
+        return faults(diagnose(held(0, client_data_time=at(asked_at), **stuck), every(5, worked)))
+
+    assert stalled(29.999) == [("mtu-black-hole", CLIENT)]
+    assert stalled(25) == [("silent-connection-loss", CLIENT)]

@@ -54,6 +54,11 @@ class Agent:
     def holds_all(self) -> bool:
         return self.wanted is not None and self.tunnels >= self.wanted.count
 
+    @property
+    def stops_at_all(self) -> bool:
+        """Whether these are surely the dials of an agent that stops once it holds every server."""
+        return self.sync_forever is False and self.named and bool(self.sample.sni or self.sample.relayed_to)
+
     def told(self, case: Case) -> Tunnels:
         return Tunnels(
             wording.client_party(case, self.sample),
@@ -156,8 +161,8 @@ def _agent(
     gained_us = max((s.last_us for s in held if s.outcome == Outcome.CONNECTED), default=0)
     redials = [s for s in brief if s.last_us > gained_us]
     agent = Agent(held, redials, gained_us, wanted, named, sync_forever)
-    # Without --sync-forever an agent stops at N, so if it goes on, the older ones are for other names.
-    if first.sni and sync_forever is False and gained_us and redials and agent.holds_all:
+    # It would have stopped by now, so the older connections are for other names.
+    if redials and gained_us and agent.stops_at_all and agent.holds_all:
         agent = replace(agent, held=[s for s in held if s.outcome == Outcome.CONNECTED])
     return agent if held or redials else None
 

@@ -33,8 +33,7 @@ def _redials(agent: Agent) -> tuple[int, int]:
 
 def _severity(case: Case, agent: Agent) -> Severity | None:
     # Without --sync-forever, redials alone show that it lacks a server; an idle tunnel sends no packets.
-    stops_at_all = agent.sync_forever is False and agent.sample.sni is not None
-    if not agent.redials or agent.holds_all or not (agent.tunnels or stops_at_all):
+    if not agent.redials or agent.holds_all or not (agent.tunnels or agent.stops_at_all):
         return None
     count, span_us = _redials(agent)
     still_dialling = silence_us(case, agent.redials) <= max(
@@ -46,7 +45,7 @@ def _severity(case: Case, agent: Agent) -> Severity | None:
     # With N unknown, an agent that holds several may hold them all, and redial for --sync-forever.
     if (
         agent.wanted is None
-        and not stops_at_all
+        and not agent.stops_at_all
         and (agent.tunnels > 1 or agent.sync_forever or not agent.named)
     ):
         return Severity.NOTE if past_start_up and agent.named else None

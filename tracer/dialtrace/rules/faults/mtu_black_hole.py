@@ -21,6 +21,8 @@ OPTIONS_BYTES = 40
 YOUNG_US = 2 * SECOND_US
 # Several connections that stall in the same way need not each be watched for as long as one.
 SEVERAL_STUCK_US = SECOND_US
+# A reply begins, and is acknowledged, sooner than Linux's first resend of the request would come.
+REPLY_US = SECOND_US // 5
 # ping -s counts what follows its 8-byte header, as the MSS counts what follows the 20 of TCP.
 _PING_OVER_MSS_BYTES = 12
 
@@ -45,12 +47,22 @@ def _waited_us(case: Case, streak: Streak) -> int:
     return (streak.end_us or case.end_us(streak)) - min(sent_us or streak.first_us, streak.active_us)
 
 
+def _answered_the_tail(streak: Streak) -> bool:
+    """Whether a reply was lost from its first byte, yet the peer reacted to its small last segment."""
+    asked_us = streak.client_data_time if streak.stall_side == "server" else streak.server_data_time
+    began_us = streak.stall_time or 0
+    return (
+        0 <= began_us - (asked_us or 0) < REPLY_US
+        and 0 < (streak.stall_heard_time or 0) - began_us < REPLY_US
+    )
+
+
 def _small_ones_pass(streak: Streak) -> bool:
     """Whether this connection alone shows that it is the size that matters."""
     if streak.stall_time is None or not stalls.is_stuck(streak, 0):
         return True  # a hole is seen only because something smaller came after it
     if (streak.stall_acked_bytes or 0) >= (streak.stall_bytes or 0):
-        return False
+        return _answered_the_tail(streak)
     young = streak.syn_retries is not None and streak.stall_time - streak.first_us < YOUNG_US
     return young or (streak.stall_heard_time or 0) > streak.stall_time
 

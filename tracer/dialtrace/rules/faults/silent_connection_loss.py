@@ -1,9 +1,10 @@
 """Something on the path forgot a working connection, and drops its packets without a reset."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 
 from dialtrace.rules import stalls, wording
-from dialtrace.rules.case import SECOND_US, Case, grouped, total
+from dialtrace.rules.case import SECOND_US, Case, Server, grouped, total
 from dialtrace.rules.finding import Evidence, Finding, Party, Severity
 from dialtrace.rules.findings import MOST_PATHS_TOLD, build, inferred, seen
 from dialtrace.rules.history import QUIET_US, rows_after, silence_us
@@ -39,19 +40,18 @@ def _is_lost(streak: Streak) -> bool:
     return stalls.is_stuck(streak, FAILOVER_US if answered else stalls.STUCK_US)
 
 
-def _began_in_an_outage(case: Case, lost: Streak) -> bool:
-    """Whether new connects to its server went unanswered too, before any worked."""
-    server, began_us = case.server_of(lost), lost.stall_time or lost.first_us
-    back_us = min(
-        (max(s.first_us, began_us) for s in server.connected if s.last_us > began_us),
-        default=case.end_us(lost),
+def _outside_outages(server: Server, lost: list[Streak]) -> Iterator[Streak]:
+    """Leave out those after whose stall the next connect went unanswered too."""
+    silent = (s for s in server.failed if s.outcome in (Outcome.UNANSWERED, Outcome.UNREACHABLE))
+    connects = sorted(
+        (moment, s.outcome == Outcome.CONNECTED)
+        for s in (*silent, *server.connected)
+        for moment in (s.first_us, s.last_us)
     )
-    return any(
-        s.outcome in (Outcome.UNANSWERED, Outcome.UNREACHABLE)
-        and s.active_us >= began_us
-        and s.first_us < back_us
-        for s in server.failed
-    )
+    for streak in lost:
+        following = bisect_left(connects, (streak.stall_time or streak.first_us, False))
+        if following == len(connects) or connects[following][1]:
+            yield streak
 
 
 def _ends(case: Case, lost: Streak) -> tuple[Party, Party]:
@@ -81,9 +81,10 @@ def _told(case: Case, streak: Streak) -> Evidence:
 
 
 def findings(case: Case) -> Iterator[Finding]:
-    stuck = case.unexplained(
-        s for s in case.streaks if s.stall_side and _is_lost(s) and not _began_in_an_outage(case, s)
-    )
+    dead = case.unexplained(s for s in case.streaks if s.stall_side and _is_lost(s))
+    stuck = [
+        s for server, own in grouped(dead, case.server_of).items() for s in _outside_outages(server, own)
+    ]
     # Where both directions of a path stall, the client's view names the far end.
     dialled = {(s.client_ip, s.server_ip) for s in stuck if s.stall_side == "client"}
     stuck = [s for s in stuck if s.stall_side == "client" or (s.client_ip, s.server_ip) not in dialled]
