@@ -128,7 +128,8 @@ def test_a_node_cut_off_in_both_directions_is_one_finding():
 def test_the_finding_takes_its_location_from_the_rows_that_have_one():
     diagnosis = diagnose(every(3, timed_out, end=30), every(3, timed_out, 30, location="return-path"))
     assert diagnosis.findings[0].location == "return-path"
-    assert not any("tcpdump" in step for step in diagnosis.findings[0].next_steps)
+    [step] = diagnosis.findings[0].next_steps
+    assert f"from {SERVER} back to {CLIENT}" in step
 
 
 def test_with_no_location_the_finding_says_where_to_capture():

@@ -210,17 +210,24 @@ def _location(streaks: Sequence[Streak]) -> tuple[Location | None, list[Evidence
     return next(iter(clear), None), told
 
 
-def capture_next(case: Case, bad: Sequence[Streak]) -> list[str]:
-    """Where no trace shows where the connects died, how to find out."""
-    if _location(bad)[0]:
-        return []
+def where_to_look(case: Case, bad: Sequence[Streak]) -> str:
+    """The next step for connects that died on the way: look where they did, or find out where."""
     first = bad[0]
-    ends = (first.client_node or first.client_ip, first.server_node or first.backend_ip or first.server_ip)
-    return [
-        f"To see where they die, capture on {printable(ends[0])} and {printable(ends[1])} at the same time "
-        f"(tcpdump -i any -s 256 -w FILE port {first.server_port} or icmp or icmp6), "
-        "then run: dialtrace diagnose NODE=FILE NODE=FILE"
-    ]
+    client = printable(first.client_node or first.client_ip)
+    server = printable(first.server_node or first.backend_ip or first.server_ip)
+    match _location(bad)[0]:
+        case Location.CLIENT_NODE:
+            return f"Look at the firewall, network policies and routes on {client}: nft list ruleset"
+        case Location.SERVER_NODE:
+            return f"Look at the firewall and reverse path filter on {server}: nft list ruleset"
+        case Location.FORWARD_PATH:
+            return f"Look at the security groups, routers and firewalls on the way from {client} to {server}."
+        case Location.RETURN_PATH:
+            return f"Look at the route from {server} back to {client}, and any stateless filter on it."
+    return (
+        f"To see where they die, capture on {client} and {server} at the same time (tcpdump -i any "
+        "-s 256 -w FILE tcp or icmp or icmp6), then run: dialtrace diagnose NODE=FILE NODE=FILE"
+    )
 
 
 def _examples(streaks: Sequence[Streak]) -> list[Streak]:

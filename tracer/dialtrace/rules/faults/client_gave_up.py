@@ -132,8 +132,7 @@ def _finding(case: Case, served: list[Streak], quitters: list[list[Streak]]) -> 
         ID,
         f"{wording.clients(case, tries)} stopped dialling {wording.server(case, first)} after "
         f"{counted(total(tries), 'failed connect')}, and has been silent for "
-        f"{duration(case.end_us(first) - ended_us)}, "
-        "though the server is back",
+        f"{duration(case.end_us(first) - ended_us)}, though the server is back",
         tries,
         culprits=[wording.client_party(case, own[0]) for own in quitters],
         evidence=[

@@ -55,8 +55,7 @@ def findings(case: Case) -> Iterator[Finding]:
                 f"Find the rule on {where}: nft list ruleset | grep -i reject (or iptables-save, "
                 "firewall-cmd --list-all).",
                 f"Open TCP port {port} to these clients. If the address is a Service's, give it a ready "
-                "endpoint: "
-                "kube-proxy rejects connects to one that has none.",
+                "endpoint: kube-proxy rejects connects to one that has none.",
             ],
             scope=scope_of(case, bad),
         )

@@ -7,13 +7,13 @@ from dialtrace.rules.case import Case, grouped, total
 from dialtrace.rules.finding import Evidence, Finding, Party
 from dialtrace.rules.findings import (
     build,
-    capture_next,
     healthy_peers,
     past_trouble,
     path_evidence,
     related,
     scope_of,
     tally,
+    where_to_look,
 )
 from dialtrace.rules.history import History
 from dialtrace.rules.needs import connects
@@ -77,7 +77,7 @@ def _finding(case: Case, bad: list[Streak]) -> Finding:
         culprits=_culprits(case, bad),
         evidence=evidence,
         next_steps=[
-            *capture_next(case, bad),
+            where_to_look(case, bad),
             "A fault that picks some connections and drops all their SYNs goes by the source port: look at "
             "ECMP or bond members, SNAT port clashes (conntrack -S) and, for a VIP, its backends.",
         ],

@@ -98,8 +98,7 @@ def findings(case: Case) -> Iterator[Finding]:
             case,
             ID,
             f"{wording.servers(case, bad)} {'is' if len({s.server_ip for s in bad}) == 1 else 'are'} not "
-            "listening: "
-            f"{tally(case, bad, lasting=True, whose=True)}{healthy_peers(case, bad)}",
+            f"listening: {tally(case, bad, lasting=True, whose=True)}{healthy_peers(case, bad)}",
             bad,
             evidence=path_evidence(case, bad),
             next_steps=_next_steps(bad[0]),

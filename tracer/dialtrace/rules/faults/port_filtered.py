@@ -7,13 +7,13 @@ from dialtrace.rules.case import Case, Server, client_host, grouped, server_host
 from dialtrace.rules.finding import Finding, Scope, Severity
 from dialtrace.rules.findings import (
     build,
-    capture_next,
     getting_through,
     healthy_peers,
     path_evidence,
     related,
     scope_of,
     tally,
+    where_to_look,
 )
 from dialtrace.rules.history import ENOUGH, History, enough_silence
 from dialtrace.rules.lookalikes import fell_back
@@ -90,7 +90,7 @@ def _cut_off_client(case: Case, own: list[Streak], inbound: list[Streak]) -> Fin
             f"On {printable(culprit.name or address)}, check the link, the routes and the outbound firewall: "
             f"ip route get {printable(first.server_ip)}; nft list ruleset",
             "Check that its address is in the security groups or network policies that the servers allow.",
-            *capture_next(case, own),
+            where_to_look(case, own),
         ],
         scope=Scope.CLIENT,
     )
@@ -100,6 +100,16 @@ def _unreached_servers(case: Case, bad: list[Streak]) -> Finding:
     first = bad[0]
     host = printable(first.server_node or first.backend_ip or first.server_ip)
     unreachable = any(s.outcome == Outcome.UNREACHABLE for s in bad)
+    steps = []
+    if unreachable:
+        steps.append(
+            f"Check that {host} is up and has this address: ip route get {printable(first.server_ip)}"
+        )
+    elif not any(s.location for s in bad):
+        steps.append(
+            f"Look for what drops TCP port {first.server_port} on {host} or before it: "
+            "nft list ruleset, security groups, network policies."
+        )
     return build(
         case,
         ID,
@@ -108,15 +118,7 @@ def _unreached_servers(case: Case, bad: list[Streak]) -> Finding:
         f"{', so the node may be down or have no route to it' * unreachable}{healthy_peers(case, bad)}",
         bad,
         evidence=path_evidence(case, bad),
-        next_steps=[
-            f"Check that {host} is up and still has this address, and the route: ip route get "
-            f"{printable(first.server_ip)}"
-            if unreachable
-            else f"Look for what drops TCP port {first.server_port} on {host} or before it: nft list "
-            "ruleset, "
-            "security groups, network policies.",
-            *capture_next(case, bad),
-        ],
+        next_steps=[*steps, where_to_look(case, bad)],
         scope=scope_of(case, bad),
     )
 
