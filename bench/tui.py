@@ -1,6 +1,7 @@
 """How long a key waits for its answer on a real terminal: `python -m bench.tui`.
 
 The time runs from writing the key to reading what it should draw. The storm needs root and a C compiler.
+Recent views of a file are remembered, so the worst result, not the median, shows what a new sort costs.
 """
 
 import argparse
@@ -79,7 +80,7 @@ class Stopwatch:
     def report(self, case):
         for what, times in self.times.items():
             answers, results = ([1000 * pair[index] for pair in times] for index in (0, 1))
-            figures = (statistics.median(answers), max(answers), statistics.median(results))
+            figures = (statistics.median(answers), max(answers), statistics.median(results), max(results))
             print(f"| {case} | {what} | {len(times)} | " + " | ".join(f"{ms:.0f}" for ms in figures) + " |")
 
 
@@ -146,8 +147,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tools", type=Path, default=Path("../shared/tools"), help="holds connect_storm.c")
     tools = parser.parse_args().tools
-    print("| Case | Key | Presses | Answered, median ms | Answered, worst ms | Result shown, median ms |")
-    print("|---|---|--:|--:|--:|--:|")
+    print("| Case | Key | Presses | Answered, median ms | worst | Result shown, median ms | worst |")
+    print("|---|---|--:|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as folder:
         notes = [million_rows(Path(folder))]
         can_storm = os.geteuid() == 0 and (tools / "connect_storm.c").exists()
