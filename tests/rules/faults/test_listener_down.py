@@ -10,6 +10,7 @@ from tests.rules.stories import (
     health_check,
     notes,
     refused,
+    timed_out,
     unserved,
     worked,
 )
@@ -107,3 +108,7 @@ def test_a_client_that_merely_sends_nothing_is_not_taken_for_a_balancer():
     ]
     probes = [*every(2, health_check, end=10, comm="curl"), *every(2, refused, 10, 20, comm="curl")]
     assert faults(diagnose(probes, **LIVE)) == [("listener-down", SERVER)]
+
+
+def test_a_port_that_refused_and_now_drops_is_filtered():
+    assert faults(diagnose(every(2, refused, end=30), every(2, timed_out, 30))) == [("port-filtered", SERVER)]

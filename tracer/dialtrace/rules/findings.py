@@ -70,17 +70,21 @@ def tally(case: Case, bad: Sequence[Streak], *, lasting: bool = False, whose: bo
         )
     origin = f" from {wording.clients(case, bad)}" if whose else ""
     return (
-        f"{wording.out_of(total(bad), attempts)}{origin} {wording.results(bad)}{_since(case, bad) * lasting}"
+        f"{wording.out_of(total(bad), attempts)}{origin} {wording.results(bad)}{since(case, bad) * lasting}"
     )
 
 
-def _since(case: Case, bad: Sequence[Streak]) -> str:
+def since(case: Case, bad: Sequence[Streak]) -> str:
     """When it broke, where the trace saw it working before."""
     clients = {s.client_ip for s in bad}
     before = (
         s for server in grouped(bad, case.server_of) for s in server.connected if s.client_ip in clients
     )
-    return f" since {utc(bad[0].first_us).partition(' ')[2]}" if any(before) else ""
+    return (
+        f" since {utc(bad[0].first_us).partition(' ')[2]}"
+        if any(s.first_us < bad[0].first_us for s in before)
+        else ""
+    )
 
 
 def getting_through(case: Case, bad: Sequence[Streak]) -> set[str]:

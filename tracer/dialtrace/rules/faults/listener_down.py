@@ -14,7 +14,7 @@ from dialtrace.rules.findings import (
     scope_of,
     tally,
 )
-from dialtrace.rules.history import History, enough_answers, span_us
+from dialtrace.rules.history import ENOUGH, History, enough_answers, rows_after, span_us
 from dialtrace.rules.lookalikes import fell_back, is_balancer
 from dialtrace.rules.needs import connects
 from dialtrace.rules.outcome import Outcome
@@ -86,7 +86,9 @@ def findings(case: Case) -> Iterator[Finding]:
         if not (refused := [s for s in refused if not fell_back(case, s)]):
             continue
         history = History(case, refused, server.successes)
-        if not (run := history.lasting(enough_answers)):
+        if rows_after(server.failed, max(s.last_us for s in refused)) >= ENOUGH:
+            past += refused  # it has gone on to fail in another way
+        elif not (run := history.lasting(enough_answers)):
             (flapping if _is_flapping(history) else past).extend(refused)
         elif _is_restarting(case, server, run):
             restarting += run

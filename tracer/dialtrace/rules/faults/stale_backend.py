@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from dialtrace.rules import wording
 from dialtrace.rules.case import SECOND_US, Case, Server, grouped, total
 from dialtrace.rules.finding import Confidence, Evidence, Finding, Severity
-from dialtrace.rules.findings import build, inferred, path_evidence, period, seen
+from dialtrace.rules.findings import build, inferred, path_evidence, period, seen, since
 from dialtrace.rules.history import CHANCE, History, rows_after
 from dialtrace.rules.lookalikes import failures_behind
 from dialtrace.rules.needs import connects
@@ -111,8 +111,8 @@ def _finding(case: Case, found: list[_Stale]) -> Finding:
         ID,
         f"{wording.servers(case, victims)} {'sent' if over else 'still sends'} connections to "
         f"{wording.listing(map(wording.label, backends))}, where they fail: "
-        f"{wording.out_of(total(victims), total(victims) + worked)} {wording.results(victims)}; "
-        f"the {counted(worked, 'connect')} to other backends worked",
+        f"{wording.out_of(total(victims), total(victims) + worked)} {wording.results(victims)}"
+        f"{since(case, victims)}; the {counted(worked, 'connect')} to other backends worked",
         [*victims, *legs],
         culprits=backends,
         affected=[wording.client_party(case, s) for s in victims],
