@@ -39,11 +39,11 @@ def address_events(addresses: Iterable[IPv4Address | IPv6Address]) -> bytes:
     return b"".join(event(Kind.ADDRESS, packed(address)) for address in addresses)
 
 
-def survey_closing(conntrack_full: Mapping[int, bool], start_ns: int) -> bytes:
-    """Say which namespaces a survey listed in full, and for each whether its conntrack table is."""
+def survey_closing(limits: Mapping[int, tuple[bool, int]], start_ns: int) -> bytes:
+    """Say which namespaces a survey listed in full, each with (conntrack is full, listen overflows)."""
     surveyed = b"".join(
-        event(Kind.NETNS_SURVEYED, struct.pack("=Q", full), netns=netns, time_ns=start_ns)
-        for netns, full in conntrack_full.items()
+        event(Kind.NETNS_SURVEYED, struct.pack("=II", full, overflows % 2**32), netns=netns, time_ns=start_ns)
+        for netns, (full, overflows) in limits.items()
     )
     return surveyed + event(Kind.SURVEY_DONE, time_ns=start_ns)
 

@@ -50,6 +50,11 @@ def _conntrack_number(name: str) -> int:
         return 0
 
 
+def listen_overflows() -> int:
+    names, counts = Path("/proc/thread-self/net/netstat").read_bytes().splitlines()[:2]
+    return int(counts.split()[names.split().index(b"ListenOverflows")])
+
+
 def addresses() -> list[IPv4Address | IPv6Address]:
     found = []
     for answer in _dump(socket.NETLINK_ROUTE, _RTM_GETADDR, bytes(8)):

@@ -55,7 +55,7 @@ class Surveyor:
     def _survey(self, namespaces: Iterable[int], owners: Owners | None = None) -> float:
         """Returns the CPU seconds that it took."""
         started_s, start_ns = time.thread_time(), time.monotonic_ns()
-        conntrack_full = {}
+        limits = {}
         for inode in list(namespaces):
             if inode not in self._paths and time.monotonic() >= self._search_due:
                 self._read_addresses()
@@ -64,10 +64,10 @@ class Surveyor:
             try:
                 with entered(inode, self._paths[inode]):
                     self._list(inode, start_ns, owners)
-                    conntrack_full[inode] = netlink.conntrack_is_full()
+                    limits[inode] = netlink.conntrack_is_full(), netlink.listen_overflows()
             except OSError as error:
                 self._note_failure(inode, error)
-        self._tracker.end_survey(survey_closing(conntrack_full, start_ns))
+        self._tracker.end_survey(survey_closing(limits, start_ns))
         return time.thread_time() - started_s
 
     def _list(self, inode: int, start_ns: int, owners: Owners | None) -> None:

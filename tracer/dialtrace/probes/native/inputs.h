@@ -47,7 +47,8 @@ struct found_event {
 
 struct surveyed_event {
 	struct event_head head;
-	__u64 conntrack_full;
+	__u32 conntrack_full;
+	__u32 listen_overflows;
 };
 
 union event {

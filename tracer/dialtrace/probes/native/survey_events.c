@@ -132,6 +132,8 @@ void on_netns_surveyed(struct tracker *tracker, const struct surveyed_event *eve
 
 	site->surveyed_ns = event->head.time_ns;
 	site->full = event->conntrack_full;
+	site->earlier_drops = site->drops;
+	site->drops = event->listen_overflows;
 }
 
 static const struct site *surveyed(struct tracker *tracker, uint32_t netns, uint64_t start_ns)
@@ -146,8 +148,11 @@ static void judge_reception(struct tracker *tracker, struct flow *flow, uint64_t
 {
 	struct end *server = &flow->ends[SERVER];
 	const struct site *listener = listener_of(tracker, &server->path, server->netns);
+	const struct site *netns = surveyed(tracker, server->netns, start_ns);
+	/* A listener also counts as drops the resets of a balancer's health checks. Its namespace does not. */
 	bool overflowed = listener && listener->surveyed_ns == start_ns &&
-			  (listener->full || listener->drops > listener->earlier_drops);
+			  (listener->full ||
+			   (listener->drops > listener->earlier_drops && netns->drops != netns->earlier_drops));
 
 	if (flow->reception == RECEPTION_HEARD && overflowed && flow->answer != ANSWER_SYN_ACK) {
 		flow->reception = RECEPTION_NONE;

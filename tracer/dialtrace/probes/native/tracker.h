@@ -22,7 +22,7 @@ struct site {
 	uint16_t port;
 	bool full; /* a listener's accept queue, or a namespace's conntrack table */
 	struct socket_owner owner;
-	uint32_t drops, earlier_drops;
+	uint32_t drops, earlier_drops; /* at the last two surveys; for a namespace, its listen overflows */
 	uint64_t touched_ns, surveyed_ns;
 };
 
