@@ -143,3 +143,10 @@ def test_probes_that_never_wait_a_second_and_are_never_answered_are_a_note():
         every(10, timed_out, handshake="abandoned", syn_retries=0), every(10, worked, server_ip=PEER)
     )
     assert (diagnosis.verdict, notes(diagnosis)) == ("healthy", ["port-filtered"])
+
+
+def test_a_missing_route_is_told_without_the_unspecified_address():
+    diagnosis = diagnose(every(5, unreachable, client_ip="0.0.0.0", errno="ENETUNREACH", node="worker-0"))
+    (finding,) = diagnosis.findings
+    assert finding.summary.startswith("worker-0 has no route to ")
+    assert "0.0.0.0" not in repr((finding.summary, finding.affected, finding.evidence, finding.next_steps))

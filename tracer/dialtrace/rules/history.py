@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
 
+from dialtrace.flows.tick import Source
 from dialtrace.rules.case import SECOND_US, Case, grouped, total
 from dialtrace.rules.streaks import Streak
 
@@ -121,6 +122,9 @@ class History:
 
         `background` is how flaky this server's peers are.
         """
+        # Whoever runs `check` chooses how many connects are enough, so a target that took none has failed.
+        if not self.good and all(self.case.view(s).source == Source.CHECK for s in self.bad):
+            return list(self.bad)
         chance = max(self.flakiness, background) if self.good else 0.0
 
         def holds(run: list[Streak], among: int) -> bool:

@@ -10,8 +10,10 @@ from dialtrace.rules.findings import (
     getting_through,
     healthy_peers,
     path_evidence,
+    period,
     related,
     scope_of,
+    seen,
     tally,
     where_to_look,
 )
@@ -23,6 +25,7 @@ from dialtrace.rules.streaks import Streak
 from dialtrace.text import counted, printable
 
 ID = "port-filtered"
+NO_ADDRESS = ("0.0.0.0", "::")
 
 
 def needs(case: Case) -> str | None:
@@ -123,6 +126,21 @@ def _unreached_servers(case: Case, bad: list[Streak]) -> Finding:
     )
 
 
+def _no_route(case: Case, bad: list[Streak]) -> Finding:
+    """The kernel found no route, so it never chose a source address, and the server saw nothing."""
+    first = bad[0]
+    host = printable(first.client_node or first.node or "this host")
+    return build(
+        case,
+        ID,
+        f"{host} has no route to {wording.servers(case, bad)}: {tally(case, bad, lasting=True)}",
+        bad,
+        affected=[],
+        evidence=[seen(f"connect() failed before any packet was sent, {period(bad)}.", bad)],
+        next_steps=[f"On {host}, look for the missing route: ip route get {printable(first.server_ip)}"],
+    )
+
+
 def _not_racing(case: Case, server: Server) -> list[Streak]:
     """Connects given up early again and again, as a probe's are, unless Happy Eyeballs explains them."""
     tries = case.unexplained(server.abandoned)
@@ -146,7 +164,8 @@ def findings(case: Case) -> Iterator[Finding]:
             rest = [s for s in rest if s.number not in told]
             yield _cut_off_client(case, own, inbound)
     for bad in related(rest):
-        yield _unreached_servers(case, bad)
+        unrouted = all(s.client_ip in NO_ADDRESS for s in bad) and len({s.node for s in bad}) == 1
+        yield (_no_route if unrouted else _unreached_servers)(case, bad)
     impatient = [s for server in case.never_answered for s in _not_racing(case, server)]
     for tries in related(impatient):
         yield build(
