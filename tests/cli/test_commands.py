@@ -85,6 +85,11 @@ def test_an_output_must_be_writable_and_not_an_input(tmp_path, command, flag):
     assert capture.read_bytes() == CAPTURE.read_bytes()
 
 
+def test_a_manifest_in_the_context_directory_is_not_overwritten(tmp_path):
+    manifest = shutil.copy(BROKEN.folder / "cluster.yaml", tmp_path / "cluster.yaml")
+    assert_clear_error(run("replay", CAPTURE, "--cluster", tmp_path, "-w", manifest), "also an input")
+
+
 def test_a_file_given_on_stdin_is_not_overwritten(tmp_path):
     capture = shutil.copy(CAPTURE, tmp_path / "capture")
     with capture.open("rb") as stdin:

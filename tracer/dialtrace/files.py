@@ -17,11 +17,16 @@ def cannot_write(path: Path, error: OSError) -> DialtraceError:
     )
 
 
+def _is_manifest_under(output: Path, folder: Path) -> bool:
+    manifest = output.resolve()
+    return manifest.suffix.lower() in (".yaml", ".yml", ".json") and manifest.is_relative_to(folder.resolve())
+
+
 def refuse_overwrite(output: Path, inputs: Iterable[Path]) -> None:
     """Refuse an output that is one of the inputs, under any name."""
     for path in inputs:
         with suppress(OSError):
-            if output.samefile(path):
+            if output.samefile(path) or _is_manifest_under(output, path):
                 raise DialtraceError(f"cannot write {output}: it is also an input. Choose another name.")
 
 

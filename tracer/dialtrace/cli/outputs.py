@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import os
 import shutil
 import signal
@@ -10,6 +9,7 @@ import sys
 import threading
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -28,6 +28,7 @@ __all__ = ["warn"]
 
 EXIT_CODES = {"healthy": 0, "fault": 1, "inconclusive": 3}
 TEXT_WIDTH = 80
+PORTS_LISTED = 12
 
 
 @contextmanager
@@ -85,27 +86,34 @@ def _started(ticks: Generator[Tick, None, None]) -> Generator[Tick, None, None]:
     return rest()
 
 
-def start_live(
-    live: LiveOptions, context: ContextOptions, *, snapshots: bool, stop: threading.Event
-) -> tuple[Generator[Tick, None, None], Cluster]:
-    """Read the context, attach the probes and say so."""
-    from dialtrace.cluster.load import load_cluster
-    from dialtrace.cluster.names import named
-    from dialtrace.fleet.alone import located
+def _tracing_line(live: LiveOptions) -> str:
     from dialtrace.flows.ports import CONTROL_PLANE
-    from dialtrace.probes.live import trace_live
 
-    cluster = load_cluster(context, on_node=True, netns=next(iter(live.netns), None), warn=warn)
-    ticks = _started(located(named(trace_live(live, snapshots=snapshots, stop=stop), cluster)))
     if live.ports is None or live.ports == CONTROL_PLANE:
         ports = "the control-plane ports" if live.ports else "all ports"
     else:
-        listed = ",".join(map(str, itertools.islice(sorted(live.ports), 12)))
-        ports = (
-            f"port {listed}" if len(live.ports) == 1 else f"ports {listed}{',...' * (len(live.ports) > 12)}"
-        )
-    say(f"tracing {ports} in {', '.join(live.netns) or 'all network namespaces'}; Ctrl-C ends it")
-    return ticks, cluster
+        listed = ",".join(map(str, sorted(live.ports)[:PORTS_LISTED]))
+        ports = f"port{'s' * (len(live.ports) > 1)} {listed}{',...' * (len(live.ports) > PORTS_LISTED)}"
+    return f"tracing {ports} in {', '.join(live.netns) or 'all network namespaces'}; Ctrl-C ends it"
+
+
+def start_live(
+    live: LiveOptions, context: ContextOptions, *, snapshots: bool, stop: threading.Event
+) -> tuple[Generator[Tick, None, None], Cluster]:
+    """Attach the probes, say so, and read the context."""
+    from dialtrace.cluster.load import load_cluster
+    from dialtrace.cluster.names import named
+    from dialtrace.fleet.alone import located
+    from dialtrace.probes.live import trace_live
+
+    load = partial(load_cluster, context, on_node=True, netns=next(iter(live.netns), None), warn=warn)
+    # What the user gave may be wrong, and must fail before the trace begins. What the node itself
+    # can tell need not delay it.
+    given = load() if context_files(context) or context.vips else None
+    ticks = _started(trace_live(live, snapshots=snapshots, stop=stop))
+    say(_tracing_line(live))
+    cluster = given or load()
+    return located(named(ticks, cluster)), cluster
 
 
 def _written(ticks: Iterator[Tick], writer: FlowWriter) -> Iterator[Tick]:
