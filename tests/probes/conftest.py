@@ -1,6 +1,6 @@
 import pytest
 
-pytest.register_assert_rewrite("tests.probes.outcomes", "tests.probes.tracing")
+pytest.register_assert_rewrite("tests.probes.outcomes")
 
 
 @pytest.fixture
