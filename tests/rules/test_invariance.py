@@ -12,7 +12,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import dialtrace
+from dialtrace.cluster.model import Cluster
+from dialtrace.cluster.names import NAMED_COLUMNS, NAMING_COLUMNS, Names
+from dialtrace.fleet.shelf import coded
 from dialtrace.flows.schema import TIME, with_columns
+from dialtrace.rules.streaks import condense
 from dialtrace.store.footer import TRACE_KEY
 from tests.rows import T0, table
 from tests.rules.stories import faults, worked
@@ -83,3 +87,18 @@ def test_adding_healthy_traffic_changes_no_verdict(recording, seed):
         for _ in range(300)
     )
     assert faults(dialtrace.diagnose(pa.concat_tables([flows, healthy]))) == expected
+
+
+@each_recording
+def test_dictionary_encoded_text_gives_the_same_streaks(recording):
+    flows, _ = replayed(recording)
+    assert condense(coded(flows)) == condense(flows)
+
+
+@each_recording
+def test_names_depend_on_the_naming_columns_alone(recording):
+    flows, _ = replayed(recording)
+    bare = with_columns(flows, **{name: pa.nulls(len(flows), pa.string()) for name in NAMED_COLUMNS})
+    whole, part = (Names(Cluster()).apply(rows) for rows in (bare, bare.select(NAMING_COLUMNS)))
+    assert whole.select(NAMED_COLUMNS) == part.select(NAMED_COLUMNS)
+    assert whole.drop_columns(NAMED_COLUMNS) == bare.drop_columns(NAMED_COLUMNS)

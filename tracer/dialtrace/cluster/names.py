@@ -28,6 +28,12 @@ _TITLES: dict[str, str] = {
     Role.MACHINE_CONFIG_SERVER: "machine config server",
     Role.SUPERVISOR: "RKE2 supervisor",
 }
+# What `Names.apply` fills in, and all that it reads.
+NAMED_COLUMNS = ("namespace", "pod", "client_role", "server_role", "client_node", "server_node", "node")
+NAMING_COLUMNS = (
+    *("client_ip", "server_ip", "server_port", "backend_ip", "backend_port", "sni", "comm", "server_comm"),
+    *NAMED_COLUMNS,
+)
 # Enough for every pod of the largest supported cluster (150,000), in about 30 MB.
 _REMEMBERED_ADDRESSES = 1 << 18
 

@@ -6,7 +6,7 @@ from functools import cached_property
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dialtrace.fleet.arrays import all_of, any_of, flat, looked_up, none_of, one_of, positions, target
+from dialtrace.fleet.arrays import all_of, any_of, flat, none_of, one_of, positions, target
 from dialtrace.fleet.pairs import Pairs, same_tcp, same_tls, together
 from dialtrace.fleet.shelf import began_unseen
 from dialtrace.fleet.vantage import Fleet
@@ -123,7 +123,9 @@ def _components(count: int, pairs: Pairs) -> pa.Array:
         if not differ.true_count:
             return label
         pairs, left, right = pairs.where(differ), left.filter(differ), right.filter(differ)
-        lower = looked_up(label, pc.max_element_wise(left, right), pc.min_element_wise(left, right))
+        lower = pc.scatter(
+            pc.min_element_wise(left, right), pc.max_element_wise(left, right), max_index=count - 1
+        )
         label = pc.coalesce(lower, label)
         while not (further := label.take(label)).equals(label):
             label = further

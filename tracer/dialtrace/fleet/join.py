@@ -10,7 +10,6 @@ from dialtrace.fleet.arrays import (
     after_nat,
     all_of,
     any_of,
-    decoded,
     either,
     equal,
     flat,
@@ -63,17 +62,17 @@ _HANDSHAKE = ("handshake", "start_time", "connect_us", "syn_retries", "handshake
 
 
 def join(rows: pa.Table, groups: Groups, fleet: Fleet) -> pa.Table:
-    """One row for each connect, as a flow table with the columns that `rows` has."""
+    """One row for each connect, with the columns that `rows` has, coded as they are."""
     primary = groups.primary
     sources = _sources(rows, groups, primary)
     names = [name for name in rows.column_names if name != "vantage"]
     joined = pa.table({name: taken(flat(rows, name), sources.get(name, primary)) for name in names})
-    joined = decoded(with_columns(joined, **_translations(rows, groups, joined)))
+    joined = with_columns(joined, **_translations(rows, groups, joined))
     location = locate.locate(rows, groups, fleet)
     if any(vantage.info.parts for vantage in fleet.vantages):  # what an earlier join worked out
         was_merged = fleet.each(rows, [bool(vantage.info.parts) for vantage in fleet.vantages]).take(primary)
-        location = pc.if_else(was_merged, flat(joined, "location"), location)
-    joined = with_columns(joined, location=location)
+        location = pc.if_else(was_merged, plain(flat(joined, "location")), location)
+    joined = with_columns(joined, location=pc.dictionary_encode(location))
     if "sightings" in names:
         joined = with_columns(joined, sightings=_sightings(rows, groups, flat(joined, "sightings")))
     return joined

@@ -26,7 +26,7 @@ from dialtrace.flows.schema import SCHEMA, no_rows
 from dialtrace.flows.tick import Source, Tick, TraceInfo
 from dialtrace.store.coverage import combine
 
-PARTITION_ROWS = 500_000  # joined in about 500 MB
+PARTITION_ROWS = 300_000  # joined in about 300 MB
 _MOST_SHELVES = 32  # each is an open file, and one more step for every span
 _SAMPLE_ROWS = 20_000  # for the clocks, among all the traces
 _LEAST_SAMPLE_ROWS = 200  # of each: finds a peer that has a fiftieth of its connects

@@ -14,6 +14,7 @@ from dialtrace.fleet.arrays import (
     after_nat,
     all_of,
     any_of,
+    ascending,
     equal,
     flat,
     micros,
@@ -95,7 +96,7 @@ def together(rows: pa.Table, pairs: Sequence[Pairs]) -> Pairs:
 
 def _neighbours(rows: pa.Table, numbers: pa.Array, key: pa.Array, order: pa.Array) -> Pairs:
     """Pairs of `numbers` with equal `key`. `order` sorts as `key` does, and likelier partners closer."""
-    ranks = pc.array_sort_indices(order)
+    ranks = ascending(order)
     if (
         len(key) > _NEIGHBOURS
         and pc.equal((ordered := order.take(ranks))[:-_NEIGHBOURS], ordered[_NEIGHBOURS:]).true_count

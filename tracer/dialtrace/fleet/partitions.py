@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dialtrace.cluster.model import Cluster
-from dialtrace.cluster.names import Names
-from dialtrace.fleet.arrays import all_of, flat, micros, none_of, pick, set_back, target
+from dialtrace.cluster.names import NAMED_COLUMNS, NAMING_COLUMNS, Names
+from dialtrace.fleet.arrays import all_of, decoded, flat, micros, none_of, pick, set_back, taken, target
 from dialtrace.fleet.groups import Groups, group_rows
 from dialtrace.fleet.join import join
 from dialtrace.fleet.pairs import MAX_SKEW_US, SYN_SPAN_US
@@ -22,6 +22,7 @@ from dialtrace.fleet.shelf import Piece, as_piece, assembled
 from dialtrace.fleet.survey import Shelved, Survey
 from dialtrace.fleet.traces import Selection
 from dialtrace.fleet.vantage import Fleet
+from dialtrace.flows.combinations import combinations
 from dialtrace.flows.schema import with_columns
 
 _FOREVER_US = 1 << 62
@@ -85,7 +86,7 @@ def rows_near(shelved: Shelved, span: Span, reach: Reach) -> list[Piece]:
 
 
 def join_span(plan: Plan, span: Span, *shelves: list[Piece]) -> tuple[pa.Table, pa.Array]:
-    """The span's connects, joined and named, and the numbers of the older rows that they took."""
+    """The span's connects, joined, named and still coded, and the numbers of the older rows that they took."""
     pieces = [as_piece(plan.older), *(piece for pieces in shelves for piece in pieces)]
     rows = _on_common_clock(assembled(pieces, plan.schema), plan.fleet)
     groups = group_rows(rows, plan.fleet, slack_us(plan.fleet))
@@ -108,17 +109,28 @@ def _on_common_clock(rows: pa.Table, fleet: Fleet) -> pa.Table:
 
 
 def _finished(rows: pa.Table, groups: Groups, plan: Plan) -> pa.Table:
-    named = Names(plan.cluster).apply(select_rows(join(rows, groups, plan.fleet), plan.selection))
+    """Few connects differ in what their names depend on, so one of each kind is named for the rest."""
+    joined = select_rows(join(rows, groups, plan.fleet), plan.selection)
+    if not joined.num_rows:
+        return joined
+    naming = joined.select([name for name in NAMING_COLUMNS if name in joined.column_names])
+    kinds = pc.dictionary_encode(combinations(*(flat(naming, name) for name in naming.column_names)))
+    examples = pc.inverse_permutation(kinds.indices, max_index=len(kinds.dictionary) - 1)
+    named = _named(decoded(pick(naming, examples)), plan)
+    names = (name for name in NAMED_COLUMNS if name in named.column_names)
+    return with_columns(
+        joined, **{name: taken(pc.dictionary_encode(flat(named, name)), kinds.indices) for name in names}
+    )
+
+
+def _named(rows: pa.Table, plan: Plan) -> pa.Table:
+    named = Names(plan.cluster).apply(rows)
     # Where the cluster context does not know an address, a trace may.
-    for name, addresses in (("client_node", flat(named, "client_ip")), ("server_node", target(named))):
-        nodes = flat(named, name)
-        if nodes.null_count:
-            lacking = nodes.is_null()
-            found = plan.fleet.nodes_of(addresses.filter(lacking))
-            if found.null_count < len(found):
-                named = with_columns(named, **{name: pc.replace_with_mask(nodes, lacking, found)})
-    return named
+    ends = {"client_node": flat(named, "client_ip"), "server_node": target(named)}
+    return with_columns(
+        named, **{name: pc.coalesce(flat(named, name), plan.fleet.nodes_of(at)) for name, at in ends.items()}
+    )
 
 
 def in_time_order(rows: pa.Table) -> pa.Table:
-    return pick(rows, pc.sort_indices(flat(rows, "start_time")))
+    return decoded(pick(rows, pc.sort_indices(flat(rows, "start_time"))))

@@ -60,6 +60,9 @@ def any_of(*conditions: pa.Array) -> pa.Array:
 def one_of(column: pa.Array, *values: str | int) -> pa.Array:
     if column.null_count == len(column):
         return pa.repeat(False, len(column))
+    if isinstance(column, pa.DictionaryArray):
+        codes = pc.indices_nonzero(one_of(column.dictionary, *values)).to_pylist()
+        return any_of(pa.repeat(False, len(column)), *(one_of(column.indices, code) for code in codes))
     if len(values) == 1:
         return pc.equal(column, pa.scalar(values[0], column.type)).fill_null(False)
     return pc.is_in(column, pa.array(values, column.type))
@@ -83,7 +86,8 @@ def outcomes(rows: dict[str, pa.Array]) -> pa.Array:
     )
     waited = all_of(
         any_of(answer_lost, one_of(handshake, Handshake.PENDING)),
-        pc.not_equal(rows["end_reason"], EndReason.LOST),
+        pc.is_valid(rows["end_reason"]),
+        pc.invert(one_of(rows["end_reason"], EndReason.LOST)),
         pc.greater(retries, 1),
         pc.greater(pc.subtract(rows["last_activity"], rows["start_time"]), UNANSWERED_AFTER_US),
     )
@@ -161,13 +165,13 @@ def relays(rows: dict[str, pa.Array]) -> dict[str, pa.Array]:
     known = random.drop_null()
     if len(pc.unique(known)) == len(known):
         return dict.fromkeys(("front_ip", "relayed_to"), pa.nulls(count, pa.string()))
-    found = {}
+    found, servers = {}, rows["server_ip"].cast(pa.string())
     for name, direction in (("front_ip", "ascending"), ("relayed_to", "descending")):
         order = pc.array_sort_indices(rows["start_time"], direction)
         other = order.take(pc.index_in(random, random.take(order), skip_nulls=True))
-        address = rows["server_ip"].take(other)
+        address = servers.take(other)
         differs = any_of(
-            pc.not_equal(address, rows["server_ip"]),
+            pc.not_equal(address, servers),
             pc.not_equal(rows["server_port"].take(other), rows["server_port"]),
         )
         found[name] = pc.if_else(differs, address, None)

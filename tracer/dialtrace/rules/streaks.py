@@ -13,6 +13,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dialtrace.flows.combinations import combinations
 from dialtrace.flows.schema import SCHEMA
 from dialtrace.rules import outcome
 from dialtrace.rules.finding import RowRef
@@ -122,6 +123,8 @@ _READ_ONLY_HERE = (
     "tls_random",
 )
 INPUT_COLUMNS = tuple(name for name in SCHEMA.names if name in _FIELDS or name in _READ_ONLY_HERE)
+# Text that may come dictionary-encoded, and is then quicker left so until there are few rows.
+_KEPT_CODED = frozenset(INPUT_COLUMNS) - {"server_mac"}
 
 Columns = dict[str, pa.Array]
 
@@ -131,7 +134,10 @@ def _plain(table: pa.Table, name: str) -> pa.Array:
     kind = pa.int64() if pa.types.is_timestamp(kind) else kind
     if name not in table.column_names or table[name].null_count == table.num_rows:
         return pa.nulls(table.num_rows, kind)
-    return table[name].cast(kind).combine_chunks()
+    column = table[name]
+    if not pa.types.is_dictionary(column.type) or name not in _KEPT_CODED:
+        column = column.cast(kind)
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
 def _as_streaks(table: pa.Table) -> Columns:
@@ -158,23 +164,6 @@ def _as_streaks(table: pa.Table) -> Columns:
     return {name: derived[name] if name in derived else rows[name] for name in _FIELDS}
 
 
-def _codes(*columns: pa.Array) -> pa.Array:
-    """One small integer for each distinct combination of values."""
-    codes, size = pa.repeat(0, len(columns[0])), 1
-    for column in columns:
-        if column.null_count == len(column):
-            continue
-        encoded = pc.dictionary_encode(column, null_encoding="encode")
-        distinct = len(encoded.dictionary)
-        if distinct == 1:
-            continue
-        if size * distinct >= 1 << 62:
-            packed = pc.dictionary_encode(codes)
-            codes, size = packed.indices.cast(pa.int64()), len(packed.dictionary)
-        codes, size = pc.add(pc.multiply(codes, distinct), encoded.indices), size * distinct
-    return codes
-
-
 def _before(values: pa.Array) -> pa.Array:
     return pa.concat_arrays([pa.nulls(1, values.type), values[:-1]])
 
@@ -192,10 +181,10 @@ def _put(into: pa.Array, chosen: pa.Array, order: pa.Array, values: pa.Array) ->
 
 def _phases(streaks: Columns, failed: pa.Array) -> pa.Array:
     """Number the spans in which a server's fortune (and the MAC address it answers from) holds."""
-    server = _codes(streaks["node"], streaks["server_ip"], streaks["server_port"])
+    server = combinations(streaks["node"], streaks["server_ip"], streaks["server_port"])
     decided = any_of(failed, pc.equal(streaks["outcome"], int(Outcome.CONNECTED)))
     own_mac = pc.if_else(pc.is_null(streaks["backend_ip"]), streaks["server_mac"], None)
-    fortune = _codes(failed, pc.greater_equal(streaks["reply"], int(Reply.ALERT)), own_mac)
+    fortune = combinations(failed, pc.greater_equal(streaks["reply"], int(Reply.ALERT)), own_mac)
     seen = pa.table({"server": server, "fortune": fortune}).filter(decided)
     ranges = seen.group_by("server", use_threads=False).aggregate([("fortune", "min"), ("fortune", "max")])
     changeable = ranges.filter(pc.not_equal(ranges["fortune_min"], ranges["fortune_max"]))["server"]
@@ -220,13 +209,13 @@ def _gaps(streaks: Columns, failed: pa.Array, group: pa.Array) -> pa.Array:
 
 
 def condense(table: pa.Table) -> pa.Table:
-    """Streaks from flow rows, or fewer streaks from streaks."""
+    """Streaks from flow rows, whose text may be dictionary-encoded, or fewer streaks from streaks."""
     if "gap_us" in table.column_names:
         streaks = {name: table[name].combine_chunks() for name in _FIELDS}
     else:
         streaks = _as_streaks(table)
     if table.num_rows < 2:
-        return pa.table(streaks)
+        return _as_table(streaks)
     places = pc.indices_nonzero(pa.repeat(True, table.num_rows))
     failed = pc.greater_equal(streaks["outcome"], int(Outcome.REFUSED))
     apart = any_of(
@@ -235,7 +224,7 @@ def condense(table: pa.Table) -> pa.Table:
         pc.equal(streaks["reply"], int(Reply.AWAITED)),
         all_of(streaks["konnectivity"], streaks["lasting"], pc.invert(failed)),
     )
-    group = _codes(
+    group = combinations(
         *(streaks[name] for name in _ALIKE), _phases(streaks, failed), pc.if_else(apart, places, None)
     )
     unserved = pc.greater_equal(streaks["reply"], int(Reply.ALERT))
@@ -247,11 +236,17 @@ def condense(table: pa.Table) -> pa.Table:
         .sort_by([("first_us_min", "ascending"), ("place_min", "ascending")])
     )
     sample = totals["place_min"]
-    return pa.table(
+    return _as_table(
         {
             name: totals[f"{name}_{_TOTALS[name]}"] if name in _TOTALS else streaks[name].take(sample)
             for name in _FIELDS
         }
+    )
+
+
+def _as_table(streaks: Columns) -> pa.Table:
+    return pa.table(
+        {n: c.cast(pa.string()) if pa.types.is_dictionary(c.type) else c for n, c in streaks.items()}
     )
 
 
