@@ -86,7 +86,7 @@ def rows_near(shelved: Shelved, span: Span, reach: Reach) -> list[Piece]:
 
 
 def join_span(plan: Plan, span: Span, *shelves: list[Piece]) -> tuple[pa.Table, pa.Array]:
-    """The span's connects, joined, named and still coded, and the numbers of the older rows that they took."""
+    """The span's connects, named and still coded, and the numbers of the older rows that they took."""
     pieces = [as_piece(plan.older), *(piece for pieces in shelves for piece in pieces)]
     rows = _on_common_clock(assembled(pieces, plan.schema), plan.fleet)
     groups = group_rows(rows, plan.fleet, slack_us(plan.fleet))
