@@ -1,18 +1,24 @@
 """What tracing costs a storm of connects, beside tcplife from libbpf-tools. Needs root.
 
-Run as `python -m bench.storm`. Untraced, dialtrace and tcplife take turns, one storm at a time in
-a namespace of its own, and the medians are shown. Then one tracer sits through several storms.
+Run as `python -m bench.storm`. Untraced, dialtrace, tcplife and probes that do nothing take turns, one
+storm at a time in a namespace of its own, and the medians are shown. Then one tracer sits through
+several storms.
 """
 
 import argparse
+import os
 import signal
 import statistics
+import struct
 import subprocess
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
 import pyarrow.parquet as pq
 
+from dialtrace.probes.features import TRACEPOINTS
+from dialtrace.probes.libbpf import libbpf
 from dialtrace.store.parquet import read_info
 from tests.lab import Lab
 from tests.lab.tools import REPOSITORY
@@ -22,6 +28,9 @@ PORT = 6443
 SETTLE_S = 0.6  # the tracer's work just after a storm belongs to it
 IDLE_S = 8
 STORMS_FOR_MEMORY = 3
+
+RAW_TRACEPOINT = 17  # enum bpf_prog_type
+RETURN_AT_ONCE = struct.pack("=B7xB7x", 0xB7, 0x95)  # r0 = 0; exit
 
 
 def cpu_s(pid: int) -> float:
@@ -52,6 +61,18 @@ class Bench:
 
     def untraced(self) -> dict[str, float]:
         return {"storm_s": self.storm()}
+
+    def empty_probes(self) -> dict[str, float]:
+        """What the kernel charges for calling anything at all from dialtrace's tracepoints."""
+        with ExitStack() as attached:
+            for tracepoint in TRACEPOINTS:
+                program = libbpf().bpf_prog_load(RAW_TRACEPOINT, None, b"GPL", RETURN_AT_ONCE, 2, None)
+                link = libbpf().bpf_raw_tracepoint_open(tracepoint.encode(), program)
+                if link < 0:
+                    raise SystemExit(f"cannot attach to {tracepoint}: {os.strerror(-link)}")
+                attached.callback(os.close, program)
+                attached.callback(os.close, link)
+            return self.untraced()
 
     def dialtrace(self) -> dict[str, float]:
         started_s = time.monotonic()
@@ -105,7 +126,7 @@ def report(runs: dict[str, list[dict[str, float]]], connects: int) -> None:
     for name, results in runs.items():
         slowdown = statistics.median(run["storm_s"] for run in results) / untraced_s - 1
         cells = [
-            name,
+            name.replace("_", " "),
             cell(name, "storm_s", ".2f"),
             f"{cell(name, 'storm_s', '.2f', min)} to {cell(name, 'storm_s', '.2f', max)}",
             "" if name == "untraced" else f"{slowdown:+.1%}",
@@ -122,11 +143,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--storm", type=Path, default=REPOSITORY.parent / "shared/tools/connect_storm.c")
     parser.add_argument("--connects", type=int, default=100_000)
-    parser.add_argument("--turns", type=int, default=5)
+    parser.add_argument("--turns", type=int, default=9)
     arguments = parser.parse_args()
     with Lab() as lab:
         bench = Bench(lab, arguments.storm, arguments.connects)
-        runs = {"untraced": [], "dialtrace": [], "tcplife": []}
+        runs = {"untraced": [], "empty_probes": [], "dialtrace": [], "tcplife": []}
         for _ in range(arguments.turns):
             for name, results in runs.items():
                 results.append(getattr(bench, name)())
