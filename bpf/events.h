@@ -89,6 +89,7 @@ struct cgroup_event {
 #define SOCKET_HAS_SENT 2
 #define SOCKET_MAY_FRAGMENT 4
 #define SOCKET_HAS_AGES 8
+#define SOCKET_HAS_WAITED 16 /* a retry of its SYN has fallen due, even if none could be sent */
 
 #define SOCKET_EVENT_BRIEF 64
 

@@ -33,7 +33,7 @@ struct inet_sock {
 
 struct inet_connection_sock {
 	__u32 icsk_rto, icsk_pmtu_cookie;
-	__u8 icsk_probes_out;
+	__u8 icsk_retransmits, icsk_probes_out;
 	struct { __u32 lrcvtime; } icsk_ack;
 };
 

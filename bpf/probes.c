@@ -205,10 +205,17 @@ int on_kfree_skb(struct bpf_raw_tracepoint_args *ctx)
 			emit_packet(ctx, &event, EVENT_ICMP, wanted, skb);
 		return 0;
 	}
-	if (protocol != PROTOCOL_TCP || !HAS_DROP_REASONS)
+	if (protocol != PROTOCOL_TCP)
 		return 0;
 	read_tcp_header(&event, at);
-	if (verdict != REASON_FAULT) {
+
+	__u64 conntrack = conntrack_of(skb);
+	if (!HAS_DROP_REASONS) {
+		/* Whyever it was freed, a SYN that never reached a device has not yet shown its backend. */
+		if (!is_bare_syn(event.tcp_flags) || !is_translated(conntrack))
+			return 0;
+		kind = EVENT_NAT;
+	} else if (verdict != REASON_FAULT) {
 		if (!is_bare_syn(event.tcp_flags))
 			return 0;
 		/* A SYN that repeats one already answered is freed without a reason. */
@@ -216,8 +223,6 @@ int on_kfree_skb(struct bpf_raw_tracepoint_args *ctx)
 			return 0;
 		kind = verdict == REASON_NO_SOCKET ? EVENT_SYN_REFUSED : EVENT_SYN_HEARD;
 	}
-
-	__u64 conntrack = conntrack_of(skb);
 	if (!conntrack)
 		event.flags |= PACKET_UNTRACKED;
 	else if (is_translated(conntrack))

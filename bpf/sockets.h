@@ -103,6 +103,8 @@ INLINE void read_progress(struct socket_event *event, const struct probe_setting
 		event->soft_error = read_u32(sk + AT(sock, sk_err_soft));
 		if (read_u32(sk + AT(tcp_sock, segs_out)))
 			event->flags |= SOCKET_HAS_SENT;
+		if (read_u8(sk + AT(inet_connection_sock, icsk_retransmits)))
+			event->flags |= SOCKET_HAS_WAITED;
 		return;
 	}
 	event->unsent = read_u32(sk + AT(tcp_sock, write_seq)) -

@@ -1,6 +1,7 @@
 """Connections that work: older than the trace, accepted, local, and how they live and end."""
 
 import os
+import select
 import socket
 import threading
 import time
@@ -215,3 +216,18 @@ def test_ids_go_on_rising_after_a_restart_and_the_clock_runs_when_idle(worker):
         ids += [row["id"] for row in having(trace.rows, handshake="refused")]
         assert trace.info.start_us < trace.info.clock_us <= time.time_ns() // 1000
     assert 0 < ids[0] < ids[1] < 2**53
+
+
+def test_connects_that_wait_together_for_a_neighbour_keep_their_owner(lab):
+    """Only the first sends a packet, and no SYN can be sent again while it is queued."""
+    host = lab.host("client", "192.0.2.1/24")
+    with host.entered():
+        sockets = [socket.socket() for _ in range(8)]
+    with Trace(host) as trace:
+        for each in sockets:
+            each.setblocking(False)
+            each.connect_ex(("192.0.2.99", 6443))
+        for each in sockets:
+            with each:
+                select.select([], [each], [], 10)
+    assert [pick(row, "handshake", "pid") for row in trace.rows] == [("unreachable", os.getpid())] * 8

@@ -57,7 +57,7 @@ class Attachment:
             if program is None or (link := self.loaded.attach(tracepoint.encode(), program)) < 0:
                 continue
             self._links.callback(os.close, link)
-            if tracepoint != "kfree_skb" or self.reasons:  # without them it only reports ICMPv6 errors
+            if tracepoint != "kfree_skb" or self.reasons:  # without them it reports no drops
                 self.attached += (tracepoint,)
         if ESSENTIAL not in self.attached:
             raise DialtraceError(

@@ -130,7 +130,7 @@ static struct end *end_of(struct tracker *tracker, const struct socket_event *ev
 {
 	struct end *dial = dial_find(tracker, &event->path, event->head.netns, event->socket, OPEN);
 
-	if (dial && !event->retransmits && event->head.kind == EVENT_CLOSED &&
+	if (dial && event->head.kind == EVENT_CLOSED && !event->retransmits && !(event->flags & SOCKET_HAS_WAITED) &&
 	    event->head.time_ns > flow_of(dial)->start_ns + FIRST_RETRY_OVERDUE_NS) {
 		end_lose(tracker, dial);
 	} else if (dial && has_isns(event) && syn_is_finished(tracker, &event->path, event->isn_sent)) {
