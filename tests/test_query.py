@@ -41,6 +41,16 @@ def test_it_sees_the_rows_that_replay_gives():
     assert answer("FROM flows", *BOTH_ENDS) == [json.loads(line) for line in replayed]
 
 
+def test_a_pivot_is_one_statement_that_reads(flows):
+    sql = "PIVOT flows ON handshake USING count(*) GROUP BY server_port"
+    assert answer(sql, flows) == [{"server_port": 6443, "connected": 2, "timeout": 1}]
+
+
+def test_an_error_does_not_advise_an_extension_that_cannot_be_loaded(flows):
+    message = query("SELECT server_ip::inet FROM flows", flows).stderr
+    assert ("inet extension" in message, "INSTALL" in message) == (True, False)
+
+
 def test_a_query_can_scan_the_table_twice(flows):
     assert answer("SELECT count(*) AS n FROM flows a, flows b", flows) == [{"n": 9}]
 

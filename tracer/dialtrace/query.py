@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 TABLE = "flows"
 _BATCH_ROWS = 8192
 _MEMORY = "1GB"  # past this, sorts and joins go to the temporary folder
+_INSTALL_ADVICE = re.compile(r"Please try installing and loading.*", re.DOTALL)
 
 
 class Database:
@@ -71,12 +73,14 @@ class Database:
         import duckdb
 
         statements = self._connection.extract_statements(sql)
-        reading = (duckdb.StatementType.SELECT, duckdb.StatementType.EXPLAIN)
-        if len(statements) != 1 or statements[0].type not in reading:
+        kinds = duckdb.StatementType
+        reading = (kinds.SELECT, kinds.EXPLAIN, kinds.MULTI)  # a PIVOT is the last
+        relation = self._connection.sql(sql) if [s.type in reading for s in statements] == [True] else None
+        if relation is None:
             raise DialtraceError(
                 f'give one SELECT, as in: dialtrace query "SELECT count(*) FROM {TABLE}" INPUT'
             )
-        return self._connection.sql(sql)
+        return relation
 
 
 @contextmanager
@@ -89,7 +93,8 @@ def _reported() -> Iterator[None]:
         import textwrap
 
         columns = textwrap.fill(f"The table {TABLE} has these columns: {', '.join(SCHEMA.names)}", 100)
-        raise DialtraceError(f"{str(error).strip()}\n\n{columns}") from error
+        message = _INSTALL_ADVICE.sub("Extensions cannot be loaded here.", str(error).strip())
+        raise DialtraceError(f"{message}\n\n{columns}") from error
 
 
 @contextmanager
