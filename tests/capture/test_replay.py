@@ -75,6 +75,14 @@ def test_files_that_overlap_in_time_draw_advice(tmp_path):
     assert "NODE=FILE" in replay_paths(tmp_path / "a", tmp_path / "b")[1].warnings[0]
 
 
+@pytest.mark.parametrize(("isn", "advised"), [(Talk().isn, True), (0x7777_0000, False)])
+def test_files_that_repeat_a_handshake_on_another_clock_draw_advice(tmp_path, isn, advised):
+    (tmp_path / "a").write_bytes(pcap(whole_talk()))
+    (tmp_path / "b").write_bytes(pcap(Talk(isn=isn).connect(600).close(601).sent))
+    warnings = replay_paths(tmp_path / "a", tmp_path / "b")[1].warnings
+    assert ["NODE=FILE" in warning for warning in warnings] == [True] * advised
+
+
 @pytest.mark.parametrize(("name", "reason"), [("missing", "No such file"), ("", "Is a directory")])
 def test_a_path_that_cannot_be_read_is_an_error(tmp_path, name, reason):
     with pytest.raises(DialtraceError, match=reason):

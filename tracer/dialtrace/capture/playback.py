@@ -13,6 +13,7 @@ from dialtrace.capture.reader import STDIN, Reader
 from dialtrace.errors import DialtraceError
 
 PEEK_BYTES = 1 << 14
+COMPARED_BYTES = 4 << 20
 OVERLAP_US = 2_000_000  # at a rotation, the interfaces' last packets may be this far out of order
 
 
@@ -116,6 +117,14 @@ class Playback:
                 f"{path} overlaps an earlier file in time. If they are from different nodes, give each as "
                 "NODE=FILE; if from one node's interfaces, join them with mergecap"
             )
+        # Another node's clock may be so far off that its file seems to follow, after a pause.
+        elif 0 <= clock_us < start_us - OVERLAP_US:
+            earlier = self.paths[self.paths.index(path) - 1]
+            if _first_handshakes(earlier) & _first_handshakes(path):
+                self.warnings.append(
+                    f"{path} repeats the handshakes in {earlier}, so they seem to be from different nodes "
+                    "and the result is wrong. Give each as NODE=FILE"
+                )
 
 
 def _sizes_of(paths: Sequence[str]) -> dict[str, int | None]:
@@ -134,6 +143,23 @@ def _sizes_of(paths: Sequence[str]) -> dict[str, int | None]:
             seen.add((status.st_dev, status.st_ino))
             sizes[path] = status.st_size if stat.S_ISREG(status.st_mode) else None
     return sizes
+
+
+def _first_handshakes(path: str) -> set[tuple[int, int]]:
+    """The sequence number and client port of each that is completed early in a file."""
+    from dialtrace.flows.batches import to_table
+
+    tracker, fed = new_tracker(), 0
+    with closing(Reader(path)) as reader, suppress(BrokenStreamError):
+        for chunk in reader:
+            if (chunk and not tracker.feed(chunk)) or (fed := fed + len(chunk)) >= COMPARED_BYTES:
+                break
+    return {
+        (row["isn"], row["client_port"])
+        for rows in (tracker.take_final(), tracker.snapshot())
+        for row in to_table(rows).select(["isn", "client_port", "handshake_acked"]).to_pylist()
+        if row["handshake_acked"] and row["isn"] is not None
+    }
 
 
 def first_time_us(path: str) -> int:
