@@ -48,7 +48,7 @@ def test_one_shared_connect_is_found_in_a_busy_trace(tmp_path, monkeypatch):
     sent = dial(33.3)
     crowd = [arrival(dial(number / 50, client_ip="192.0.2.99")) for number in range(5000)]
     _, info = read(save(tmp_path, "a", [sent]), save(tmp_path, "b", [*crowd, arrival(sent)], ahead_s=200))
-    assert offsets_s(info) == {"a": 0, "b": 200}
+    assert offsets_s(info) == {"a": -200, "b": 0}
 
 
 def test_a_clock_that_is_set_right_part_way_breaks_no_join(tmp_path):
@@ -56,3 +56,10 @@ def test_a_clock_that_is_set_right_part_way_breaks_no_join(tmp_path):
     taken = [shifted(arrival(row), 300_000_000 * (number < 30)) for number, row in enumerate(sent)]
     rows, _ = read(save(tmp_path, "a", sent, span=(0, 1000)), save(tmp_path, "b", taken, span=(300, 1000)))
     assert len(rows) == 100
+
+
+@pytest.mark.parametrize("busier", ["a", "z"])
+def test_of_two_clocks_the_busier_traces_is_the_common_one_whatever_it_is_called(tmp_path, busier):
+    sent = [dial(5), dial(10)]
+    _, info = read(save(tmp_path, busier, sent), save(tmp_path, "m", [arrival(sent[0])], ahead_s=200))
+    assert offsets_s(info) == {busier: 0, "m": 200}

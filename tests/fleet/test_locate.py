@@ -100,6 +100,8 @@ def test_the_servers_reason_is_on_the_row_and_in_its_sighting(tmp_path):
         {"span": (0, 51)},
         {"span": (51, 100)},
         {"gaps": ((at(240 + 52), at(240 + 60)),)},
+        {"gaps": ((at(240 + 70), at(240 + 90)),)},  # where the row of a dropped SYN would have been written
+        {"lost": {"events": 1}, "lossy": ((at(240 + 40), at(240 + 60)),)},
         {"ports": frozenset({2379})},
         {"senses": LIVE_SENSES - {Sense.DROPS}},
         {"senses": LIVE_SENSES - {Sense.INBOUND}},
@@ -232,3 +234,44 @@ def test_two_hosts_with_one_name_are_still_two(tmp_path):
         save(tmp_path, "localhost", [arrival(healthy)], addresses=(SERVER,), ahead_s=300),
     )
     assert [row["location"] for row in rows] == [None, "forward-path"]
+
+
+@pytest.mark.parametrize("end", ["client", "server"])
+def test_a_loss_at_another_time_takes_nothing_from_the_evidence(tmp_path, end):
+    ahead_s = 240 * (end == "server")
+    earlier = {"lost": {"events": 1}, "lossy": ((at(ahead_s), at(ahead_s + 30)),)}
+    assert locate(tmp_path, timed_out(50), **{end: earlier}) == "forward-path"
+
+
+def locations(tmp_path, sent, arrived, cluster=None, labels=("a", "b")):
+    """Of the failed connects, from two captures that do not say which way a packet went."""
+    ends = ([row | {"direction": None} for row in rows] for rows in (sent, arrived))
+    paths = [save(tmp_path, label, rows, **CAPTURE) for label, rows in zip(labels, ends, strict=True)]
+    rows, info = read(*paths, cluster=cluster)
+    return [row["location"] for row in rows if row["handshake"] == "timeout"], info.warnings
+
+
+def test_a_capture_that_lacks_working_connects_too_was_paused_just_then(tmp_path):
+    worked = {second: dial(second) for second in range(5, 100, 10)}
+    arrived = [arrival(row) for second, row in worked.items() if not 40 < second < 60]
+    sent = [*worked.values(), timed_out(20), timed_out(50), timed_out(80)]
+    assert locations(tmp_path, sent, arrived)[0] == ["forward-path", None, "forward-path"]
+
+
+def test_a_capture_that_lacks_a_ports_working_connects_left_that_port_out(tmp_path):
+    shown = [dial(second, server_port=port) for second in (5, 95) for port in (22, 2379)]
+    sent = [*shown, dial(10, server_port=10250), timed_out(50, server_port=10250), timed_out(60)]
+    assert locations(tmp_path, sent, map(arrival, shown))[0] == [None, "forward-path"]
+
+
+def test_the_server_is_told_by_its_round_trips_across_snat_that_no_capture_saw(tmp_path):
+    sent = [*(dial(second) for second in (5, 10, 15, 95)), timed_out(50)]
+    arrived = [arrival(row, client_ip="198.51.100.1", client_port=2000 + n) for n, row in enumerate(sent)]
+    assert locations(tmp_path, sent, arrived)[0] == ["server-node"]
+
+
+@pytest.mark.parametrize(("labels", "location"), [("ab", "forward-path"), ("ba", None)])
+def test_swapped_labels_draw_a_warning_and_not_a_wrong_location(tmp_path, labels, location):
+    worked, cluster = [dial(5), dial(95)], Cluster(nodes=(Node("a", (CLIENT,)), Node("b", (SERVER,))))
+    found, warnings = locations(tmp_path, [*worked, timed_out(50)], map(arrival, worked), cluster, labels)
+    assert (found, any("NODE=" in warning for warning in warnings)) == ([location], location is None)

@@ -211,12 +211,14 @@ def test_recordings_can_be_relabelled_and_one_can_be_empty(tmp_path):
     assert [sighting["node"] for sighting in row["sightings"]] == ["client", "b"]
 
 
-def test_an_unreadable_segment_is_named_skipped_and_counted(tmp_path):
+@pytest.mark.parametrize("size", [0, 100])
+@pytest.mark.parametrize("pattern", [".", "*/*.parquet"])
+def test_an_unreadable_segment_is_named_skipped_and_counted(tmp_path, size, pattern):
     sent = [dial(second) for second in (1, 11, 21)]
     record(tmp_path / "a", "a", *([row] for row in sent))
     damaged = record(tmp_path / "b", "b", *([arrival(row)] for row in sent))[1]
-    os.truncate(damaged, 100)
-    rows, info = read(tmp_path)
+    os.truncate(damaged, size)
+    rows, info = read(tmp_path / pattern)
     assert [len(row["sightings"] or ()) for row in rows] == [2, 0, 2]
     assert (sum(info.lost.values()), [damaged in warning for warning in info.warnings]) == (1, [True])
     assert [part.gaps for part in info.parts] == [(), ((at(10), at(20)),)]

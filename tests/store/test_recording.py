@@ -92,6 +92,7 @@ def test_counts_belong_to_the_segment_in_which_they_grew(tmp_path):
         run.tick(30, seen=20, lost={"events": 3}, warnings=("first",), exited_pids=frozenset({7}))
     whole = read_back(tmp_path)[1]
     assert (whole.seen, whole.lost, whole.warnings, whole.exited_pids) == (20, {"events": 3}, ("first",), {7})
+    assert whole.lossy == ((at(0), at(10)), (at(20), at(30)))
     middle = read_back(tmp_path, since_us=at(11), until_us=at(19))[1]
     assert (middle.seen, middle.lost, middle.warnings) == (4, {}, ())
 
@@ -112,6 +113,7 @@ def test_an_unreadable_segment_is_named_counted_and_left_as_a_gap(five):
     rows, info = read_back(five)
     assert rows["client_port"].to_pylist() == [1, 2, 4, 5]
     assert (info.lost, info.gaps) == ({UNREADABLE: 1}, ((at(20), at(30)),))
+    assert info.lossy == info.gaps
     assert third.location in info.warnings[0]
 
 

@@ -68,7 +68,7 @@ def estimate_clocks(keys: pa.Table, nodes: Sequence[str | None], sizes: Sequence
     clocks: dict[int, Clock] = {}
     for root in sorted(around):
         if root not in clocks:
-            clocks |= _centred(_spread_from(root, around))
+            clocks |= _centred(_spread_from(root, around), sizes)
     return [clocks.get(vantage, Clock()) for vantage in range(len(nodes))]
 
 
@@ -86,11 +86,13 @@ def _spread_from(root: int, around: dict[int, list[_Link]]) -> dict[int, Clock]:
     return clocks
 
 
-def _centred(clocks: dict[int, Clock]) -> dict[int, Clock]:
-    """The median clock becomes the common one: most nodes have the right time."""
+def _centred(clocks: dict[int, Clock], sizes: Sequence[int]) -> dict[int, Clock]:
+    """The median clock becomes the common one: most nodes have the right time. Of two, the busier."""
     offsets = [clock.offset_us for clock in clocks.values()]
     middle = (statistics.median_low(offsets), statistics.median_high(offsets))
-    common_us = next(clocks[v].offset_us for v in sorted(clocks) if clocks[v].offset_us in middle)
+    common_us = clocks[
+        max((v for v in sorted(clocks) if clocks[v].offset_us in middle), key=sizes.__getitem__)
+    ].offset_us
     return {v: Clock(c.offset_us - common_us, c.error_us, c.family) for v, c in clocks.items()}
 
 

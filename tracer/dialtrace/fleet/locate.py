@@ -8,15 +8,13 @@
 Anything less certain is null.
 """
 
-from collections import defaultdict
 from collections.abc import Callable
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dialtrace.fleet import alone
+from dialtrace.fleet import absence, alone
 from dialtrace.fleet.arrays import (
-    after_nat,
     all_of,
     any_of,
     decoded,
@@ -30,11 +28,12 @@ from dialtrace.fleet.arrays import (
 from dialtrace.fleet.groups import Groups
 from dialtrace.fleet.vantage import Fleet, Vantage
 from dialtrace.flows.schema import Handshake, Location
+from dialtrace.flows.tick import Sense
 
 COLUMNS = (
     *alone.COLUMNS,
-    *("server_ip", "server_port", "backend_port", "snat_ip", "icmp_from", "one_way"),
-    *("start_time", "last_activity", "connect_us"),
+    *(name for name in absence.COLUMNS if name not in alone.COLUMNS),
+    *("one_way", "connect_us"),
 )
 
 _ANSWER_US = 200_000  # a kernel answers a SYN in far less, so a trace that ran this much longer would show it
@@ -46,12 +45,13 @@ def locate(rows: pa.Table, groups: Groups, fleet: Fleet) -> pa.Array:
     nowhere = pa.nulls(len(died), pa.string())
     if not died.true_count:
         return nowhere
+    missed = absence.would_have_shown(rows, groups, died, fleet)
     groups = groups.only(died)
     seen = decoded(pick(rows.select([*COLUMNS, "vantage"]), groups.row))
-    return pc.replace_with_mask(nowhere, died, _of_failures(seen, groups, fleet))
+    return pc.replace_with_mask(nowhere, died, _of_failures(seen, groups, missed, fleet))
 
 
-def _of_failures(seen: pa.Table, groups: Groups, fleet: Fleet) -> pa.Array:
+def _of_failures(seen: pa.Table, groups: Groups, missed: pa.Array, fleet: Fleet) -> pa.Array:
     """`seen` has the rows in the order of `groups`."""
     first = groups.bounds[:-1]
     handshake, direction = flat(seen, "handshake"), flat(seen, "direction")
@@ -73,7 +73,6 @@ def _of_failures(seen: pa.Table, groups: Groups, fleet: Fleet) -> pa.Array:
     died_at_server = any_of(alone.dropped_as_server(seen), all_of(at_server, dropped, pc.invert(at_client)))
     arrived_in_vain = all_of(would_see_answer, pc.invert(at_client))
 
-    missed = _missed(seen, groups, fleet)
     # Unless the server is known to have been up, its node may only have been waiting for an ARP reply.
     stayed_in = all_of(
         groups.spread(missed),
@@ -91,7 +90,8 @@ def _of_failures(seen: pa.Table, groups: Groups, fleet: Fleet) -> pa.Array:
     )
 
     on_the_wire = all_of(is_capture, none_of(one_of(direction, "inbound", "local")))
-    not_dropped = all_of(fleet.each(seen, [v.would_see_drops() for v in fleet.vantages]), at_client)
+    sees_drops = fleet.each(seen, [Sense.DROPS in v.info.senses for v in fleet.vantages])
+    not_dropped = _by_vantage(seen, fleet, all_of(sees_drops, at_client), _lost_nothing)
     further_on = all_of(between, pc.not_equal(vantage, groups.spread(vantage.take(first))))
     left = groups.any_with(all_of(any_of(on_the_wire, not_dropped, further_on), none_of(stopped)))
     never_arrived = all_of(left, pc.invert(groups.any_with(at_server)), missed)
@@ -116,57 +116,22 @@ def _by_vantage(
     return result
 
 
+def _lost_nothing(seen: pa.Table, vantage: Vantage) -> pa.Array:
+    first_us = micros(seen, "start_time")
+    return pc.invert(vantage.lost_any(first_us, pc.coalesce(micros(seen, "last_activity"), first_us)))
+
+
 def _would_see_answer(seen: pa.Table, vantage: Vantage) -> pa.Array:
-    if any(vantage.info.lost.values()):
-        return pa.repeat(False, seen.num_rows)
     arrived_us = micros(seen, "start_time")
     both_ways = none_of(one_of(target(seen), *vantage.one_way_servers))
-    return all_of(both_ways, vantage.was_running(arrived_us, pc.add(arrived_us, _ANSWER_US)))
+    return all_of(both_ways, vantage.saw_all(arrived_us, pc.add(arrived_us, _ANSWER_US)))
 
 
 def _would_see_it_leave(seen: pa.Table, vantage: Vantage) -> pa.Array:
     """A pod's SYN comes into its node like any packet, and should go out again as its others do."""
-    clients = () if any(vantage.info.lost.values()) else tuple(vantage.leaves_as)
     no_neighbour = one_of(flat(seen, "icmp_error"), "host_unreachable")
-    return all_of(one_of(flat(seen, "client_ip"), *clients), none_of(no_neighbour))
-
-
-def _missed(seen: pa.Table, groups: Groups, fleet: Fleet) -> pa.Array:
-    """For each connect, whether a trace on the server's node would have shown it."""
-    client_view = pick(seen, groups.bounds[:-1])
-    last_view = pick(seen, pc.subtract(groups.bounds[1:], 1))
-    server = target(last_view)
-    parts = (flat(client_view, "vantage"), after_nat(last_view, "client_ip"), server)
-    texts = (part.cast(pa.string()) for part in (*parts, after_nat(last_view, "server_port")))
-    paths = pc.dictionary_encode(pc.binary_join_element_wise(*texts, " "))
-
-    watched: dict[int, list[int]] = defaultdict(list)
-    for number, path in enumerate(paths.dictionary.to_pylist()):
-        for witness in _witnesses(fleet, *path.split(" ")):
-            watched[witness].append(number)
-
-    first_us = micros(client_view, "start_time")
-    last_us = pc.coalesce(micros(client_view, "last_activity"), first_us)
-    own_error_us = fleet.each(client_view, [v.clock.error_us for v in fleet.vantages])
-    missed = pa.repeat(False, len(server))
-    for witness, numbers in watched.items():
-        vantage = fleet.vantages[witness]
-        error_us = pc.add(own_error_us, vantage.clock.error_us)
-        running = vantage.was_running(pc.subtract(first_us, error_us), pc.add(last_us, error_us))
-        missed = any_of(missed, all_of(one_of(paths.indices, *numbers), running))
-    # An ICMP error from the server proves that the SYN got there, whatever its trace lacks.
-    return all_of(missed, none_of(pc.equal(flat(client_view, "icmp_from"), server)))
-
-
-def _witnesses(fleet: Fleet, observer: str, client: str, server: str, port: str) -> list[int]:
-    if server in fleet.floating:
-        return []
-    family = fleet.vantages[int(observer)].clock.family
-    clients = {client, *fleet.vantages[int(observer)].leaves_as.get(client, ())}
-    return [
-        number
-        for number in fleet.owners.get(server, ())
-        if (vantage := fleet.vantages[number]).would_see_syn(clients, server, int(port))
-        # A capture that shows this path, yet not one handshake of the client's, is from another time.
-        and (not vantage.is_capture or (family is not None and vantage.clock.family == family))
-    ]
+    return all_of(
+        one_of(flat(seen, "client_ip"), *vantage.leaves_as),
+        none_of(no_neighbour),
+        _lost_nothing(seen, vantage),
+    )

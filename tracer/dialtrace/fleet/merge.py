@@ -19,7 +19,7 @@ from dialtrace.fleet.partitions import Plan, Span
 from dialtrace.fleet.selection import narrow
 from dialtrace.fleet.shelf import Piece, assembled, shelf_schema
 from dialtrace.fleet.survey import KEYS, Shelved, Shelving, Survey, sampled_keys, shelve
-from dialtrace.fleet.traces import STOPPED, Kind, Selection, Trace
+from dialtrace.fleet.traces import Kind, Selection, Trace, stopped_early
 from dialtrace.fleet.vantage import Fleet, hosts_of, survey_fleet
 from dialtrace.fleet.workers import Pending, Workers, threads
 from dialtrace.flows.schema import SCHEMA, no_rows
@@ -88,7 +88,7 @@ def merge(
         rows, taken = workers.result(running.popleft())
         claimed.append(taken)
         if stop is not None and stop.is_set() and not stopped_reading and running:
-            yield rows, replace(info, lost={**info.lost, STOPPED: 1})
+            yield rows, stopped_early(info)
             return
         yield rows, replace(info, progress=_READING_SHARE + (1 - _READING_SHARE) * done / (len(spans) + 1))
     last = workers.submit(_finished, finish, partitions.join_unclaimed, plan, pa.concat_arrays(claimed))
@@ -175,13 +175,16 @@ def _merged_info(fleet: Fleet, surveys: Sequence[Survey]) -> TraceInfo:
     infos = [vantage.info for vantage in fleet.vantages]
     read = [info for info, survey in zip(infos, surveys, strict=True) if not survey.error]
     ports = [info.ports for info in read if info.ports is not None]
+    whole = combine(infos)
     return replace(
-        combine(infos),
+        whole,
+        warnings=whole.warnings + fleet.warnings,
         source=Source.MERGED,
         node=None,
         ports=frozenset().union(*ports) if len(ports) == len(read) else None,
         senses=frozenset().union(*(info.senses for info in read)),
         addresses=(),
+        lossy=(),
         exited_pids=frozenset(),
         parts=tuple(part for info in read for part in info.parts or (info,)),
     )

@@ -107,13 +107,17 @@ def read_trace(
                 # A capture's tracker watches `stop` itself, and then hands over its open rows.
                 stopped = trace.kind is not Kind.CAPTURE and stop is not None and stop.is_set()
                 if stopped and (tick.info.progress or 1) < 1:
-                    yield replace(tick, info=replace(tick.info, lost={**tick.info.lost, STOPPED: 1}))
+                    yield replace(tick, info=stopped_early(tick.info))
                     return
                 yield tick
     except DialtraceError as error:
         if not trace.aliases:
             raise
         raise DialtraceError(_unaliased(str(error), trace)) from error
+
+
+def stopped_early(info: TraceInfo) -> TraceInfo:
+    return replace(info, lost={**info.lost, STOPPED: 1}, lossy=())
 
 
 def _source(

@@ -14,11 +14,13 @@ from dialtrace.cluster.model import Cluster
 from dialtrace.cluster.names import Names
 from dialtrace.fleet.arrays import all_of, any_of, flat, looked_up, none_of, one_of, plain, target
 from dialtrace.fleet.clocks import Clock, answered_at_once
-from dialtrace.fleet.pairs import sharing_isn
+from dialtrace.fleet.pairs import sharing_isn, together
 from dialtrace.fleet.survey import Survey
 from dialtrace.flows.tick import Sense, Source, TraceInfo
 
 _INITIAL_TTLS = (64, 128, 255)  # an answer with one of these has crossed no router
+_ROW_DELAY_US = 80_000_000  # a live trace waits 75 s for a dropped SYN to come again
+_SAME_MOMENT_US = 500_000
 _MOSTLY = 0.5  # mean of +1 and -1 votes: three handshakes in four
 
 
@@ -36,35 +38,52 @@ class Vantage:
         return frozenset(frozenset((client, server)) for client, server, _ in self.paths)
 
     @cached_property
-    def _ports_shown(self) -> frozenset[int]:
+    def ports_shown(self) -> frozenset[int]:
         return frozenset(port for _, _, port in self.paths)
 
     @property
     def is_capture(self) -> bool:
         return self.info.source is Source.CAPTURE
 
-    def would_see_drops(self) -> bool:
-        return Sense.DROPS in self.info.senses and not any(self.info.lost.values())
-
     def would_see_syn(self, clients: set[str], server: str, port: int) -> bool:
-        """Whether a SYN that reached this host would be in its trace, if the trace was running."""
+        """Whether a SYN that reached this host would be in its trace, at a time when it `saw_all`."""
         info = self.info
-        if any(info.lost.values()) or (info.ports is not None and port not in info.ports):
+        if info.ports is not None and port not in info.ports:
             return False
         if self.is_capture:
             # Its filter is unknown. It must show these two hosts talking, and not on one other port only.
-            on_port = port in self._ports_shown or len(self._ports_shown) > 1
+            on_port = port in self.ports_shown or len(self.ports_shown) > 1
             return on_port and any(frozenset((client, server)) in self._pairs_shown for client in clients)
         # A dropped SYN makes no socket. And the probes may have been limited to other namespaces.
         return {Sense.INBOUND, Sense.DROPS} <= info.senses and server in self.own_addresses
 
-    def was_running(self, first_us: pa.Array, last_us: pa.Array) -> pa.Array:
+    def lost_any(self, first_us: pa.Array, last_us: pa.Array) -> pa.Array:
+        if not self.info.lossy:
+            return pa.repeat(any(self.info.lost.values()), len(first_us))
+        return overlaps(self._with_unwritten(self.info.lossy), first_us, last_us)
+
+    def saw_all(self, first_us: pa.Array, last_us: pa.Array) -> pa.Array:
+        """Whether it was running all that time, and lost nothing."""
         info = self.info
         if info.start_us is None or info.clock_us is None:
             return pa.repeat(False, len(first_us))
-        in_gaps = (all_of(pc.less(first_us, end), pc.greater(last_us, start)) for start, end in info.gaps)
-        outside = pc.less(first_us, info.start_us), pc.greater(last_us, info.clock_us)
-        return none_of(*outside, first_us.is_null(), *in_gaps)
+        return none_of(
+            first_us.is_null(),
+            pc.less(first_us, info.start_us),
+            pc.greater(last_us, info.clock_us),
+            overlaps(self._with_unwritten(info.gaps), first_us, last_us),
+            self.lost_any(first_us, last_us),
+        )
+
+    def _with_unwritten(self, spans: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
+        """A segment that is missing takes with it the rows of SYNs that came shortly before."""
+        delay_us = 0 if self.is_capture else _ROW_DELAY_US
+        return [(start - delay_us, end) for start, end in spans]
+
+
+def overlaps(spans: Sequence[tuple[int, int]], first_us: pa.Array, last_us: pa.Array) -> pa.Array:
+    each = (all_of(pc.less(first_us, end), pc.greater(last_us, start)) for start, end in spans)
+    return any_of(pa.repeat(False, len(first_us)), *each)
 
 
 @dataclass(frozen=True)
@@ -72,6 +91,7 @@ class Fleet:
     vantages: tuple[Vantage, ...]
     owners: Mapping[str, tuple[int, ...]]  # the vantages on the node that has each address
     floating: frozenset[str]  # addresses that another node may have held at any given time
+    warnings: tuple[str, ...]
 
     def owns(self, rows: pa.Table, addresses: pa.Array) -> pa.Array:
         """Whether each coded address is on the node where its row was seen."""
@@ -104,6 +124,7 @@ def on_common_clock(info: TraceInfo, offset_us: int) -> TraceInfo:
         start_us=None if info.start_us is None else info.start_us - offset_us,
         clock_us=None if info.clock_us is None else info.clock_us - offset_us,
         gaps=tuple((start - offset_us, end - offset_us) for start, end in info.gaps),
+        lossy=tuple((start - offset_us, end - offset_us) for start, end in info.lossy),
         parts=tuple(on_common_clock(part, offset_us) for part in info.parts),
     )
 
@@ -128,13 +149,13 @@ def survey_fleet(
         for survey, clock in zip(surveys, clocks, strict=True)
     )
     hosts = hosts_of([survey.info for survey in surveys])
-    owners = _owners(vantages, hosts, keys, cluster)
+    owners, warnings = _owners(vantages, hosts, keys, cluster)
     shared = {
         address
         for address, numbers in owners.items()
         if len({hosts[number] or number for number in numbers}) > 1
     }
-    return Fleet(vantages, owners, frozenset(shared | {vip.address for vip in cluster.vips}))
+    return Fleet(vantages, owners, frozenset(shared | {vip.address for vip in cluster.vips}), warnings)
 
 
 def _by_client(forwarded: set[tuple[str, str]]) -> dict[str, frozenset[str]]:
@@ -158,14 +179,14 @@ def hosts_of(infos: Sequence[TraceInfo]) -> list[str | None]:
 
 def _owners(
     vantages: Sequence[Vantage], hosts: Sequence[str | None], keys: pa.Table, cluster: Cluster
-) -> dict[str, tuple[int, ...]]:
-    """By the trace's own word, then the cluster context, then round-trip times."""
+) -> tuple[dict[str, tuple[int, ...]], tuple[str, ...]]:
+    """By the trace's own word, then the cluster context, then round-trip times. And warnings."""
     on_node: dict[str | None, set[int]] = defaultdict(set)
     for number, host in enumerate(hosts):
         if host is not None:
             on_node[host].add(number)
     node_of, nodes = Names(cluster).node_of, {node.name for node in cluster.nodes}
-    nearest, farther = _by_round_trip(keys, hosts)
+    nearest, farther = _by_round_trip(keys, hosts, [vantage.clock for vantage in vantages])
 
     def is_elsewhere(address: str, number: int) -> bool:
         # Traces may be labelled "client" and "server". Only if they bear Nodes' names can the context object.
@@ -179,9 +200,13 @@ def _owners(
             if not (vantage.is_capture and is_elsewhere(address, number)):
                 owners[address].add(number)
     seen = {address for v in vantages for client, server, _ in v.paths for address in (client, server)}
-    for address in seen - owners.keys():
+    mislabelled: dict[int, str] = {}
+    for address in sorted(seen - owners.keys()):
         if (node := node_of(address)) in on_node:
-            owners[address] = set(on_node[node])
+            if all((address, number) in farther for number in on_node[node]):
+                mislabelled.setdefault(min(on_node[node]), address)
+            else:
+                owners[address] = set(on_node[node])
     for address, number in nearest.items():
         if address not in owners and not is_elsewhere(address, number):
             owners[address] = {number}
@@ -189,18 +214,27 @@ def _owners(
     for numbers in owners.values():
         for number in list(numbers):
             numbers |= on_node.get(hosts[number], set())
-    return {address: tuple(sorted(numbers)) for address, numbers in owners.items()}
+    warnings = tuple(
+        f"the trace labelled {hosts[number]} seems to be from another node: {address} is {hosts[number]}'s, "
+        "but round-trip times put another trace nearer to it. Check the NODE= labels."
+        for number, address in mislabelled.items()
+    )
+    return {address: tuple(sorted(numbers)) for address, numbers in owners.items()}, warnings
 
 
 def _by_round_trip(
-    keys: pa.Table, nodes: Sequence[str | None]
+    keys: pa.Table, nodes: Sequence[str | None], clocks: Sequence[Clock]
 ) -> tuple[dict[str, int], set[tuple[str, int]]]:
     """The vantage that is nearest to each address, and the vantages that another is nearer than.
 
     A capture on Ethernet does not say which way a packet went. But of two that saw one handshake,
     the one with the shorter wait for the SYN-ACK is nearer the server.
     """
-    pairs, _ = sharing_isn(keys)
+    sure, across_nat = sharing_isn(keys)
+    offsets_us = pa.array([None if c.family is None else c.offset_us for c in clocks], pa.int64())
+    skew_us = pc.subtract(*across_nat.both(offsets_us.take(flat(keys, "vantage"))))
+    apart_us = pc.abs(pc.add(across_nat.gap_us("start_time"), skew_us))
+    pairs = together(keys, [sure, across_nat.where(all_of(pc.less(apart_us, _SAME_MOMENT_US)))])
     # Two traces of one node differ only in when they take their timestamps.
     other_nodes = none_of(pairs.same(pa.array(nodes, pa.string()).take(flat(keys, "vantage"))))
     pairs = pairs.where(all_of(other_nodes, *pairs.both(answered_at_once(keys))))

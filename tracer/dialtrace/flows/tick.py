@@ -41,6 +41,7 @@ class TraceInfo:
     exited_pids: frozenset[int] = frozenset()  # clients that had a connect fail and are gone
     seen: int = 0  # packets or events read
     lost: Mapping[str, int] = field(default_factory=dict)  # by reason; any of it makes the trace incomplete
+    lossy: tuple[tuple[int, int], ...] = ()  # the spans that hold all those losses, where that is known
     skipped: Mapping[str, int] = field(default_factory=dict)  # packets not decoded, by reason
     warnings: tuple[str, ...] = ()  # only ever grows
     progress: float | None = None  # 0 to 1, where the size is known

@@ -78,6 +78,12 @@ def _opens_as_capture(path: str) -> bool:
         return False
 
 
+def _is_named_as_segment(path: str) -> bool:
+    from dialtrace.store.segment import segment_named
+
+    return segment_named(path) is not None
+
+
 def _files_under(directory: str) -> Iterator[str]:
     def refuse(error: OSError) -> None:
         # A recording on a volume of its own sits beside this, which only root can list.
@@ -166,7 +172,10 @@ class _Found:
             file.close()
             if not regular or path == _STDIN:
                 raise _empty(name)
-            self._empty.append((node, path))
+            if _is_named_as_segment(path):
+                self._add_parquet(node, path, optional=True)
+            else:
+                self._empty.append((node, path))
             return
         is_parquet = content in (Content.PARQUET, Content.PACKED_PARQUET)
         if regular and path != _STDIN and content is not Content.PACKED_PARQUET:

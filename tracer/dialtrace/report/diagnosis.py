@@ -37,6 +37,7 @@ def _finding(finding: Finding) -> dict[str, Any]:
                 "confidence": item.confidence,
                 "time": _iso(item.time_us),
                 "frames": item.frames,
+                "node": item.node,
             }
             for item in finding.evidence
         ],
@@ -69,7 +70,8 @@ def _parties(parties: Sequence[Party]) -> str:
 def _evidence(item: Evidence) -> str:
     if not item.frames:
         return item.text
-    return f"{item.text} Frame{'s' * (len(item.frames) > 1)} {', '.join(map(str, item.frames))}."
+    whose = f" on {item.node}" if item.node else ""
+    return f"{item.text} Frame{'s' * (len(item.frames) > 1)} {', '.join(map(str, item.frames))}{whose}."
 
 
 def _facts(finding: Finding) -> Iterator[tuple[str, list[str]]]:

@@ -44,6 +44,7 @@ class Evidence:
     confidence: Confidence = Confidence.OBSERVED
     time_us: int | None = None
     frames: tuple[int, ...] = ()
+    node: str | None = None  # whose capture has those frames
 
 
 @dataclass(frozen=True)

@@ -1,17 +1,16 @@
 """Build a finding from the streaks that show it."""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import islice
 
 from dialtrace.cluster.names import role_title
-from dialtrace.flows.schema import Location
 from dialtrace.rules import wording
 from dialtrace.rules.case import Case, client_host, grouped, server_host, total
 from dialtrace.rules.finding import Confidence, Evidence, Finding, Party, Path, Scope, Severity
 from dialtrace.rules.history import rows_after
 from dialtrace.rules.outcome import Outcome
 from dialtrace.rules.streaks import Streak
+from dialtrace.rules.whereabouts import location_evidence, location_of
 from dialtrace.text import counted, printable, utc
 
 # A finding is attached to bug reports, so it stays small however large the trace.
@@ -20,13 +19,6 @@ MOST_FRAMES = 4
 MOST_EXAMPLES = 12
 MOST_AFFECTED = 100
 MOST_IN_FILTER = 6
-
-_WHERE = {
-    Location.CLIENT_NODE: "never left the client's node",
-    Location.FORWARD_PATH: "left the client's node and never arrived",
-    Location.SERVER_NODE: "arrived at the server's node and were dropped there",
-    Location.RETURN_PATH: "were answered, and the answers were lost on the way back",
-}
 
 
 def related(streaks: Iterable[Streak]) -> list[list[Streak]]:
@@ -123,7 +115,9 @@ def healthy_peers(case: Case, bad: Sequence[Streak]) -> str:
 def scope_of(case: Case, bad: Sequence[Streak]) -> Scope | None:
     clients, servers = {client_host(s) for s in bad}, {server_host(s) for s in bad}
     if len(servers) > 1:
-        return None
+        ways = grouped(bad, server_host).values()
+        both_ways = len(servers) == 2 and clients == servers
+        return Scope.PAIR if both_ways and all(scope_of(case, way) == Scope.PAIR for way in ways) else None
     if not getting_through(case, bad):
         return Scope.SERVER if len(clients) > 1 else None
     reaches_others = any(
@@ -136,12 +130,10 @@ def scope_of(case: Case, bad: Sequence[Streak]) -> Scope | None:
     return Scope.PAIR if len(clients) == 1 and reaches_others else None
 
 
-def frames(streaks: Iterable[Streak]) -> tuple[int, ...]:
-    return tuple(islice((s.first_frame for s in streaks if s.first_frame), MOST_FRAMES))
-
-
 def seen(text: str, streaks: Sequence[Streak]) -> Evidence:
-    return Evidence(text, time_us=min(s.first_us for s in streaks), frames=frames(streaks))
+    node = next((s.node for s in streaks if s.first_frame), None)  # each node's frames count from 1
+    frames = islice((s.first_frame for s in streaks if s.first_frame and s.node == node), MOST_FRAMES)
+    return Evidence(text, time_us=min(s.first_us for s in streaks), frames=tuple(frames), node=node)
 
 
 def inferred(text: str) -> Evidence:
@@ -201,39 +193,6 @@ def display_filter(streaks: Sequence[Streak]) -> str | None:
     return " || ".join(f"({term})" for term in terms) if len(terms) > 1 else next(iter(terms), None)
 
 
-def _location(streaks: Sequence[Streak]) -> tuple[Location | None, list[Evidence]]:
-    places: Counter[Location] = Counter()
-    for streak in streaks:
-        if streak.location in _WHERE:
-            places[Location(streak.location)] += streak.rows
-    told = [
-        Evidence(f"{wording.out_of(count, total(streaks))} {_WHERE[place]}.")
-        for place, count in places.most_common()
-    ]
-    clear = [place for place, count in places.items() if count * 3 > places.total() * 2]
-    return next(iter(clear), None), told
-
-
-def where_to_look(case: Case, bad: Sequence[Streak]) -> str:
-    """The next step for connects that died on the way: look where they did, or find out where."""
-    first = bad[0]
-    client = printable(first.client_node or first.client_ip)
-    server = printable(first.server_node or first.backend_ip or first.server_ip)
-    match _location(bad)[0]:
-        case Location.CLIENT_NODE:
-            return f"Look at the firewall, network policies and routes on {client}: nft list ruleset"
-        case Location.SERVER_NODE:
-            return f"Look at the firewall and reverse path filter on {server}: nft list ruleset"
-        case Location.FORWARD_PATH:
-            return f"Look at the security groups, routers and firewalls on the way from {client} to {server}."
-        case Location.RETURN_PATH:
-            return f"Look at the route from {server} back to {client}, and any stateless filter on it."
-    return (
-        f"To see where they die, capture on {client} and {server} at the same time (tcpdump -i any "
-        "-s 256 -w FILE tcp or icmp or icmp6), then run: dialtrace diagnose NODE=FILE NODE=FILE"
-    )
-
-
 def _examples(streaks: Sequence[Streak]) -> list[Streak]:
     """Some for each server, rather than all for the first."""
     ranked = [(rank, s) for own in _dialled(streaks).values() for rank, s in enumerate(own[:MOST_EXAMPLES])]
@@ -269,7 +228,6 @@ def build(
         )
     blamed = {culprit.address: culprit for culprit in culprits}
     victims = dict.fromkeys(victim for victim in affected if victim.address not in blamed)
-    location, whereabouts = _location(streaks)
     return Finding(
         id=rule_id,
         severity=severity,
@@ -277,9 +235,9 @@ def build(
         summary=summary,
         culprits=tuple(blamed.values()),
         affected=tuple(islice(victims, MOST_AFFECTED)),
-        evidence=(*evidence, *whereabouts),
+        evidence=(*evidence, *location_evidence(streaks)),
         next_steps=tuple(next_steps),
-        location=location,
+        location=location_of(streaks),
         scope=scope,
         display_filter=display_filter(streaks),
         paths=tuple(

@@ -38,6 +38,7 @@ def combine(infos: Iterable[TraceInfo]) -> TraceInfo:
     for info in spans:
         lost.update(info.lost)
         skipped.update(info.skipped)
+    lossy = [info.lossy or _covered(info) for info in spans if any(info.lost.values())]
     return TraceInfo(
         source=spans[0].source,
         node=next((info.node for info in reversed(spans) if info.node), None),
@@ -51,6 +52,7 @@ def combine(infos: Iterable[TraceInfo]) -> TraceInfo:
         exited_pids=frozenset().union(*(info.exited_pids for info in spans)),
         seen=sum(info.seen for info in spans),
         lost=dict(lost),
+        lossy=tuple(_merged(piece for pieces in lossy for piece in pieces)) if all(lossy) else (),
         skipped=dict(skipped),
         warnings=_distinct(info.warnings for info in spans)[:MOST_WARNINGS],
     )

@@ -95,6 +95,9 @@ def _info_from_json(fields: dict[str, Any]) -> TraceInfo:
     def time_us(name: str) -> int | None:
         return None if fields.get(name) is None else _time_us(fields[name])
 
+    def spans(name: str) -> tuple[tuple[int, int], ...]:
+        return tuple((_time_us(start), _time_us(end)) for start, end in each(name, list))
+
     senses = each("senses", str)
     return TraceInfo(
         source=Source(fields["source"]),
@@ -102,13 +105,14 @@ def _info_from_json(fields: dict[str, Any]) -> TraceInfo:
         inputs=each("inputs", str),
         start_us=time_us("start_us"),
         clock_us=time_us("clock_us"),
-        gaps=tuple((_time_us(start), _time_us(end)) for start, end in each("gaps", list)),
+        gaps=spans("gaps"),
         ports=None if fields.get("ports") is None else frozenset(each("ports", int)),
         senses=frozenset(sense for sense in Sense if sense in senses),  # a later release may know more
         addresses=each("addresses", str),
         exited_pids=frozenset(each("exited_pids", int)),
         seen=optional("seen", int) or 0,
         lost=counts("lost"),
+        lossy=spans("lossy"),
         skipped=counts("skipped"),
         warnings=each("warnings", str),
         progress=None if fields.get("progress") is None else float(fields["progress"]),

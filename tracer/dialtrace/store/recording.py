@@ -110,7 +110,7 @@ def read_segments(
         try:
             final, last_open[segment.recording], info = read()
         except DialtraceError as error:
-            spans.miss(error)
+            spans.miss(segment, error)
             continue
         rows.add(final)
         spans.add(info)
@@ -151,11 +151,11 @@ class _Spans:
     def note(self, warning: str) -> None:
         self.add(replace(self._no_time(), warnings=(warning,)))
 
-    def miss(self, error: DialtraceError) -> None:
+    def miss(self, segment: Segment, error: DialtraceError) -> None:
         if isinstance(error, MissingFileError) and not self._infos:
             return  # the recorder has just removed its oldest: the recording starts later, that is all
-        warning = f"skipped a segment: {error}"
-        self.add(replace(self._no_time(), lost={UNREADABLE: 1}, warnings=(warning,)))
+        warning, span = f"skipped a segment: {error}", (segment.start_us, segment.end_us)
+        self.add(replace(self._no_time(), lost={UNREADABLE: 1}, lossy=(span,), warnings=(warning,)))
 
     def total(self) -> TraceInfo:
         if not self._infos:

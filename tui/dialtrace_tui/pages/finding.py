@@ -122,7 +122,8 @@ def _evidence_lines(evidence: Evidence, width: int) -> list[Line]:
     time = clock(evidence.time_us)
     sources = [] if time == "-" or time in evidence.text else [f"{time} UTC"]
     if evidence.frames:
-        sources.append(f"frame{'s' * (len(evidence.frames) > 1)} {', '.join(map(str, evidence.frames))}")
+        frames = f"frame{'s' * (len(evidence.frames) > 1)} {', '.join(map(str, evidence.frames))}"
+        sources.append(f"{frames} on {printable(evidence.node)}" if evidence.node else frames)
     spans = [Span("Inferred: ", Ink.WARN)] if evidence.confidence is Confidence.INFERRED else []
     spans += [Span(evidence.text), Span(f" ({'; '.join(sources)})" if sources else "", Ink.FAINT)]
     return wrapped(spans, width, [Span("• ", Ink.ACCENT)])

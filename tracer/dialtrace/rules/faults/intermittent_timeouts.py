@@ -13,12 +13,12 @@ from dialtrace.rules.findings import (
     related,
     scope_of,
     tally,
-    where_to_look,
 )
 from dialtrace.rules.history import History
 from dialtrace.rules.needs import connects
 from dialtrace.rules.outcome import Outcome
 from dialtrace.rules.streaks import Streak
+from dialtrace.rules.whereabouts import where_to_look
 from dialtrace.text import counted
 
 ID = "intermittent-timeouts"

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from dialtrace.flows.schema import Location
 from dialtrace.rules import wording
 from dialtrace.rules.case import Case, Server, client_host, grouped, server_host, total
 from dialtrace.rules.finding import Finding, Scope, Severity
@@ -15,13 +16,13 @@ from dialtrace.rules.findings import (
     scope_of,
     seen,
     tally,
-    where_to_look,
 )
 from dialtrace.rules.history import ENOUGH, History, enough_silence
 from dialtrace.rules.lookalikes import fell_back
 from dialtrace.rules.needs import connects
 from dialtrace.rules.outcome import Outcome
 from dialtrace.rules.streaks import Streak
+from dialtrace.rules.whereabouts import location_of, where_to_look
 from dialtrace.text import counted, printable
 
 ID = "port-filtered"
@@ -79,6 +80,12 @@ def _cut_off_client(case: Case, own: list[Streak], inbound: list[Streak]) -> Fin
     address = first.snat_ip or (first.client_ip if from_host else next(declared, first.client_ip))
     culprit = wording.party(case, address, first.client_node)
     back = f", and {wording.clients(case, inbound)} cannot reach it" if inbound else ""
+    arrived = location_of(own) in (Location.SERVER_NODE, Location.RETURN_PATH)
+    way_out = (
+        f"On {printable(culprit.name or address)}, check the link, the routes and the outbound firewall: "
+        f"ip route get {printable(first.server_ip)}; nft list ruleset"
+    )
+    allowed = "Check that its address is in the security groups or network policies that the servers allow."
     return build(
         case,
         ID,
@@ -89,12 +96,9 @@ def _cut_off_client(case: Case, own: list[Streak], inbound: list[Streak]) -> Fin
         culprits=[culprit],
         affected=[wording.client_party(case, s) for s in (*own, *inbound)],
         evidence=path_evidence(case, [*own, *inbound]),
-        next_steps=[
-            f"On {printable(culprit.name or address)}, check the link, the routes and the outbound firewall: "
-            f"ip route get {printable(first.server_ip)}; nft list ruleset",
-            "Check that its address is in the security groups or network policies that the servers allow.",
-            where_to_look(case, own),
-        ],
+        next_steps=[where_to_look(case, own), allowed]
+        if arrived
+        else [way_out, allowed, where_to_look(case, own)],
         scope=Scope.CLIENT,
     )
 
@@ -141,6 +145,21 @@ def _no_route(case: Case, bad: list[Streak]) -> Finding:
     )
 
 
+def _by_cause(case: Case, bad: list[Streak]) -> list[list[Streak]]:
+    """Failures on one port are taken for one fault, unless several nodes' traces tell them apart."""
+    shapes = [(own, location_of(own), scope_of(case, own)) for own in grouped(bad, server_host).values()]
+    any_cut_off = any(place and scope == Scope.SERVER for _, place, scope in shapes)
+    causes: dict[tuple[Location, bool], list[Streak]] = {}
+    for own, place, scope in shapes:
+        if place:
+            causes.setdefault((place, any_cut_off and scope == Scope.PAIR), []).extend(own)
+    # A pair that is cut both ways may die at one node: as the client one way, and the server the other.
+    if len(causes) < 2 or scope_of(case, bad) == Scope.PAIR:
+        return [bad]
+    max(causes.values(), key=total).extend(s for own, place, _ in shapes if not place for s in own)
+    return [sorted(own, key=lambda s: s.number) for own in causes.values()]
+
+
 def _not_racing(case: Case, server: Server) -> list[Streak]:
     """Connects given up early again and again, as a probe's are, unless Happy Eyeballs explains them."""
     tries = case.unexplained(server.abandoned)
@@ -163,7 +182,7 @@ def findings(case: Case) -> Iterator[Finding]:
             told = {s.number for s in (*own, *inbound)}
             rest = [s for s in rest if s.number not in told]
             yield _cut_off_client(case, own, inbound)
-    for bad in related(rest):
+    for bad in (cause for alike in related(rest) for cause in _by_cause(case, alike)):
         unrouted = all(s.client_ip in NO_ADDRESS for s in bad) and len({s.node for s in bad}) == 1
         yield (_no_route if unrouted else _unreached_servers)(case, bad)
     impatient = [s for server in case.never_answered for s in _not_racing(case, server)]

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator
+from dataclasses import replace
 
 from dialtrace.rules import stalls, wording
 from dialtrace.rules.case import SECOND_US, Case, Server, grouped, total
@@ -77,7 +78,7 @@ def _told(case: Case, streak: Streak) -> Evidence:
         f"{sender} sent {receiver} {what} {(streak.stall_retries or 0) + 1} times in "
         f"{duration(streak.stall_us or 0)} with no acknowledgement (client port {streak.client_port})."
     )
-    return Evidence(text, time_us=streak.stall_time, frames=seen(text, [streak]).frames)
+    return replace(seen(text, [streak]), time_us=streak.stall_time)
 
 
 def findings(case: Case) -> Iterator[Finding]:

@@ -1,0 +1,90 @@
+"""Where a finding's connects died, and where to look next."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from dialtrace.flows.schema import Location
+from dialtrace.flows.tick import TraceInfo
+from dialtrace.rules import wording
+from dialtrace.rules.case import Case, total
+from dialtrace.rules.finding import Evidence
+from dialtrace.rules.streaks import Streak
+from dialtrace.text import printable
+
+_WHERE = {
+    Location.CLIENT_NODE: "never left the client's node",
+    Location.FORWARD_PATH: "left the client's node and never arrived",
+    Location.SERVER_NODE: "arrived at the server's node and were dropped there",
+    Location.RETURN_PATH: "were answered, and the answers were lost on the way back",
+}
+_CAPTURE = "at the same time (tcpdump -i any -s 256 -w FILE tcp or icmp or icmp6)"
+
+
+def _places(streaks: Sequence[Streak]) -> Counter[Location]:
+    places: Counter[Location] = Counter()
+    for streak in streaks:
+        if streak.location in _WHERE:
+            places[Location(streak.location)] += streak.rows
+    return places
+
+
+def location_of(streaks: Sequence[Streak]) -> Location | None:
+    """Where over two thirds of the connects died, among those of which that is known."""
+    places = _places(streaks)
+    return next((place for place, count in places.items() if count * 3 > places.total() * 2), None)
+
+
+def location_evidence(streaks: Sequence[Streak]) -> list[Evidence]:
+    return [
+        Evidence(f"{wording.out_of(count, total(streaks))} {_WHERE[place]}.")
+        for place, count in _places(streaks).most_common()
+    ]
+
+
+def where_to_look(case: Case, bad: Sequence[Streak]) -> str:
+    """The next step for connects that died on the way: look where most did, or find out where."""
+    place = next((place for place, _ in _places(bad).most_common()), None)
+    first = next((s for s in bad if s.location == place), bad[0])
+    client, server = printable(first.client_node or first.client_ip), _far_end(case, first)
+    match place:
+        case Location.CLIENT_NODE:
+            return f"Look at the firewall, network policies and routes on {client}: nft list ruleset"
+        case Location.SERVER_NODE:
+            return f"Look at the firewall and reverse path filter on {server}: nft list ruleset"
+        case Location.FORWARD_PATH:
+            return f"Look at the security groups, routers and firewalls on the way from {client} to {server}."
+        case Location.RETURN_PATH:
+            return f"Look at the route from {server} back to {client}, and any stateless filter on it."
+    step = (
+        f"To see where they die, capture on {client} and {server} {_CAPTURE}, "
+        "then run: dialtrace diagnose NODE=FILE NODE=FILE"
+    )
+    return f"{_why_not_known(case, first, bad)} {step}" if len(case.info.parts) > 1 else step
+
+
+def _far_end(case: Case, streak: Streak) -> str:
+    """Nothing can be captured on a Service's address, but connects that worked show what is behind it."""
+    if host := streak.server_node or streak.backend_ip:
+        return printable(host)
+    worked = (s for server in case.by_address[streak.server_ip] for s in server.connected)
+    behind = [s.server_node or s.backend_ip for s in worked if s.backend_ip]
+    return wording.listing(printable(host) for host in behind if host) or printable(streak.server_ip)
+
+
+def _why_not_known(case: Case, first: Streak, bad: Sequence[Streak]) -> str:
+    witness = next((part for part in case.info.parts if part.node and part.node == first.server_node), None)
+    if witness is not None:
+        return f"The trace from {printable(witness.node or '')} {_shortfall(witness, bad)}."
+    if first.server_node is None and not case.cluster.nodes:
+        return "No trace is known to be the server's; if one is, --cluster with its Node will show that."
+    return "No trace is from the server's node."
+
+
+def _shortfall(witness: TraceInfo, bad: Sequence[Streak]) -> str:
+    if witness.start_us is None or witness.start_us > max(s.last_us for s in bad):
+        return "began after these connects"
+    if witness.clock_us is None or witness.clock_us < min(s.first_us for s in bad):
+        return "ended before these connects"
+    if any(witness.lost.values()):
+        return "lost some of what it saw"
+    return "may have left out these connects' time or port"
