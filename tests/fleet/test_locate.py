@@ -264,10 +264,11 @@ def test_a_capture_that_lacks_a_ports_working_connects_left_that_port_out(tmp_pa
     assert locations(tmp_path, sent, map(arrival, shown))[0] == [None, "forward-path"]
 
 
-def test_the_server_is_told_by_its_round_trips_across_snat_that_no_capture_saw(tmp_path):
+@pytest.mark.parametrize(("arriving", "location"), [(5, "server-node"), (4, "forward-path")])
+def test_snat_that_no_capture_saw_hides_no_location(tmp_path, arriving, location):
     sent = [*(dial(second) for second in (5, 10, 15, 95)), timed_out(50)]
     arrived = [arrival(row, client_ip="198.51.100.1", client_port=2000 + n) for n, row in enumerate(sent)]
-    assert locations(tmp_path, sent, arrived)[0] == ["server-node"]
+    assert locations(tmp_path, sent, arrived[:arriving])[0] == [location]
 
 
 @pytest.mark.parametrize(("labels", "location"), [("ab", "forward-path"), ("ba", None)])

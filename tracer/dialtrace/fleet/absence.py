@@ -82,6 +82,7 @@ def _witnesses(fleet: Fleet, observer: str, client: str, server: str, port: str)
         return []
     family = fleet.vantages[int(observer)].clock.family
     clients = {client, *fleet.vantages[int(observer)].leaves_as.get(client, ())}
+    clients.update(*(fleet.arrives_as.get((int(observer), each), ()) for each in list(clients)))
     return [
         number
         for number in fleet.owners.get(server, ())

@@ -14,13 +14,14 @@ from dialtrace.cluster.model import Cluster
 from dialtrace.errors import DialtraceError
 from dialtrace.fleet import join, partitions
 from dialtrace.fleet.clocks import estimate_clocks
+from dialtrace.fleet.hosts import hosts_of, survey_fleet
 from dialtrace.fleet.pairs import MAX_SKEW_US
 from dialtrace.fleet.partitions import Plan, Span
 from dialtrace.fleet.selection import narrow
 from dialtrace.fleet.shelf import Piece, assembled, shelf_schema
 from dialtrace.fleet.survey import KEYS, Shelved, Shelving, Survey, sampled_keys, shelve
 from dialtrace.fleet.traces import Kind, Selection, Trace, stopped_early
-from dialtrace.fleet.vantage import Fleet, hosts_of, survey_fleet
+from dialtrace.fleet.vantage import Fleet
 from dialtrace.fleet.workers import Pending, Workers, threads
 from dialtrace.flows.schema import SCHEMA, no_rows
 from dialtrace.flows.tick import Source, Tick, TraceInfo
