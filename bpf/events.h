@@ -26,6 +26,8 @@ enum event_kind {
 	EVENT_DROPPED,
 	EVENT_ICMP, /* describes the packet that it quotes */
 	EVENT_NAT,
+	/* struct owner_event */
+	EVENT_UNLISTEN,
 	EVENT_KINDS_OF_PROBES,
 };
 
@@ -118,6 +120,7 @@ struct socket_event {
 #define PACKET_RECEIVED 1  /* not made in this namespace */
 #define PACKET_UNTRACKED 2 /* conntrack has no entry for it */
 #define PACKET_NAT 4       /* `path` is before NAT and `other` after it */
+#define PACKET_LEAVING 8   /* seen on its way out, so it may yet be lost */
 
 struct packet_event {
 	struct event_head head;

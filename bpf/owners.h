@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* Who the current task is. Only inside connect() and listen() is that the socket's owner. */
+/* Who the current task is. Only inside connect(), listen() and close() is that the socket's owner. */
 
 /* A pod's cgroup is one above its container's. Runtimes and init systems add a few below. */
 #define CGROUP_DEPTH 5
@@ -54,7 +54,7 @@ INLINE void emit_with_owner(void *ctx, struct owner_event *event, __u8 kind, str
 	read_words(event->owner.comm, sizeof(event->owner.comm), leader + AT(task_struct, comm));
 	event->owner.pid = bpf_get_current_pid_tgid() >> 32;
 	event->cpu = bpf_get_smp_processor_id();
-	if (kind != EVENT_LISTEN)
+	if (kind == EVENT_DIAL || kind == EVENT_DIAL_FAILED)
 		report_cgroups(ctx, event, noted);
 	emit(ctx, &event->head, kind, sizeof(*event));
 }

@@ -24,6 +24,19 @@ INLINE __u64 network_header_of(__u64 skb)
 	return read_u64(skb + AT(sk_buff, head)) + read_u16(skb + AT(sk_buff, network_header));
 }
 
+INLINE int is_icmp(__u8 protocol)
+{
+	return protocol == PROTOCOL_ICMP || protocol == PROTOCOL_ICMPV6;
+}
+
+/* One read has the protocol of either IP version, without telling which it is. */
+INLINE int may_be_icmp(__u64 at)
+{
+	__u32 bytes_6_to_9 = NET32(read_u32(at + 6));
+
+	return bytes_6_to_9 >> 24 == PROTOCOL_ICMPV6 || (bytes_6_to_9 & 0xff) == PROTOCOL_ICMP;
+}
+
 /* Returns the protocol, or 0, and moves `at` to its header. */
 INLINE __u8 read_ip_header(struct tcp_path *path, __u64 *at)
 {

@@ -36,10 +36,12 @@ int on_inet_sock_set_state(struct bpf_raw_tracepoint_args *ctx)
 	int is_first_fin = after == STATE_FIN_WAIT1 || after == STATE_CLOSE_WAIT;
 	struct probe_settings *wanted = the_settings();
 
-	if (!wanted || before == after || before == STATE_LISTEN)
+	/* An accepted socket starts as a copy of its listener. */
+	if (!wanted || before == after || (before == STATE_LISTEN && after != STATE_CLOSE))
 		return 0;
-	if (after == STATE_SYN_SENT || after == STATE_LISTEN) {
-		report_owned(ctx, wanted, sk, after == STATE_LISTEN ? EVENT_LISTEN : EVENT_DIAL);
+	if (after == STATE_SYN_SENT || after == STATE_LISTEN || before == STATE_LISTEN) {
+		report_owned(ctx, wanted, sk,
+			     after == STATE_SYN_SENT ? EVENT_DIAL : after == STATE_LISTEN ? EVENT_LISTEN : EVENT_UNLISTEN);
 		return 0;
 	}
 	if (after != STATE_ESTABLISHED && after != STATE_CLOSE && !is_first_fin)
@@ -123,7 +125,7 @@ int on_tcp_retransmit_synack(struct bpf_raw_tracepoint_args *ctx)
 	return 0;
 }
 
-/* Runs for every packet sent, and for nearly all of them ends after one read. */
+/* Runs for every packet sent, and for nearly all of them ends after a few reads. */
 SECTION("raw_tp/net_dev_queue")
 int on_net_dev_queue(struct bpf_raw_tracepoint_args *ctx)
 {
@@ -136,13 +138,15 @@ int on_net_dev_queue(struct bpf_raw_tracepoint_args *ctx)
 	if (noted->dialling)
 		report_first_syn(ctx, wanted, noted);
 
-	__u64 conntrack = conntrack_of(skb);
-	if (!is_translated(conntrack))
+	__u64 conntrack = conntrack_of(skb), at = network_header_of(skb);
+	if (!is_translated(conntrack) && !may_be_icmp(at))
 		return 0;
 
-	struct packet_event event = {};
-	__u64 at = network_header_of(skb);
-	if (read_ip_header(&event.path, &at) != PROTOCOL_TCP)
+	struct packet_event event = {.flags = PACKET_LEAVING};
+	__u8 protocol = read_ip_header(&event.path, &at);
+	if (is_icmp(protocol) && read_icmp_error(&event, protocol, at))
+		emit_packet(ctx, &event, EVENT_ICMP, wanted, skb);
+	if (protocol != PROTOCOL_TCP || !is_translated(conntrack))
 		return 0;
 	read_tcp_header(&event, at);
 	if (!is_bare_syn(event.tcp_flags))
@@ -171,7 +175,7 @@ int on_consume_skb(struct bpf_raw_tracepoint_args *ctx)
 		read_tcp_header(&event, at);
 		if (is_bare_syn(event.tcp_flags) && reached_tcp(&event, skb))
 			emit_packet(ctx, &event, EVENT_SYN_HEARD, wanted, skb);
-	} else if (protocol == PROTOCOL_ICMP || protocol == PROTOCOL_ICMPV6) {
+	} else if (is_icmp(protocol)) {
 		if (read_icmp_error(&event, protocol, at))
 			emit_packet(ctx, &event, EVENT_ICMP, wanted, skb);
 	}
@@ -210,18 +214,17 @@ int on_kfree_skb(struct bpf_raw_tracepoint_args *ctx)
 	read_tcp_header(&event, at);
 
 	__u64 conntrack = conntrack_of(skb);
-	if (!HAS_DROP_REASONS) {
-		/* Whyever it was freed, a SYN that never reached a device has not yet shown its backend. */
-		if (!is_bare_syn(event.tcp_flags) || !is_translated(conntrack))
-			return 0;
-		kind = EVENT_NAT;
-	} else if (verdict != REASON_FAULT) {
+	if (verdict != REASON_FAULT) {
 		if (!is_bare_syn(event.tcp_flags))
 			return 0;
-		/* A SYN that repeats one already answered is freed without a reason. */
-		if (verdict == REASON_UNSPECIFIED && !reached_tcp(&event, skb))
+		if (verdict == REASON_NO_SOCKET)
+			kind = EVENT_SYN_REFUSED;
+		else if (HAS_DROP_REASONS && reached_tcp(&event, skb))
+			kind = EVENT_SYN_HEARD; /* one that repeats a SYN already answered is freed without a reason */
+		else if (is_translated(conntrack))
+			kind = EVENT_NAT; /* it may never have reached a device, which would show its backend */
+		else
 			return 0;
-		kind = verdict == REASON_NO_SOCKET ? EVENT_SYN_REFUSED : EVENT_SYN_HEARD;
 	}
 	if (!conntrack)
 		event.flags |= PACKET_UNTRACKED;

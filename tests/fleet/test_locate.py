@@ -188,6 +188,7 @@ def test_a_refusal_died_nowhere(tmp_path):
         ({"handshake": "local_error", "errno": "EADDRNOTAVAIL"}, "client-node"),
         ({"handshake": "unreachable", "errno": "ENETUNREACH"}, "client-node"),
         ({"handshake": "unreachable", "errno": "ENETUNREACH", "icmp_error": "net_unreachable"}, None),
+        ({"handshake": "unreachable", "errno": "EHOSTUNREACH", "client_ip": "0.0.0.0"}, "client-node"),
         (DROPPED | {"direction": "inbound"}, "server-node"),
         ({"direction": "local", "limit_hit": "listen_queue"}, "server-node"),
         (DROPPED | {"handshake": "connected"}, None),

@@ -3,6 +3,8 @@
 import os
 import select
 import socket
+import subprocess
+import sys
 import threading
 import time
 
@@ -231,3 +233,39 @@ def test_connects_that_wait_together_for_a_neighbour_keep_their_owner(lab):
             with each:
                 select.select([], [each], [], 10)
     assert [pick(row, "handshake", "pid") for row in trace.rows] == [("unreachable", os.getpid())] * 8
+
+
+SHARING = """import socket, sys
+listener = socket.create_server(("", 6443), reuse_port=True)
+print(flush=True)
+while True:
+    listener.accept()[0].close()"""
+
+
+@pytest.mark.parametrize("leaves", ["older", "newer"])
+def test_listeners_that_share_a_port_give_only_what_they_have_in_common(worker, master, leaves):
+    def start():
+        process = master.spawn(sys.executable, "-c", SHARING, stdout=subprocess.PIPE)
+        process.stdout.readline()
+        return process
+
+    listeners = {"older": start()}
+    with Trace(master) as trace:
+        listeners["newer"] = start()
+        worker.dial(master.address, 6443).close()
+        leaver = listeners.pop(leaves)
+        leaver.kill()
+        leaver.wait()
+        worker.dial(master.address, 6443).close()
+    shared, sole = sorted(trace.rows, key=lambda row: row["start_time"])
+    assert [shared["server_pid"], sole["server_pid"]] == [None, *(each.pid for each in listeners.values())]
+    assert shared["server_comm"] == sole["server_comm"] is not None
+
+
+def test_an_old_local_connection_whose_listener_has_closed_is_one_row(worker):
+    listener = listen(worker, 44003)
+    with worker.dial("127.0.0.1", 44003), listener.accept()[0]:
+        listener.close()
+        with Trace(worker) as trace:
+            pass
+    assert trace.only()["direction"] == "local"

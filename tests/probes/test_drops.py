@@ -59,6 +59,48 @@ def test_a_health_check_that_resets_the_answer_is_one_inbound_row(worker, master
     assert trace.only()["limit_hit"] is None
 
 
+def test_a_cookie_that_is_never_acknowledged_was_not_reset(worker, master):
+    master.sysctl("net.ipv4.tcp_syncookies", 2)
+    master.serve(6443)
+    worker.filter("tcp sport 6443 drop")
+    with Trace(master) as trace:
+        assert worker.request(master.address, 6443, timeout_s=1.4) == "timeout"
+        row = trace.await_open(handshake="connected")
+    assert pick(row, "handshake_acked", "syn_retries", "end_reason") == (False, 1, "open")
+
+
+@pytest.mark.parametrize("address", ["192.0.2.10", "2001:db8::10"])
+def test_a_listener_with_no_route_back_has_answered_nothing(worker, master, address):
+    master.serve(6443)
+    assert worker.request(address, 6443) == "ok"  # or the worker would wait for a neighbour
+    master.sysctl("net.ipv4.conf.all.rp_filter", 0)
+    master.sysctl("net.ipv4.conf.eth0.rp_filter", 0)
+    master.ip(*(f"route add unreachable {own}" for own in worker.addresses))
+    with Trace(master) as trace:
+        assert worker.request(address, 6443, timeout_s=1.4) == "timeout"
+        trace.await_open(handshake="timeout")
+    row = trace.only(handshake="timeout")
+    assert pick(row, "direction", "drop_reason", "limit_hit") == ("inbound", "TCP_LISTEN_DROP", None)
+
+
+@pytest.mark.parametrize("address", ["192.0.2.10", "2001:db8::10"])
+def test_a_syn_that_this_node_rejects_is_unreachable(worker, master, address):
+    master.filter("tcp dport 6443 reject with icmpx admin-prohibited")
+    with Trace(master) as trace:
+        worker.request(address, 6443)
+    assert pick(trace.only(), "direction", "handshake", "icmp_error", "icmp_from") == (
+        ("inbound", "unreachable", "prohibited", address)
+    )
+
+
+def test_a_rejection_that_never_reaches_the_client_is_a_timeout_to_it(worker, master):
+    master.filter("tcp dport 6443 reject with icmpx admin-prohibited")
+    worker.filter("ip protocol icmp drop")
+    with Trace(worker, master) as trace:
+        assert worker.request(master.address, 6443, timeout_s=1.4) == "timeout"
+    assert pick(trace.only(), "handshake", "icmp_error") == ("timeout", None)
+
+
 def test_a_closed_port_is_a_refusal_and_no_drop(worker, master):
     with Trace(master) as trace:
         worker.request(master.address, 6443)

@@ -15,7 +15,7 @@ def test_sizes_and_numbers_match_the_headers():
         "sizeof(struct event_head)": len(events.event(0)),
         "sizeof(struct reason_event)": len(events.reason_events({1: "X"})),
         "sizeof(struct surveyed_event) + sizeof(struct event_head)": len(
-            events.survey_closing({1: (True, 0)}, 0)
+            events.survey_closing({1: (True, 0, 0)}, 0)
         ),
         "sizeof(struct probe_settings)": len(settings),
         "offsetof(struct probe_settings, ports)": settings.index(events.port_bits(frozenset({6443}))),

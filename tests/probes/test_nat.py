@@ -33,13 +33,16 @@ def test_backend_and_snat_are_known_however_the_connect_goes(worker, master, pod
         assert row["snat_port"]
 
 
-def test_a_backend_that_answers_no_arp_is_still_named(worker):
-    worker.route("default", via="192.0.2.254")
-    worker.sysctl("net.ipv4.neigh.eth0.retrans_time_ms", 100)
-    worker.nat(f"ip daddr {SERVICE} tcp dport 443 dnat ip to 192.0.2.99:6443", hook="output")
+@pytest.mark.parametrize(
+    ("family", "service", "backend"), [("ip", SERVICE, "192.0.2.99"), ("ip6", "fd02::1", "2001:db8::99")]
+)
+def test_a_backend_that_no_neighbour_has_is_still_named(worker, family, service, backend):
+    worker.ip(f"route add {service} dev eth0")
+    worker.sysctl(f"net.ipv{6 if family == 'ip6' else 4}.neigh.eth0.retrans_time_ms", 100)
+    worker.nat(f"{family} daddr {service} tcp dport 443 dnat {family} to {backend}", hook="output")
     with Trace(worker) as trace:
-        assert worker.request(SERVICE, 443) == "EHOSTUNREACH"
-    assert pick(trace.only(), *NAT) == (SERVICE, 443, "192.0.2.99", 6443, None)
+        assert worker.request(service, 443) == "EHOSTUNREACH"
+    assert pick(trace.only(), *NAT) == (service, 443, backend, 443, None)
 
 
 def test_a_service_whose_backend_is_on_this_node_is_one_row(worker, pod):

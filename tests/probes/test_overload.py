@@ -3,10 +3,12 @@
 import ctypes
 import os
 import re
+import select
 import signal
 import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -55,6 +57,29 @@ def test_a_connect_whose_end_was_lost_is_no_timeout(lab, worker, master):
         waiting.connect_ex((master.address, 10250))
         process.send_signal(signal.SIGSTOP)
         worker.run(sys.executable, "-c", STORM + "\nimport time; time.sleep(1.2)")
+    [row] = having(pq.read_table(flows).to_pylist(), server_port=10250)
+    assert pick(row, "handshake", "end_reason") == ("pending", "lost")
+
+
+@pytest.mark.parametrize("loader", ["libbpf", "bcc"])
+def test_a_dropped_syn_whose_retry_may_have_been_lost_is_no_timeout(lab, worker, master, loader):
+    master.serve(10250)
+    dropping = master.filter("tcp dport 10250 drop")
+    flows = lab.directory / "flows.parquet"
+    flags = ("-o", "none", "-w", flows, "--loader", loader)
+    with worker.entered():
+        waiting = socket.socket()
+    with live_command([master], *flags, env=with_buffer(16)) as process, waiting:
+        waiting.setblocking(False)
+        waiting.connect_ex((master.address, 10250))
+        time.sleep(1.2)
+        process.send_signal(signal.SIGSTOP)
+        for cpu in os.sched_getaffinity(0):  # bcc has a buffer for each
+            master.run("taskset", "--cpu-list", cpu, sys.executable, "-c", STORM)
+        dropping.remove()
+        assert select.select([], [waiting], [], 10)[1]
+        waiting.close()
+        time.sleep(2.5)  # until one more retry would be overdue
     [row] = having(pq.read_table(flows).to_pylist(), server_port=10250)
     assert pick(row, "handshake", "end_reason") == ("pending", "lost")
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dialtrace.fleet.arrays import all_of, any_of, flat, one_of
-from dialtrace.flows.schema import Handshake, Location, with_columns
+from dialtrace.flows.schema import NO_ADDRESS, Handshake, Location, with_columns
 from dialtrace.flows.tick import Sense, Source, Tick
 
 COLUMNS = (
@@ -34,7 +34,8 @@ def dropped(rows: pa.Table) -> pa.Array:
 
 def never_sent(rows: pa.Table) -> pa.Array:
     no_route = all_of(one_of(flat(rows, "errno"), "ENETUNREACH"), flat(rows, "icmp_error").is_null())
-    return any_of(one_of(flat(rows, "handshake"), Handshake.LOCAL_ERROR), no_route)
+    no_source = one_of(flat(rows, "client_ip"), *NO_ADDRESS)
+    return any_of(one_of(flat(rows, "handshake"), Handshake.LOCAL_ERROR), no_route, no_source)
 
 
 def dropped_as_server(rows: pa.Table) -> pa.Array:

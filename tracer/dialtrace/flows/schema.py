@@ -25,6 +25,7 @@ class Handshake(StrEnum):
 
 
 FAILED = (Handshake.REFUSED, Handshake.UNREACHABLE, Handshake.TIMEOUT, Handshake.LOCAL_ERROR)
+NO_ADDRESS = ("0.0.0.0", "::")  # the client of a connect that failed before it had a route
 
 
 class EndReason(StrEnum):

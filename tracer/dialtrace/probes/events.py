@@ -39,11 +39,16 @@ def address_events(addresses: Iterable[IPv4Address | IPv6Address]) -> bytes:
     return b"".join(event(Kind.ADDRESS, packed(address)) for address in addresses)
 
 
-def survey_closing(limits: Mapping[int, tuple[bool, int]], start_ns: int) -> bytes:
-    """Say which namespaces a survey listed in full, each with (conntrack is full, listen overflows)."""
+def survey_closing(limits: Mapping[int, tuple[bool, int, int]], start_ns: int) -> bytes:
+    """Say which namespaces a survey listed in full, each with (conntrack is full, *listen drops)."""
     surveyed = b"".join(
-        event(Kind.NETNS_SURVEYED, struct.pack("=II", full, overflows % 2**32), netns=netns, time_ns=start_ns)
-        for netns, (full, overflows) in limits.items()
+        event(
+            Kind.NETNS_SURVEYED,
+            struct.pack("=III4x", full, overflows % 2**32, drops % 2**32),
+            netns=netns,
+            time_ns=start_ns,
+        )
+        for netns, (full, overflows, drops) in limits.items()
     )
     return surveyed + event(Kind.SURVEY_DONE, time_ns=start_ns)
 

@@ -50,9 +50,11 @@ def _conntrack_number(name: str) -> int:
         return 0
 
 
-def listen_overflows() -> int:
+def listen_drops() -> tuple[int, int]:
+    """The SYNs that met a full accept queue, and all that listeners have dropped."""
     names, counts = Path("/proc/thread-self/net/netstat").read_bytes().splitlines()[:2]
-    return int(counts.split()[names.split().index(b"ListenOverflows")])
+    counters = dict(zip(names.split(), counts.split(), strict=True))
+    return int(counters[b"ListenOverflows"]), int(counters[b"ListenDrops"])
 
 
 def addresses() -> list[IPv4Address | IPv6Address]:

@@ -64,7 +64,7 @@ class Surveyor:
             try:
                 with entered(inode, self._paths[inode]):
                     self._list(inode, start_ns, owners)
-                    limits[inode] = netlink.conntrack_is_full(), netlink.listen_overflows()
+                    limits[inode] = netlink.conntrack_is_full(), *netlink.listen_drops()
             except OSError as error:
                 self._note_failure(inode, error)
         self._tracker.end_survey(survey_closing(limits, start_ns))

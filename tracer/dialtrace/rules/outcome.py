@@ -106,6 +106,10 @@ def outcomes(rows: dict[str, pa.Array]) -> pa.Array:
             (all_of(rejected, failed_at_once), Outcome.REJECTED),
             (one_of(handshake, Handshake.REFUSED), Outcome.REFUSED),
             (one_of(handshake, Handshake.UNREACHABLE), Outcome.UNREACHABLE),
+            (
+                all_of(failed_at_once, one_of(rows["errno"], "EINVAL")),
+                Outcome.UNREACHABLE,
+            ),  # a blackhole route
             (failed_at_once, Outcome.LOCAL_ERROR),
         ],
         Outcome.UNDECIDED,

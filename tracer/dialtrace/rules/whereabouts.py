@@ -50,7 +50,7 @@ def where_to_look(case: Case, bad: Sequence[Streak]) -> str:
         case Location.CLIENT_NODE:
             return f"Look at the firewall, network policies and routes on {client}: nft list ruleset"
         case Location.SERVER_NODE:
-            return f"Look at the firewall and reverse path filter on {server}: nft list ruleset"
+            return f"Look at the firewall, routes and reverse path filter on {server}: nft list ruleset"
         case Location.FORWARD_PATH:
             return f"Look at the security groups, routers and firewalls on the way from {client} to {server}."
         case Location.RETURN_PATH:

@@ -16,6 +16,9 @@
 #define RECORD_DISCARDED (1U << 30)
 #define RECORD_HEADER 8
 
+/* With less room than this, an event may not have fitted. */
+#define FULL_BYTES (2 * sizeof(union event))
+
 struct perf_buffer {
 	int fd;
 	struct perf_event_mmap_page *page;
@@ -116,6 +119,11 @@ void buffers_free(struct buffers *buffers)
 	free(buffers);
 }
 
+static double fullness(const struct buffers *buffers, uint64_t used)
+{
+	return used + FULL_BYTES > buffers->size ? 1 : (double)used / buffers->size;
+}
+
 static double drain_ring(struct buffers *buffers, event_handler *handle, void *context)
 {
 	const char *data = (char *)buffers->producer + buffers->page_size;
@@ -135,7 +143,7 @@ static double drain_ring(struct buffers *buffers, event_handler *handle, void *c
 	}
 	/* Once, because each store would take the line from the CPUs that are producing. */
 	__atomic_store_n(buffers->consumer, at, __ATOMIC_RELEASE);
-	return (double)(end - start) / buffers->size;
+	return fullness(buffers, __atomic_load_n(buffers->producer, __ATOMIC_ACQUIRE) - start);
 }
 
 static void perf_copy(const struct buffers *buffers, const struct perf_buffer *perf, void *to, size_t size)
@@ -175,8 +183,6 @@ static double drain_perf(struct buffers *buffers, event_handler *handle, void *c
 	clock_gettime(CLOCK_MONOTONIC, &now);
 	for (struct perf_buffer *perf = first; perf < last; perf++) {
 		perf->head = __atomic_load_n(&perf->page->data_head, __ATOMIC_ACQUIRE);
-		if (perf->head - perf->tail > fullest)
-			fullest = perf->head - perf->tail;
 		if (!perf->has_next)
 			perf_advance(buffers, perf);
 	}
@@ -194,9 +200,13 @@ static double drain_perf(struct buffers *buffers, event_handler *handle, void *c
 		handle(context, &oldest->next, oldest->next.head.size);
 		perf_advance(buffers, oldest);
 	}
-	for (struct perf_buffer *perf = first; perf < last; perf++)
+	for (struct perf_buffer *perf = first; perf < last; perf++) {
+		uint64_t used = __atomic_load_n(&perf->page->data_head, __ATOMIC_ACQUIRE) - perf->page->data_tail;
+
+		fullest = used > fullest ? used : fullest;
 		__atomic_store_n(&perf->page->data_tail, perf->tail, __ATOMIC_RELEASE);
-	return (double)fullest / buffers->size;
+	}
+	return fullness(buffers, fullest);
 }
 
 double buffers_drain(struct buffers *buffers, event_handler *handle, void *context)

@@ -12,5 +12,6 @@ struct buffers *buffers_of_ring(int map_fd, size_t size);
 struct buffers *buffers_of_perf_array(int map_fd, size_t size_each, int cpu_count);
 void buffers_free(struct buffers *buffers);
 
-/* Hands over what is there now, oldest first. Returns how full the buffers were, from 0 to 1. */
+/* Hands over what is there now, oldest first. Returns how full the buffers were, from 0 to 1.
+ * It is 1 only if an event may have been lost. */
 double buffers_drain(struct buffers *buffers, event_handler *handle, void *context);

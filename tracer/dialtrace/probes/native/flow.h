@@ -63,7 +63,7 @@ struct flow {
 	const char *end_reason, *icmp_error, *limit_hit, *drop_reason;
 	struct ip_address icmp_from;
 	uint32_t isn, icmp_mtu;
-	uint32_t syns_sent_again, syns_arrived, syn_acks_resent;
+	uint32_t syns_sent_again, syns_arrived, syns_heard, syn_acks_resent;
 	uint32_t conntrack_suspect; /* the netns that dropped its SYN before conntrack had an entry */
 	uint16_t error, mss;
 	uint16_t soft_error; /* an ICMP error that came while connect() held the socket, and did not close it */

@@ -66,6 +66,12 @@ static void fill_path(struct row *row, const struct flow *flow)
 	}
 }
 
+/* Its next SYN, and all that came of it, may be among events that were lost. */
+static bool may_have_gone_on(const struct tracker *tracker, const struct flow *flow)
+{
+	return flow->ends[CLIENT].presence == ABSENT && tracker->blind_until_ns > flow->last_syn_ns;
+}
+
 static struct connect_facts facts_of(const struct tracker *tracker, const struct flow *flow)
 {
 	struct connect_facts facts = {
@@ -84,6 +90,8 @@ static struct connect_facts facts_of(const struct tracker *tracker, const struct
 			facts.answer = ANSWER_SYN_ACK;
 		if (flow->reception != RECEPTION_HEARD)
 			facts.waiting = WAITING_UNKNOWN;
+		if (may_have_gone_on(tracker, flow))
+			facts.now_us = tracker->blind_from_ns / 1000;
 	} else if (!flow->start_exact && flow->syns_sent_again) {
 		facts.first_syn_us -= SECOND_NS / 1000; /* it had waited that long before its first retry */
 	}
@@ -99,9 +107,11 @@ static void fill_handshake(struct row *row, const struct tracker *tracker, const
 	row->handshake = handshake_name(handshake);
 	row->end_reason = flow->end_reason ?: "open";
 	row->end_time = epoch_us(tracker, flow->end_ns);
-	if (!flow->end_reason && !client_is_here && !flow->held && handshake != HANDSHAKE_PENDING &&
-	    handshake != HANDSHAKE_CONNECTED) {
-		row->end_reason = handshake == HANDSHAKE_UNREACHABLE ? "error" : "client_gave_up";
+	if (!flow->end_reason && !client_is_here && !flow->held && handshake != HANDSHAKE_CONNECTED &&
+	    (handshake != HANDSHAKE_PENDING || may_have_gone_on(tracker, flow))) {
+		row->end_reason = handshake == HANDSHAKE_PENDING     ? "lost" :
+				  handshake == HANDSHAKE_UNREACHABLE ? "error" :
+								       "client_gave_up";
 		row->end_time = epoch_us(tracker, flow->last_ns);
 	}
 	if (flow->isn_known)
@@ -174,10 +184,10 @@ static void fill_owners(struct row *row, const struct flow *flow, struct row_tex
 		row->pid = client->owner.pid;
 		row->comm = comm_of(client, texts);
 	}
-	if (server->owner.pid) {
+	if (server->owner.pid)
 		row->server_pid = server->owner.pid;
+	if (server->owner.comm[0])
 		row->server_comm = comm_of(server, texts);
-	}
 	if (flow->pod_uid[0])
 		row->pod = flow->pod_uid; /* probes/pods.py puts the name in its place */
 }

@@ -5,8 +5,6 @@
 
 /* The ICMP error, drop or errno that explains a failure is reported just after the socket closes. */
 #define AFTERMATH_NS (100 * MILLISECOND_NS)
-/* Linux waits at most 64 s between SYNs by default, and its timers run up to an eighth late. */
-#define LONGEST_SYN_GAP_NS (75 * SECOND_NS)
 #define SURVEY_PATIENCE_NS (10 * SECOND_NS)
 
 uint32_t path_hash(const struct tcp_path *path)
@@ -108,7 +106,8 @@ void flow_finish(struct tracker *tracker, struct flow *flow)
 
 	if (flow->lost)
 		flow_ends(flow, "lost", flow->last_ns);
-	if (flow->reception == RECEPTION_ANSWERED && !flow->held && flow->due_ns <= tracker->now_ns)
+	if ((flow->reception == RECEPTION_ANSWERED || flow->answer == ANSWER_SYN_ACK) && !flow->held &&
+	    flow->due_ns <= tracker->now_ns)
 		flow_ends(flow, "server_gave_up", flow->last_ns);
 	if (!is_nameless && !flow_append(tracker, flow, tracker->rows))
 		tracker->out_of_memory++;

@@ -18,6 +18,7 @@ enum user_event_kind {
 	EVENT_FOUND,         /* struct found_event: a socket in a survey, stamped with the survey's start */
 	EVENT_NETNS_SURVEYED, /* struct surveyed_event */
 	EVENT_SURVEY_DONE,   /* struct event_head, stamped with the survey's start */
+	EVENT_OVERFLOW,      /* struct event_head: the buffer was full, from the last event until this time */
 };
 
 _Static_assert((int)EVENT_KINDS_OF_PROBES <= (int)EVENT_CLOCK, "the two ranges of kinds overlap");
@@ -49,6 +50,7 @@ struct surveyed_event {
 	struct event_head head;
 	__u32 conntrack_full;
 	__u32 listen_overflows;
+	__u32 listen_drops; /* for any reason */
 };
 
 union event {

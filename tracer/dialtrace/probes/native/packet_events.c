@@ -95,8 +95,11 @@ static void note_listener(struct tracker *tracker, struct flow *flow, const stru
 		flow->reception = RECEPTION_ANSWERED;
 	} else if (flow->reception != RECEPTION_ANSWERED) {
 		flow->reception = RECEPTION_HEARD;
+		flow->syns_heard++;
 	}
 }
+
+static void claim_icmp_error(struct tracker *tracker, struct flow *flow);
 
 static void on_syn(struct tracker *tracker, const struct packet_event *event)
 {
@@ -120,6 +123,8 @@ static void on_syn(struct tracker *tracker, const struct packet_event *event)
 	switch (event->head.kind) {
 	case EVENT_DROPPED:
 		note_drop(tracker, flow, event);
+		if (!client_is_here)
+			claim_icmp_error(tracker, flow); /* a firewall rejects a SYN and then drops it */
 		flow->arrived |= event->flags & PACKET_RECEIVED && address_is_ours(tracker, &path->destination);
 		break;
 	case EVENT_SYN_REFUSED:
@@ -190,6 +195,9 @@ static void on_icmp(struct tracker *tracker, const struct packet_event *event)
 	/* An ICMP error need quote no more of the TCP header than the ports and sequence number. */
 	struct flow *flow = flow_of_syn(tracker, &event->path, event->head.netns, event->seq);
 
+	/* A client on this node tells for itself whether the error reached it. */
+	if (event->flags & PACKET_LEAVING && (is_too_big(event) || (flow && flow->ends[CLIENT].presence != ABSENT)))
+		return;
 	if (is_too_big(event)) {
 		if (flow || (flow = flow_of_segment(tracker, event)))
 			flow->icmp_mtu = is_ipv4(&event->path.source) ? event->detail & 0xffff : event->detail;
@@ -231,6 +239,14 @@ static bool is_about(const struct flow *flow, const struct packet_event *event)
 	return event->head.kind && event->seq == flow->isn && event->path.source_port == flow->dialled.source_port;
 }
 
+static void claim_icmp_error(struct tracker *tracker, struct flow *flow)
+{
+	const struct packet_event *earlier = &tracker->unclaimed[flow->isn % UNCLAIMED_SLOTS].icmp;
+
+	if (is_about(flow, earlier))
+		on_icmp(tracker, earlier);
+}
+
 /* A dial has just shown its sequence number. Its SYN may have been translated, dropped or rejected before. */
 void claim_packet_events(struct tracker *tracker, struct flow *flow)
 {
@@ -240,6 +256,5 @@ void claim_packet_events(struct tracker *tracker, struct flow *flow)
 		flow_seen_as(flow, &earlier->nat.other);
 	if (is_about(flow, &earlier->drop))
 		note_drop(tracker, flow, &earlier->drop);
-	if (is_about(flow, &earlier->icmp))
-		on_icmp(tracker, &earlier->icmp);
+	claim_icmp_error(tracker, flow);
 }

@@ -76,6 +76,11 @@ double reader_drain(struct reader *reader)
 	/* Read first, so that the tracker has every event up to the time that it is told. */
 	struct clock_event clock = clock_now(reader);
 	double fullness = buffers_drain(reader->buffers, handle_drained, reader);
+	if (fullness == 1) {
+		struct event_head overflow = {sizeof overflow, EVENT_OVERFLOW, .time_ns = clock_ns(CLOCK_MONOTONIC)};
+
+		handle(reader, &overflow, sizeof overflow);
+	}
 	handle(reader, &clock, sizeof clock);
 	return fullness;
 }

@@ -60,11 +60,64 @@ bool address_is_ours(struct tracker *tracker, const struct ip_address *address)
 	return is_loopback(address) || (site && tracker->now_ns - site->touched_ns < ADDRESS_LIFE_NS);
 }
 
-/* A connection is established in an interrupt, on nobody's behalf. Its listener has an owner. */
+static void listener_remove(struct site *site, int place)
+{
+	site->listener_count--;
+	for (; place < site->listener_count; place++)
+		site->listeners[place] = site->listeners[place + 1];
+}
+
+void listener_add(struct site *site, uint64_t socket, const struct socket_owner *owner)
+{
+	for (int place = 0; place < site->listener_count; place++)
+		if (!socket && site->listeners[place].owner.pid == owner->pid)
+			return; /* surveyed again */
+	if (site->listener_count == LISTENERS_A_PORT)
+		listener_remove(site, 0);
+	site->listeners[site->listener_count++] = (struct listener){socket, *owner};
+}
+
+void on_listen(struct tracker *tracker, const struct owner_event *event)
+{
+	const struct tcp_path *path = &event->path;
+
+	if (path->source_port)
+		listener_add(site_touch(tracker, event->head.netns, &path->source, path->source_port), event->socket,
+			     &event->owner);
+}
+
+/* Of those older than the trace, it is the closing process's. Failing that, one that it inherited. */
+void on_unlisten(struct tracker *tracker, const struct owner_event *event)
+{
+	struct site *site = site_find(tracker, event->head.netns, &event->path.source, event->path.source_port);
+	int older = -1;
+
+	for (int place = 0; site && place < site->listener_count; place++) {
+		const struct listener *listener = &site->listeners[place];
+
+		if (listener->socket == event->socket)
+			return listener_remove(site, place);
+		if (!listener->socket && (older < 0 || listener->owner.pid == event->owner.pid))
+			older = place;
+	}
+	if (older >= 0)
+		listener_remove(site, older);
+}
+
+/* A connection is established in an interrupt, on nobody's behalf. It gets what its listeners agree on. */
 void note_server_owner(struct tracker *tracker, struct end *server)
 {
-	struct site *listener = server->owner.pid ? NULL : listener_of(tracker, &server->path, server->netns);
+	struct site *site = server->owner.comm[0] ? NULL : listener_of(tracker, &server->path, server->netns);
 
-	if (listener)
-		server->owner = listener->owner;
+	if (!site || !site->listener_count)
+		return;
+	server->owner = site->listeners[0].owner;
+	for (int place = 1; place < site->listener_count; place++) {
+		const struct socket_owner *other = &site->listeners[place].owner;
+
+		if (other->pid != server->owner.pid)
+			server->owner.pid = 0;
+		if (strncmp(other->comm, server->owner.comm, sizeof other->comm))
+			server->owner.comm[0] = '\0';
+	}
 }

@@ -37,7 +37,11 @@ static enum side side_of(struct tracker *tracker, const struct socket_event *eve
 		return CLIENT;
 	if (event->head.state == STATE_SYN_RECV || listener_of(tracker, path, event->head.netns))
 		return SERVER;
-	/* Its listener may have closed since. */
+	/* Its listener may have closed since. If the other end is here too, that one has been guessed at. */
+	struct tcp_path back = reversed(path);
+	const struct end *peer = end_find(tracker, &back, event->head.netns, OPEN);
+	if (peer)
+		return !peer->side;
 	return path->source_port < FIRST_EPHEMERAL_PORT && path->destination_port >= FIRST_EPHEMERAL_PORT;
 }
 

@@ -9,8 +9,8 @@
 
 /* A handshake that takes longer is worth a look. Most are over well before. */
 #define SLOW_HANDSHAKE_NS (200 * MILLISECOND_NS)
-/* A SYN cookie leaves no trace until it is acknowledged, which this allows for. */
-#define ROUND_TRIP_LIMIT_NS SECOND_NS
+/* A SYN cookie leaves no trace until it is acknowledged. By this time it has been, or the SYN is back. */
+#define ROUND_TRIP_LIMIT_NS (1250 * MILLISECOND_NS)
 /* A listing is not atomic, so once is not proof. */
 #define MISSES_TO_BE_GONE 2
 #define SYN_ACK_RETRIES 5 /* net.ipv4.tcp_synack_retries, by default */
@@ -33,7 +33,7 @@ static void on_listener(struct tracker *tracker, const struct found_event *event
 	site->drops += event->listener_drops;
 	site->full |= event->listener_full;
 	if (event->owner.pid)
-		site->owner = event->owner;
+		listener_add(site, 0, &event->owner);
 }
 
 static void on_request(struct tracker *tracker, const struct socket_event *socket)
@@ -133,7 +133,9 @@ void on_netns_surveyed(struct tracker *tracker, const struct surveyed_event *eve
 	site->surveyed_ns = event->head.time_ns;
 	site->full = event->conntrack_full;
 	site->earlier_drops = site->drops;
-	site->drops = event->listen_overflows;
+	site->drops = event->listen_drops;
+	site->earlier_overflows = site->overflows;
+	site->overflows = event->listen_overflows;
 }
 
 static const struct site *surveyed(struct tracker *tracker, uint32_t netns, uint64_t start_ns)
@@ -143,6 +145,29 @@ static const struct site *surveyed(struct tracker *tracker, uint32_t netns, uint
 	return site && site->surveyed_ns == start_ns ? site : NULL;
 }
 
+/* Nothing shows that the listener dropped the SYN, so it answered, and the answer came to nothing. */
+static void end_request(struct tracker *tracker, struct flow *flow)
+{
+	bool was_cookie = flow->reception == RECEPTION_HEARD && flow->syns_heard > 1;
+
+	if (flow->ends[CLIENT].presence == ABSENT && was_cookie) {
+		/* The client asked again, so it has reset nothing. Its counters may have told of a drop before. */
+		flow->reception = RECEPTION_NONE;
+		if (!flow->drop_reason)
+			flow->answer = ANSWER_SYN_ACK;
+		return;
+	}
+	flow->reception = RECEPTION_OVER;
+	if (flow->ends[CLIENT].presence != ABSENT)
+		return;
+	flow->answer = ANSWER_SYN_ACK;
+	if (tracker->blind_until_ns > flow->ends[SERVER].known_ns)
+		flow->lost = true;
+	else
+		flow_ends(flow, flow->syn_acks_resent < SYN_ACK_RETRIES ? "client_reset" : "server_gave_up",
+			  flow->last_ns);
+}
+
 /* The listener heard the SYN, and holds no request for it. */
 static void judge_reception(struct tracker *tracker, struct flow *flow, uint64_t start_ns)
 {
@@ -150,21 +175,20 @@ static void judge_reception(struct tracker *tracker, struct flow *flow, uint64_t
 	const struct site *listener = listener_of(tracker, &server->path, server->netns);
 	const struct site *netns = surveyed(tracker, server->netns, start_ns);
 	/* A listener also counts as drops the resets of a balancer's health checks. Its namespace does not. */
-	bool overflowed = listener && listener->surveyed_ns == start_ns &&
-			  (listener->full ||
-			   (listener->drops > listener->earlier_drops && netns->drops != netns->earlier_drops));
+	bool is_listed = listener && listener->surveyed_ns == start_ns;
+	bool has_dropped = is_listed && listener->drops > listener->earlier_drops;
+	bool overflowed = (is_listed && listener->full) || (has_dropped && netns->overflows != netns->earlier_overflows);
+	bool is_unanswered = flow->reception == RECEPTION_HEARD && flow->answer != ANSWER_SYN_ACK;
 
-	if (flow->reception == RECEPTION_HEARD && overflowed && flow->answer != ANSWER_SYN_ACK) {
+	if (is_unanswered && overflowed) {
 		flow->reception = RECEPTION_NONE;
 		flow->limit_hit = "listen_queue";
 		flow->drop_reason = "TCP_LISTEN_OVERFLOW";
+	} else if (is_unanswered && has_dropped && netns->drops != netns->earlier_drops) {
+		flow->reception = RECEPTION_NONE;
+		flow->drop_reason = "TCP_LISTEN_DROP"; /* as a rule, it has no route back */
 	} else if (start_ns > server->known_ns + ROUND_TRIP_LIMIT_NS) {
-		flow->reception = RECEPTION_OVER;
-		if (flow->ends[CLIENT].presence != ABSENT)
-			return;
-		flow->answer = ANSWER_SYN_ACK;
-		flow_ends(flow, flow->syn_acks_resent < SYN_ACK_RETRIES ? "client_reset" : "server_gave_up",
-			  flow->last_ns);
+		end_request(tracker, flow);
 	}
 }
 

@@ -71,16 +71,18 @@ static void on_reason(struct tracker *tracker, const struct reason_event *event)
 	kept->name[sizeof kept->name - 1] = '\0';
 }
 
-static void on_listen(struct tracker *tracker, const struct owner_event *event)
+/* Spans that one unanswered SYN could live through are joined. */
+static void on_overflow(struct tracker *tracker, uint64_t time_ns)
 {
-	const struct tcp_path *path = &event->path;
-
-	if (path->source_port)
-		site_touch(tracker, event->head.netns, &path->source, path->source_port)->owner = event->owner;
+	if (!tracker->blind_until_ns || tracker->now_ns > tracker->blind_until_ns + LONGEST_SYN_GAP_NS)
+		tracker->blind_from_ns = tracker->now_ns;
+	tracker->blind_until_ns = time_ns;
 }
 
 void tracker_handle(struct tracker *tracker, const union event *event)
 {
+	if (event->head.kind == EVENT_OVERFLOW)
+		return on_overflow(tracker, event->head.time_ns);
 	tracker->now_ns = later(tracker->now_ns, event->head.time_ns);
 	tracker->events += event->head.kind < EVENT_KINDS_OF_PROBES;
 	switch (event->head.kind) {
@@ -90,6 +92,8 @@ void tracker_handle(struct tracker *tracker, const union event *event)
 		return on_dial_failed(tracker, &event->owner);
 	case EVENT_LISTEN:
 		return on_listen(tracker, &event->owner);
+	case EVENT_UNLISTEN:
+		return on_unlisten(tracker, &event->owner);
 	case EVENT_CGROUP:
 		return on_cgroup(tracker, &event->cgroup);
 	case EVENT_SYN_SENT ... EVENT_CLOSED:

@@ -10,10 +10,14 @@
 #define SITE_WAYS 4
 #define UNCLAIMED_SLOTS 1024
 #define ERROR_SLOTS 4096
+#define LISTENERS_A_PORT 4
 #define CPU_SLOTS 1024
 #define MAX_REASONS 512
 
 #define ANY_NETNS 0
+
+/* Linux waits at most 64 s between SYNs by default, and its timers run up to an eighth late. */
+#define LONGEST_SYN_GAP_NS (75 * SECOND_NS)
 
 /* A listener (netns, address, port), an address of this node, or a namespace. */
 struct site {
@@ -21,8 +25,14 @@ struct site {
 	uint32_t netns;
 	uint16_t port;
 	bool full; /* a listener's accept queue, or a namespace's conntrack table */
-	struct socket_owner owner;
-	uint32_t drops, earlier_drops; /* at the last two surveys; for a namespace, its listen overflows */
+	/* With SO_REUSEPORT there are several, oldest first. A survey does not tell `socket`. */
+	struct listener {
+		uint64_t socket;
+		struct socket_owner owner;
+	} listeners[LISTENERS_A_PORT];
+	uint8_t listener_count;
+	uint32_t drops, earlier_drops; /* at the last two surveys */
+	uint32_t overflows, earlier_overflows; /* those of a namespace's drops that met a full accept queue */
 	uint64_t touched_ns, surveyed_ns;
 };
 
@@ -33,6 +43,7 @@ struct tracker {
 	size_t max_flows, flow_count;
 	struct rows *rows;
 	uint64_t now_ns, next_expiry_ns;
+	uint64_t blind_from_ns, blind_until_ns; /* around the latest events to be lost */
 	int64_t epoch_offset_ns, next_id;
 	uint64_t events, evicted, out_of_memory;
 	bool has_surveyed;
@@ -103,6 +114,9 @@ struct site *site_touch(struct tracker *tracker, uint32_t netns, const struct ip
 			uint16_t port);
 struct site *listener_of(struct tracker *tracker, const struct tcp_path *server_path, uint32_t netns);
 bool address_is_ours(struct tracker *tracker, const struct ip_address *address);
+void listener_add(struct site *site, uint64_t socket, const struct socket_owner *owner);
+void on_listen(struct tracker *tracker, const struct owner_event *event);
+void on_unlisten(struct tracker *tracker, const struct owner_event *event);
 void note_server_owner(struct tracker *tracker, struct end *server);
 
 /* dial_events.c */

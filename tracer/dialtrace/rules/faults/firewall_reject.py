@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from dialtrace.flows.schema import NO_ADDRESS
 from dialtrace.rules import wording
 from dialtrace.rules.case import Case, total
 from dialtrace.rules.finding import Finding
@@ -18,12 +19,31 @@ from dialtrace.rules.history import History
 from dialtrace.rules.needs import connects
 from dialtrace.rules.outcome import Outcome
 from dialtrace.rules.streaks import Streak
+from dialtrace.text import printable
 
 ID = "firewall-reject"
 
 
 def needs(case: Case) -> str | None:
     return connects(case)
+
+
+def _forbidden_here(case: Case, bad: list[Streak]) -> Finding:
+    """connect() failed before it had a source address, so nothing was sent."""
+    first = bad[0]
+    host = printable(first.client_node or first.node or "this host")
+    return build(
+        case,
+        ID,
+        f"{host} forbids its own connects to {wording.servers(case, bad)}: {tally(case, bad, lasting=True)}",
+        bad,
+        affected=[],
+        evidence=path_evidence(case, bad),
+        next_steps=[
+            f"On {host}, look for a `prohibit` route or rule: ip route get {printable(first.server_ip)}",
+            "If there is none, look for an SELinux denial, or a cgroup's BPF program: bpftool cgroup tree",
+        ],
+    )
 
 
 def findings(case: Case) -> Iterator[Finding]:
@@ -41,6 +61,9 @@ def findings(case: Case) -> Iterator[Finding]:
                 past += rejected
     case.explain(past)
     for bad in related(lasting):
+        if all(s.client_ip in NO_ADDRESS for s in bad):
+            yield _forbidden_here(case, bad)
+            continue
         senders = [wording.label(wording.party(case, s.icmp_from)) for s in bad if s.icmp_from]
         where = wording.listing(senders) or ("the client's node" if bad[0].errno == "EPERM" else "the path")
         port = bad[0].server_port

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from dialtrace.flows.schema import NO_ADDRESS
 from dialtrace.flows.tick import Sense
 from dialtrace.rules import limits, wording
 from dialtrace.rules.case import Case, grouped, total
@@ -13,7 +14,6 @@ from dialtrace.rules.streaks import Streak
 from dialtrace.text import counted
 
 ID = "port-exhaustion"
-_UNSPECIFIED = ("0.0.0.0", "::")
 
 
 def needs(case: Case) -> str | None:
@@ -22,11 +22,11 @@ def needs(case: Case) -> str | None:
 
 def _with_address(case: Case, failed: Streak) -> Streak:
     """The kernel may undo the source address along with the connect; the client's others still have it."""
-    if failed.client_ip not in _UNSPECIFIED:
+    if failed.client_ip not in NO_ADDRESS:
         return failed
     same = (s for s in case.server_of(failed).streaks if s.node == failed.node and s.direction != "inbound")
     return failed._replace(
-        client_ip=next((s.client_ip for s in same if s.client_ip not in _UNSPECIFIED), failed.client_ip)
+        client_ip=next((s.client_ip for s in same if s.client_ip not in NO_ADDRESS), failed.client_ip)
     )
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from dialtrace.flows.schema import Location
+from dialtrace.flows.schema import NO_ADDRESS, Location
 from dialtrace.rules import wording
 from dialtrace.rules.case import Case, Server, client_host, grouped, server_host, total
 from dialtrace.rules.finding import Finding, Scope, Severity
@@ -26,7 +26,6 @@ from dialtrace.rules.whereabouts import location_of, where_to_look
 from dialtrace.text import counted, printable
 
 ID = "port-filtered"
-NO_ADDRESS = ("0.0.0.0", "::")
 
 
 def needs(case: Case) -> str | None:
