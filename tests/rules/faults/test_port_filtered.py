@@ -1,3 +1,5 @@
+import pytest
+
 from dialtrace.cluster.model import Cluster, Node
 from tests.rows import at, flow
 from tests.rules.stories import (
@@ -150,3 +152,26 @@ def test_a_missing_route_is_told_without_the_unspecified_address():
     (finding,) = diagnosis.findings
     assert finding.summary.startswith("worker-0 has no route to ")
     assert "0.0.0.0" not in repr((finding.summary, finding.affected, finding.evidence, finding.next_steps))
+
+
+BARRED = {"handshake": "local_error", "icmp_error": None, "node": "worker-0", "comm": "crio"}
+
+
+@pytest.mark.parametrize(
+    ("errno", "rule", "told"),
+    [
+        ("EINVAL", "port-filtered", "has no route to"),
+        ("EACCES", "firewall-reject", "forbids its own connects"),
+    ],
+)
+def test_a_blackhole_or_prohibit_route_is_the_clients_own(errno, rule, told):
+    (finding,) = diagnose(every(5, unreachable, **BARRED, client_ip="0.0.0.0", errno=errno), **LIVE).findings
+    assert (finding.id, finding.severity, finding.affected) == (rule, "fault", ())
+    assert finding.summary.startswith(f"worker-0 {told} ")
+
+
+@pytest.mark.parametrize("errno", ["EINVAL", "EACCES"])
+def test_barring_ipv6_by_a_route_is_no_fault_where_ipv4_is_used(errno):
+    barred = every(5, unreachable, **BARRED, client_ip="::", server_ip="2001:db8::20", errno=errno)
+    instead = every(5, worked, start=0.001, node="worker-0", comm="crio")
+    assert diagnose(barred, instead, **LIVE).findings == ()

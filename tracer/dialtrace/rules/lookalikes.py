@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from dialtrace.cluster.model import Role
+from dialtrace.flows.schema import NO_ADDRESS
 from dialtrace.rules.case import SECOND_US, Case, Server, is_loopback, total
 from dialtrace.rules.history import ENOUGH, span_us
 from dialtrace.rules.outcome import Reply
@@ -17,7 +18,7 @@ CHECK_INTERVAL_US = SECOND_US * 9 // 10
 def fell_back(case: Case, failed: Streak) -> bool:
     """Whether a dual-stack client failed at once in a family that it does not need, and used the other."""
     local = is_loopback(failed.server_ip)
-    if not (local or failed.errno in ("ENETUNREACH", "EADDRNOTAVAIL")):
+    if not (local or failed.errno in ("ENETUNREACH", "EADDRNOTAVAIL") or failed.client_ip in NO_ADDRESS):
         return False
     return any(
         (s.node, s.comm) == (failed.node, failed.comm)

@@ -16,6 +16,7 @@ from dialtrace.rules.findings import (
     tally,
 )
 from dialtrace.rules.history import History
+from dialtrace.rules.lookalikes import fell_back
 from dialtrace.rules.needs import connects
 from dialtrace.rules.outcome import Outcome
 from dialtrace.rules.streaks import Streak
@@ -50,6 +51,7 @@ def findings(case: Case) -> Iterator[Finding]:
     lasting: list[Streak] = []
     past: list[Streak] = []
     for server in case.failing:
+        case.explain(s for s in case.unexplained(server.failed, Outcome.REJECTED) if fell_back(case, s))
         if rejected := case.unexplained(server.failed, Outcome.REJECTED):
             # ICMP errors are rate-limited, so some of the rejected connects just time out.
             bad = case.unexplained(server.failed, Outcome.REJECTED, Outcome.UNANSWERED, Outcome.UNREACHABLE)
