@@ -9,6 +9,7 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -110,7 +111,10 @@ def test_nothing_stays_in_the_kernel_however_it_ends(worker, number):
         return set(re.findall(r"^(\d+):", listing.stdout, re.MULTILINE))
 
     with live_command([worker], "-o", "none") as process:
-        held = "".join(path.read_text() for path in Path(f"/proc/{process.pid}/fdinfo").iterdir())
+        held = ""
+        for path in Path(f"/proc/{process.pid}/fdinfo").iterdir():
+            with suppress(FileNotFoundError):  # a file that it had open only for a moment
+                held += path.read_text()
         ours = set(re.findall(r"prog_id:\s*(\d+)", held))
         assert ours and ours <= loaded()
         process.send_signal(number)
