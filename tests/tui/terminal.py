@@ -39,6 +39,11 @@ class Terminal:
     def type(self, keys):
         os.write(self._outside, keys)
 
+    def hang_up(self):
+        """As when an SSH connection drops."""
+        with open(os.devnull) as nothing:
+            os.dup2(nothing.fileno(), self._outside)
+
     def expect(self, text):
         """Wait for bytes or a pattern, among what was drawn since the last `discard`."""
         pattern = re.compile(re.escape(text)) if isinstance(text, bytes) else text

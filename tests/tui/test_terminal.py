@@ -30,6 +30,18 @@ def test_leaving_restores_the_terminal_finishes_the_file_and_prints_the_verdict(
     assert "timeout" in pq.read_table(tmp_path / "out.parquet")["handshake"].to_pylist()
 
 
+@pytest.mark.parametrize("on_sighup", [signal.SIG_DFL, signal.SIG_IGN], ids=["signalled", "not signalled"])
+def test_losing_the_terminal_ends_it_and_finishes_the_file(start, tmp_path, on_sighup):
+    usual = signal.signal(signal.SIGHUP, on_sighup)  # which the program inherits
+    terminal = start("replay", refusal_and_success(tmp_path), "-w", tmp_path / "out.parquet")
+    signal.signal(signal.SIGHUP, usual)
+    terminal.expect(b"Who dials whom")
+    terminal.type(b"123" * 30)  # so that there is much to draw
+    terminal.hang_up()
+    assert terminal.process.wait(10) == 0
+    assert pq.read_table(tmp_path / "out.parquet").num_rows == 2
+
+
 def test_with_a_capture_on_stdin_and_stderr_in_a_file_it_still_has_the_keys_and_the_screen(start, tmp_path):
     with (tmp_path / "log").open("wb") as log:
         terminal = start("replay", "-", "-w", tmp_path / "out.parquet", stdin=subprocess.PIPE, stderr=log)

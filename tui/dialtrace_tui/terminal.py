@@ -7,7 +7,8 @@ import os
 import re
 import select
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any, TextIO, cast
 
 from rich.cells import cell_len
 from rich.segment import Segment
@@ -66,10 +67,36 @@ def taken_over() -> Iterator[None]:
         yield
 
 
+class _Screen:
+    """Forgets what a lost terminal cannot take. Textual's writer would die, and all else wait for it."""
+
+    def write(self, text: str) -> None:
+        rest = memoryview(text.encode(errors="replace"))
+        with suppress(OSError):
+            while rest:
+                rest = rest[os.write(_STDERR, rest) :]
+
+    def flush(self) -> None:
+        pass
+
+    def fileno(self) -> int:
+        return _STDERR
+
+
 class Driver(LinuxDriver):
     """Answers Esc after $ESCDELAY. Textual's own loop looks at that deadline only ten times a second."""
 
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._file = cast(TextIO, _Screen())  # type: ignore[assignment]
+
     def run_input_thread(self) -> None:
+        with suppress(OSError):
+            self._read_keys()
+        if not self.exit_event.is_set():  # the terminal has hung up, and SIGHUP may have gone to a shell
+            self._app.call_later(self._app.exit)
+
+    def _read_keys(self) -> None:
         parser, decoder = XTermParser(), codecs.getincrementaldecoder("utf-8")(errors="replace")
         wait_s = _EXIT_CHECK_S
         while not self.exit_event.is_set():
@@ -79,7 +106,7 @@ class Driver(LinuxDriver):
                 text = _ESC_BEFORE_A_KEY.sub(_UNAMBIGUOUS_ESC, decoder.decode(typed))
                 messages, wait_s = parser.feed(text) if text else (), constants.ESCAPE_DELAY
             else:
-                return  # the terminal has hung up
+                return
             for message in messages:
                 self.process_message(message)
 

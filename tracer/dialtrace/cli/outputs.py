@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import shutil
 import signal
+import stat
 import sys
 import threading
 from collections.abc import Generator, Iterator, Mapping, Sequence
@@ -128,7 +130,11 @@ def _print(text: str) -> bool:
     try:
         sys.stdout.write(text)
         sys.stdout.flush()
-    except BrokenPipeError:
+    except OSError as error:
+        # EIO from a device is a terminal that has hung up. From a file it is a failing disk.
+        hung_up = error.errno == errno.EIO and stat.S_ISCHR(os.fstat(sys.stdout.fileno()).st_mode)
+        if not (hung_up or isinstance(error, BrokenPipeError)):
+            raise
         silence_stdout()
         return False
     return True
