@@ -75,7 +75,8 @@ class Database:
         statements = self._connection.extract_statements(sql)
         kinds = duckdb.StatementType
         reading = (kinds.SELECT, kinds.EXPLAIN, kinds.MULTI)  # a PIVOT is the last
-        relation = self._connection.sql(sql) if [s.type in reading for s in statements] == [True] else None
+        only_reads = len(statements) == 1 and statements[0].type in reading
+        relation = self._connection.sql(sql) if only_reads else None
         if relation is None:
             raise DialtraceError(
                 f'give one SELECT, as in: dialtrace query "SELECT count(*) FROM {TABLE}" INPUT'

@@ -5,6 +5,7 @@ import stat
 import sys
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing, suppress
+from functools import lru_cache
 
 from dialtrace.capture import formats
 from dialtrace.capture._tracker import Tracker
@@ -34,6 +35,7 @@ class Playback:
             self._starts_us = {path: first_time_us(path) for path in self.paths}
             self.paths.sort(key=lambda path: (self._starts_us[path], path))
         self._reader: Reader | None = None
+        self._handshakes = lru_cache(2)(_first_handshakes)  # a file is compared with both its neighbours
         self._bytes_before = 0
         self._failures: list[DialtraceError] = []
 
@@ -120,7 +122,7 @@ class Playback:
         # Another node's clock may be so far off that its file seems to follow, after a pause.
         elif 0 <= clock_us < start_us - OVERLAP_US:
             earlier = self.paths[self.paths.index(path) - 1]
-            if _first_handshakes(earlier) & _first_handshakes(path):
+            if self._handshakes(earlier) & self._handshakes(path):
                 self.warnings.append(
                     f"{path} repeats the handshakes in {earlier}, so they seem to be from different nodes "
                     "and the result is wrong. Give each as NODE=FILE"

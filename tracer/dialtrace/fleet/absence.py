@@ -6,17 +6,16 @@ from collections import defaultdict
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dialtrace.fleet.arrays import after_nat, all_of, any_of, flat, micros, none_of, one_of, pick, target
+from dialtrace.fleet.arrays import FOREVER_US, after_nat, all_of, any_of, flat, micros, none_of, pick, target
 from dialtrace.fleet.groups import Groups
 from dialtrace.fleet.vantage import Fleet, overlaps
+from dialtrace.flows.masks import one_of
 from dialtrace.flows.schema import Handshake
 
 COLUMNS = (
     *("client_ip", "snat_ip", "server_ip", "server_port", "backend_ip", "backend_port", "icmp_from"),
     *("handshake", "start_time", "last_activity"),
 )
-
-_FOREVER_US = 1 << 62
 
 
 class _Connects:
@@ -49,9 +48,9 @@ class _Connects:
         return found
 
 
-def would_have_shown(rows: pa.Table, groups: Groups, died: pa.Array, fleet: Fleet) -> pa.Array:
-    """For each connect that died, whether a trace on the server's node would have shown its SYN."""
-    failures = _Connects(rows, groups.only(died))
+def would_have_shown(rows: pa.Table, groups: Groups, failed: Groups, fleet: Fleet) -> pa.Array:
+    """For each of the `failed` groups, whether a trace on the server's node would have shown its SYN."""
+    failures = _Connects(rows, failed)
     expected = failures.expected(fleet, failures.last_us)
     if captures := [witness for witness in expected if fleet.vantages[witness].is_capture]:
         # A capture does not say when it was paused or what it left out. A connect that worked does.
@@ -72,7 +71,7 @@ def would_have_shown(rows: pa.Table, groups: Groups, died: pa.Array, fleet: Flee
 def _pauses(rows: pa.Table, witness: int, overlooked_us: pa.Array) -> list[tuple[int, int]]:
     """Around each connect that a capture overlooked, the span in which it shows no other begin."""
     starts_us = micros(rows, "start_time").filter(pc.equal(flat(rows, "vantage"), witness))
-    edges = [-_FOREVER_US, *starts_us.drop_null().sort().to_pylist(), _FOREVER_US]
+    edges = [-FOREVER_US, *starts_us.drop_null().sort().to_pylist(), FOREVER_US]
     places = {bisect_left(edges, time_us) for time_us in overlooked_us.to_pylist()}
     return [(edges[place - 1], edges[place]) for place in sorted(places)]
 

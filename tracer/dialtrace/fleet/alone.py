@@ -6,7 +6,8 @@ from contextlib import closing
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dialtrace.fleet.arrays import all_of, any_of, flat, one_of
+from dialtrace.fleet.arrays import all_of, any_of, flat
+from dialtrace.flows.masks import one_of
 from dialtrace.flows.schema import NO_ADDRESS, Handshake, Location, with_columns
 from dialtrace.flows.tick import Sense, Source, Tick
 

@@ -5,7 +5,6 @@ to it. These functions take it in either form.
 """
 
 from functools import reduce
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,8 +12,8 @@ import pyarrow.compute as pc
 from dialtrace.flows.schema import TIME
 
 CODED = pa.dictionary(pa.int32(), pa.string())
+FOREVER_US = 1 << 62  # later than any time, with room to add to it
 _DIGIT_BITS = 12  # Arrow sorts by counting where the values span no more than this
-_FEW_CODES = 4  # comparing with each of so few is quicker than hashing
 
 
 def flat(table: pa.Table, name: str) -> pa.Array:
@@ -36,18 +35,6 @@ def any_of(*masks: pa.Array) -> pa.Array:
 
 def none_of(*masks: pa.Array) -> pa.Array:
     return pc.invert(any_of(*masks))
-
-
-def one_of(values: pa.Array, *choices: Any) -> pa.Array:
-    if values.null_count == len(values):
-        return pa.repeat(False, len(values))
-    if isinstance(values, pa.DictionaryArray):
-        codes = positions(one_of(values.dictionary, *choices)).to_pylist()
-        if len(codes) > _FEW_CODES:
-            return one_of(values.indices, *codes)
-        matches = (pc.equal(values.indices, pa.scalar(code, pa.int32())) for code in codes)
-        return reduce(pc.or_, matches).fill_null(False) if codes else pa.repeat(False, len(values))
-    return pc.is_in(values, pa.array(choices, values.type))
 
 
 def plain(values: pa.Array) -> pa.Array:

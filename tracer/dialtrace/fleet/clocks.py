@@ -14,12 +14,13 @@ from enum import IntEnum
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dialtrace.fleet.arrays import all_of, any_of, flat, micros, one_of
+from dialtrace.fleet.arrays import all_of, any_of, flat, micros
 from dialtrace.fleet.pairs import Pairs, sharing_isn, sharing_random
+from dialtrace.flows.masks import one_of
 from dialtrace.flows.schema import Handshake
 
 # Pairs that share only an ISN are strangers unless they tell the same time, to within this.
-_AGREEMENT_US = 500_000
+AGREEMENT_US = 500_000
 _AGREEING_PAIRS = 3
 _RARE_CHANCE = 1e-3
 _OUTLIERS = 0.02  # left out of the spread at each end
@@ -143,7 +144,7 @@ def _gaps(pairs: Pairs, time_us: pa.Array) -> Iterator[tuple[int, int, list[int]
 def _largest_agreement(gaps_us: list[int]) -> list[int]:
     best, first = slice(0, 0), 0
     for last, gap_us in enumerate(gaps_us):
-        while gap_us - gaps_us[first] > _AGREEMENT_US:
+        while gap_us - gaps_us[first] > AGREEMENT_US:
             first += 1
         if last + 1 - first > best.stop - best.start:
             best = slice(first, last + 1)

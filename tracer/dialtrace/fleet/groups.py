@@ -6,10 +6,11 @@ from functools import cached_property
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dialtrace.fleet.arrays import all_of, any_of, flat, none_of, one_of, positions, target
+from dialtrace.fleet.arrays import all_of, any_of, flat, none_of, positions, target
 from dialtrace.fleet.pairs import Pairs, same_tcp, same_tls, together
 from dialtrace.fleet.shelf import began_unseen
 from dialtrace.fleet.vantage import Fleet
+from dialtrace.flows.masks import one_of
 from dialtrace.flows.schema import Handshake
 
 _LONGEST_CONNECT_US = (1 << 28) - 1  # fits the bits of the sort key that are left for it

@@ -11,16 +11,16 @@ import pyarrow.compute as pc
 
 from dialtrace.cluster.model import Cluster
 from dialtrace.cluster.names import Names
-from dialtrace.fleet.arrays import after_nat, all_of, any_of, flat, none_of, one_of, plain, target
-from dialtrace.fleet.clocks import Clock, answered_at_once
+from dialtrace.fleet.arrays import after_nat, all_of, any_of, flat, none_of, plain, target
+from dialtrace.fleet.clocks import AGREEMENT_US, Clock, answered_at_once
 from dialtrace.fleet.pairs import Pairs, sharing_isn, together
 from dialtrace.fleet.survey import Survey
 from dialtrace.fleet.vantage import Fleet, Vantage
+from dialtrace.flows.masks import one_of
 from dialtrace.flows.tick import TraceInfo
 
 _INITIAL_TTLS = (64, 128, 255)  # an answer with one of these has crossed no router
 _MOSTLY = 0.5  # mean of +1 and -1 votes: three handshakes in four
-_SAME_MOMENT_US = 500_000
 
 
 def on_common_clock(info: TraceInfo, offset_us: int) -> TraceInfo:
@@ -71,7 +71,7 @@ def _shared_handshakes(keys: pa.Table, clocks: Sequence[Clock]) -> tuple[Pairs, 
     offsets_us = pa.array([None if c.family is None else c.offset_us for c in clocks], pa.int64())
     skew_us = pc.subtract(*possible.both(offsets_us.take(flat(keys, "vantage"))))
     apart_us = pc.abs(pc.add(possible.gap_us("start_time"), skew_us))
-    return sure, possible.where(all_of(pc.less(apart_us, _SAME_MOMENT_US)))
+    return sure, possible.where(all_of(pc.less(apart_us, AGREEMENT_US)))
 
 
 def _arrives_as(across_nat: Pairs) -> dict[tuple[int, str], frozenset[str]]:

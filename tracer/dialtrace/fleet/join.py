@@ -6,20 +6,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dialtrace.fleet import locate, pairs
-from dialtrace.fleet.arrays import (
-    after_nat,
-    all_of,
-    any_of,
-    either,
-    equal,
-    flat,
-    none_of,
-    one_of,
-    plain,
-    taken,
-)
+from dialtrace.fleet.arrays import after_nat, all_of, any_of, either, equal, flat, none_of, plain, taken
 from dialtrace.fleet.groups import Groups
 from dialtrace.fleet.vantage import Fleet
+from dialtrace.flows.masks import one_of
 from dialtrace.flows.schema import SCHEMA, SIGHTING, Handshake, with_columns
 
 COLUMNS = tuple(dict.fromkeys([*pairs.COLUMNS, *locate.COLUMNS, "node", "id", "client_node", "server_node"]))

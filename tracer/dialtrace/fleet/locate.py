@@ -14,19 +14,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dialtrace.fleet import absence, alone
-from dialtrace.fleet.arrays import (
-    all_of,
-    any_of,
-    decoded,
-    flat,
-    micros,
-    none_of,
-    one_of,
-    pick,
-    target,
-)
+from dialtrace.fleet.arrays import all_of, any_of, decoded, flat, micros, none_of, pick, target
 from dialtrace.fleet.groups import Groups
 from dialtrace.fleet.vantage import Fleet, Vantage
+from dialtrace.flows.masks import one_of
 from dialtrace.flows.schema import Handshake, Location
 from dialtrace.flows.tick import Sense
 
@@ -45,10 +36,10 @@ def locate(rows: pa.Table, groups: Groups, fleet: Fleet) -> pa.Array:
     nowhere = pa.nulls(len(died), pa.string())
     if not died.true_count:
         return nowhere
-    missed = absence.would_have_shown(rows, groups, died, fleet)
-    groups = groups.only(died)
-    seen = decoded(pick(rows.select([*COLUMNS, "vantage"]), groups.row))
-    return pc.replace_with_mask(nowhere, died, _of_failures(seen, groups, missed, fleet))
+    failed = groups.only(died)
+    missed = absence.would_have_shown(rows, groups, failed, fleet)
+    seen = decoded(pick(rows.select([*COLUMNS, "vantage"]), failed.row))
+    return pc.replace_with_mask(nowhere, died, _of_failures(seen, failed, missed, fleet))
 
 
 def _of_failures(seen: pa.Table, groups: Groups, missed: pa.Array, fleet: Fleet) -> pa.Array:

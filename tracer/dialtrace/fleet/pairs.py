@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dialtrace.fleet.arrays import (
+    FOREVER_US,
     after_nat,
     all_of,
     any_of,
@@ -19,11 +20,11 @@ from dialtrace.fleet.arrays import (
     flat,
     micros,
     none_of,
-    one_of,
     pick,
     positions,
     taken,
 )
+from dialtrace.flows.masks import one_of
 from dialtrace.flows.schema import Handshake
 
 # What matching handshakes and comparing their clocks takes.
@@ -44,7 +45,6 @@ _NEIGHBOURS = 8
 _SMALLEST_RANDOM_ISN = 1 << 16
 # With fewer rows, the odds that any two strangers share an ISN and a moment are under one in a thousand.
 _FEW_ROWS = 3000
-_NEVER_US = 1 << 62
 
 
 class Pairs:
@@ -245,7 +245,7 @@ def _one_life(pairs: Pairs, slack_us: int) -> pa.Array:
     rows = pairs.rows
     left_unseen, right_unseen = pairs.both(one_of(flat(rows, "handshake"), Handshake.UNSEEN))
     last_us = pc.max_element_wise(micros(rows, "end_time"), micros(rows, "last_activity"))
-    ended_us, _ = pairs.both(pc.if_else(flat(rows, "end_time").is_valid(), last_us, _NEVER_US))
+    ended_us, _ = pairs.both(pc.if_else(flat(rows, "end_time").is_valid(), last_us, FOREVER_US))
     since_end_us = pc.subtract(pairs.both(micros(rows, "start_time"))[1], ended_us)
     # Traces that share only old connections have no handshake to set their clocks by.
     allowed_us = pc.if_else(all_of(left_unseen, right_unseen), MAX_SKEW_US, slack_us)

@@ -13,7 +13,18 @@ import pyarrow.compute as pc
 
 from dialtrace.cluster.model import Cluster
 from dialtrace.cluster.names import NAMED_COLUMNS, NAMING_COLUMNS, Names
-from dialtrace.fleet.arrays import all_of, decoded, flat, micros, none_of, pick, set_back, taken, target
+from dialtrace.fleet.arrays import (
+    FOREVER_US,
+    all_of,
+    decoded,
+    flat,
+    micros,
+    none_of,
+    pick,
+    set_back,
+    taken,
+    target,
+)
 from dialtrace.fleet.groups import Groups, group_rows
 from dialtrace.fleet.join import join
 from dialtrace.fleet.pairs import MAX_SKEW_US, SYN_SPAN_US
@@ -25,7 +36,6 @@ from dialtrace.fleet.vantage import Fleet
 from dialtrace.flows.combinations import combinations
 from dialtrace.flows.schema import with_columns
 
-_FOREVER_US = 1 << 62
 _LEAST_SLACK_US = 2_000_000  # for delay on the path, and a timestamp taken late
 
 
@@ -69,14 +79,14 @@ def cut_spans(surveys: Sequence[Survey], reach: Reach, rows_each: int) -> list[S
         for survey, offset_us in zip(surveys, reach.offsets_us, strict=True)
         for start_us, rows in survey.marks
     )
-    cuts, held = [-_FOREVER_US], 0
+    cuts, held = [-FOREVER_US], 0
     for start_us, rows in marks:
         # A span shorter than its margins would read mostly its neighbours' rows.
         if held >= rows_each and start_us - max(cuts[-1], marks[0][0]) >= 2 * reach.margin_us:
             cuts.append(start_us)
             held = 0
         held += rows
-    return [Span(*ends) for ends in zip(cuts, [*cuts[1:], _FOREVER_US], strict=True)]
+    return [Span(*ends) for ends in zip(cuts, [*cuts[1:], FOREVER_US], strict=True)]
 
 
 def rows_near(shelved: Shelved, span: Span, reach: Reach) -> list[Piece]:

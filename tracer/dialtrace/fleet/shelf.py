@@ -15,7 +15,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dialtrace.errors import DialtraceError
-from dialtrace.fleet.arrays import CODED, any_of, flat, micros, one_of, pick, positions
+from dialtrace.fleet.arrays import CODED, any_of, flat, micros, pick, positions
+from dialtrace.flows.masks import one_of
 from dialtrace.flows.schema import SCHEMA, Handshake
 
 _IN_MEMORY_BYTES = 4 << 20  # small inputs never touch the disk

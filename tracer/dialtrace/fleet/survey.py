@@ -10,10 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dialtrace.errors import DialtraceError
-from dialtrace.fleet.arrays import after_nat, all_of, decoded, flat, none_of, one_of, plain, positions, target
+from dialtrace.fleet.arrays import after_nat, all_of, decoded, flat, none_of, plain, positions, target
 from dialtrace.fleet.pairs import KEY_COLUMNS
 from dialtrace.fleet.shelf import Piece, Shelf, coded, shelf_schema
 from dialtrace.fleet.traces import Selection, Trace, read_trace
+from dialtrace.flows.masks import one_of
 from dialtrace.flows.schema import Handshake, no_rows
 from dialtrace.flows.tick import Source, TraceInfo
 

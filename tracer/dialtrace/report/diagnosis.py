@@ -8,7 +8,7 @@ from typing import Any
 
 from dialtrace.rules.case import grouped
 from dialtrace.rules.finding import Confidence, Diagnosis, Evidence, Finding, Party, Severity, Verdict
-from dialtrace.rules.wording import label, listing
+from dialtrace.rules.wording import frames, label, listing
 from dialtrace.text import counted, duration, moment, printable, utc
 
 PARTIES_LISTED = 5
@@ -70,8 +70,8 @@ def _parties(parties: Sequence[Party]) -> str:
 def _evidence(item: Evidence) -> str:
     if not item.frames:
         return item.text
-    whose = f" on {item.node}" if item.node else ""
-    return f"{item.text} Frame{'s' * (len(item.frames) > 1)} {', '.join(map(str, item.frames))}{whose}."
+    cited = frames(item)
+    return f"{item.text} {cited[0].upper()}{cited[1:]}."
 
 
 def _facts(finding: Finding) -> Iterator[tuple[str, list[str]]]:

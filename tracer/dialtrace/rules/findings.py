@@ -247,6 +247,32 @@ def build(
     )
 
 
+def never_sent(
+    case: Case,
+    rule_id: str,
+    bad: Sequence[Streak],
+    why: str,
+    evidence: list[Evidence],
+    *more_steps: str,
+    look_for: str,
+) -> Finding:
+    """For connects that failed before they had a source address: the host stands in for the client."""
+    first = bad[0]
+    host = printable(first.client_node or first.node or "this host")
+    return build(
+        case,
+        rule_id,
+        f"{host} {why} {wording.servers(case, bad)}: {tally(case, bad, lasting=True)}",
+        bad,
+        affected=[],
+        evidence=evidence,
+        next_steps=[
+            f"On {host}, look for {look_for}: ip route get {printable(first.server_ip)}",
+            *more_steps,
+        ],
+    )
+
+
 def past_trouble(case: Case, rule_id: str, streaks: Iterable[Streak]) -> list[Finding]:
     """Notes for failures that are over, or too few to blame anyone for. A lone one is not worth a note."""
     notes = []

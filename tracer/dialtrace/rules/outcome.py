@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dialtrace.cluster.model import Role
+from dialtrace.flows.masks import one_of
 from dialtrace.flows.ports import KONNECTIVITY_AGENT
 from dialtrace.flows.schema import EndReason, Handshake
 
@@ -55,17 +56,6 @@ def all_of(*conditions: pa.Array) -> pa.Array:
 
 def any_of(*conditions: pa.Array) -> pa.Array:
     return reduce(pc.or_, (condition.fill_null(False) for condition in conditions))
-
-
-def one_of(column: pa.Array, *values: str | int) -> pa.Array:
-    if column.null_count == len(column):
-        return pa.repeat(False, len(column))
-    if isinstance(column, pa.DictionaryArray):
-        codes = pc.indices_nonzero(one_of(column.dictionary, *values)).to_pylist()
-        return any_of(pa.repeat(False, len(column)), *(one_of(column.indices, code) for code in codes))
-    if len(values) == 1:
-        return pc.equal(column, pa.scalar(values[0], column.type)).fill_null(False)
-    return pc.is_in(column, pa.array(values, column.type))
 
 
 def _first_that_holds(cases: list[tuple[pa.Array, IntEnum]], otherwise: IntEnum) -> pa.Array:

@@ -14,10 +14,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dialtrace.flows.combinations import combinations
+from dialtrace.flows.masks import one_of
 from dialtrace.flows.schema import SCHEMA
 from dialtrace.rules import outcome
 from dialtrace.rules.finding import RowRef
-from dialtrace.rules.outcome import Outcome, Reply, all_of, any_of, one_of
+from dialtrace.rules.outcome import Outcome, Reply, all_of, any_of
 
 
 class Streak(NamedTuple):

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dialtrace.cluster.model import Role
 from dialtrace.cluster.names import role_title
 from dialtrace.rules.case import Case, grouped, total
-from dialtrace.rules.finding import Party
+from dialtrace.rules.finding import Evidence, Party
 from dialtrace.rules.outcome import Outcome
 from dialtrace.rules.streaks import Streak
 from dialtrace.text import counted, endpoint, printable
@@ -99,6 +99,12 @@ def results(streaks: Sequence[Streak]) -> str:
     """How they failed, the commonest first: "unanswered or unreachable"."""
     kinds = grouped(streaks, _result)
     return " or ".join(sorted(kinds, key=lambda kind: -total(kinds[kind])))
+
+
+def frames(evidence: Evidence) -> str:
+    """Such as "frames 7, 9 on master-0"."""
+    whose = f" on {printable(evidence.node)}" if evidence.node else ""
+    return f"frame{'s' * (len(evidence.frames) > 1)} {', '.join(map(str, evidence.frames))}{whose}"
 
 
 def out_of(count: int, attempts: int, noun: str = "connect") -> str:

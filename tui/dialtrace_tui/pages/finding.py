@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dialtrace.rules.finding import Confidence, Evidence, Finding, Severity
+from dialtrace.rules.wording import frames
 from dialtrace.text import counted, printable
 from dialtrace_tui.lines import (
     BLANK,
@@ -122,8 +123,7 @@ def _evidence_lines(evidence: Evidence, width: int) -> list[Line]:
     time = clock(evidence.time_us)
     sources = [] if time == "-" or time in evidence.text else [f"{time} UTC"]
     if evidence.frames:
-        frames = f"frame{'s' * (len(evidence.frames) > 1)} {', '.join(map(str, evidence.frames))}"
-        sources.append(f"{frames} on {printable(evidence.node)}" if evidence.node else frames)
+        sources.append(frames(evidence))
     spans = [Span("Inferred: ", Ink.WARN)] if evidence.confidence is Confidence.INFERRED else []
     spans += [Span(evidence.text), Span(f" ({'; '.join(sources)})" if sources else "", Ink.FAINT)]
     return wrapped(spans, width, [Span("• ", Ink.ACCENT)])

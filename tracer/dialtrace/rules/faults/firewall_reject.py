@@ -9,6 +9,7 @@ from dialtrace.rules.finding import Finding
 from dialtrace.rules.findings import (
     build,
     healthy_peers,
+    never_sent,
     past_trouble,
     path_evidence,
     related,
@@ -20,7 +21,6 @@ from dialtrace.rules.lookalikes import fell_back
 from dialtrace.rules.needs import connects
 from dialtrace.rules.outcome import Outcome
 from dialtrace.rules.streaks import Streak
-from dialtrace.text import printable
 
 ID = "firewall-reject"
 
@@ -30,20 +30,14 @@ def needs(case: Case) -> str | None:
 
 
 def _forbidden_here(case: Case, bad: list[Streak]) -> Finding:
-    """connect() failed before it had a source address, so nothing was sent."""
-    first = bad[0]
-    host = printable(first.client_node or first.node or "this host")
-    return build(
+    return never_sent(
         case,
         ID,
-        f"{host} forbids its own connects to {wording.servers(case, bad)}: {tally(case, bad, lasting=True)}",
         bad,
-        affected=[],
-        evidence=path_evidence(case, bad),
-        next_steps=[
-            f"On {host}, look for a `prohibit` route or rule: ip route get {printable(first.server_ip)}",
-            "If there is none, look for an SELinux denial, or a cgroup's BPF program: bpftool cgroup tree",
-        ],
+        "forbids its own connects to",
+        path_evidence(case, bad),
+        "If there is none, look for an SELinux denial, or a cgroup's BPF program: bpftool cgroup tree",
+        look_for="a `prohibit` route or rule",
     )
 
 

@@ -10,6 +10,7 @@ from dialtrace.rules.findings import (
     build,
     getting_through,
     healthy_peers,
+    never_sent,
     path_evidence,
     period,
     related,
@@ -130,18 +131,8 @@ def _unreached_servers(case: Case, bad: list[Streak]) -> Finding:
 
 
 def _no_route(case: Case, bad: list[Streak]) -> Finding:
-    """The kernel found no route, so it never chose a source address, and the server saw nothing."""
-    first = bad[0]
-    host = printable(first.client_node or first.node or "this host")
-    return build(
-        case,
-        ID,
-        f"{host} has no route to {wording.servers(case, bad)}: {tally(case, bad, lasting=True)}",
-        bad,
-        affected=[],
-        evidence=[seen(f"connect() failed before any packet was sent, {period(bad)}.", bad)],
-        next_steps=[f"On {host}, look for the missing route: ip route get {printable(first.server_ip)}"],
-    )
+    evidence = [seen(f"connect() failed before any packet was sent, {period(bad)}.", bad)]
+    return never_sent(case, ID, bad, "has no route to", evidence, look_for="the missing route")
 
 
 def _by_cause(case: Case, bad: list[Streak]) -> list[list[Streak]]:
