@@ -89,13 +89,18 @@ def read_api_server(server: ApiServer, inventory: Inventory, warn: Callable[[str
     """Add what can be had. Whatever goes wrong is a warning: a trace without names beats none."""
     where = printable(server.config.cluster.server)
     forbidden: list[str] = []
+    answered = False
     try:
         for page in _with_deadlines(_pages(server)):
+            answered = True
             forbidden += [page.kind] if page.forbidden else []
             for item in page.items:
                 inventory.add(item | {"kind": page.kind})
     except Exception as error:  # TLS, HTTP, JSON and credential plugins each have their own
         reason = printable(str(error) or type(error).__name__)[:200]
+        if answered:
+            inventory.cut_short(f"the listing from {where} was cut short: {reason}", warn)
+            return
         warn(
             f"cannot read the cluster context from {where}: {reason}. "
             "Going on without it; saved objects can be given with --cluster."

@@ -2,6 +2,8 @@
 
 import unicodedata
 from collections.abc import Iterable
+from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any
 
 Object = dict[str, Any]
@@ -22,6 +24,7 @@ def text(parent: Object, key: str) -> str | None:
     return str(value).strip() or None if isinstance(value, str | int | float) else None
 
 
+@lru_cache(1024)
 def folded(word: str | None) -> str:
     """A keyword such as `InternalIP`, as it compares when it was retyped by hand."""
     return unicodedata.normalize("NFKC", word or "").strip(" .").lower()
@@ -58,3 +61,22 @@ def number(value: str | None) -> int | None:
 def port(value: str | None) -> int | None:
     found = number(value)
     return found if found and found < 65536 else None
+
+
+def time_us(parent: Object, key: str) -> int | None:
+    try:
+        moment = datetime.fromisoformat(text(parent, key) or "")
+    except ValueError:
+        return None
+    return round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1e6)
+
+
+def condition(status: Object, wanted: str) -> Object:
+    """The entry of `status.conditions` with this type; empty if there is none."""
+    return next(iter(of_type(sections(status, "conditions"), wanted)), {})
+
+
+def holds(found: Object) -> bool | None:
+    """Whether a condition is true. `Unknown` is not."""
+    status = text(found, "status")
+    return None if status is None else truth(status)

@@ -2,6 +2,7 @@
 
 import ipaddress
 import socket
+from urllib.parse import urlsplit
 
 # HyperShift gives every guest node a local proxy to the API at one of these.
 NODE_LOCAL_API = frozenset({"172.20.0.1", "fd00::1"})
@@ -30,3 +31,15 @@ def is_on_every_node(address: str) -> bool:
     """Whether many hosts hold this address at once, so that it identifies none."""
     parsed = ipaddress.ip_address(address)
     return parsed.is_loopback or parsed.is_link_local or address in NODE_LOCAL_API
+
+
+def host_and_port(url: str, default_port: int) -> tuple[str, int] | None:
+    """Of a URL or a bare `host:port`. A name comes back in lower case, an address in its canonical form."""
+    if address := canonical(url):
+        return address, default_port
+    try:
+        parts = urlsplit(url.strip() if "://" in url else f"//{url.strip()}")
+        host, port = parts.hostname, parts.port
+    except ValueError:
+        return None
+    return (canonical(host) or host.rstrip("."), port or default_port) if host else None

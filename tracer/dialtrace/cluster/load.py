@@ -65,6 +65,7 @@ def _objects(options: ContextOptions, on_node: bool, warn: Callable[[str], None]
         return Cluster()
     from dialtrace.cluster.inventory import Inventory
     from dialtrace.cluster.manifests import read_manifests
+    from dialtrace.cluster.networking import api_locations
 
     inventory = Inventory()
     with _collector_paused():
@@ -79,6 +80,10 @@ def _objects(options: ContextOptions, on_node: bool, warn: Callable[[str], None]
                 else apiserver.from_kubeconfig(Path(options.kubeconfig).expanduser())
             )
             if server is not None:
+                if options.kubeconfig is not None:
+                    inventory.add_facts(
+                        api_locations(server.config.cluster.server, "the kubeconfig's server")
+                    )
                 apiserver.read_api_server(server, inventory, warn)
         return inventory.cluster(warn)
 

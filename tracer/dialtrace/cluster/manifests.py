@@ -75,7 +75,7 @@ def _read_file(path: Path, text: str, inventory: Inventory, warn: Callable[[str]
             raise bad_line(path, line, "this is a kubeconfig", "Give it with --kubeconfig.")
         if isinstance(document, dict) and "items" in document and "kind" not in document:
             # kubectl sorts keys, so a List's kind comes after its items.
-            warn(f"{printable(str(path))} may be cut off: its list has no `kind`")
+            inventory.cut_short(f"{printable(str(path))} may be cut off: its list has no `kind`", warn)
         for item in _objects(document):
             if item is None:
                 raise bad_line(path, line, "expected a Kubernetes object, which has a `kind`", _EXPECTED)

@@ -1,50 +1,53 @@
-"""One Kubernetes object in, the model's facts about it out."""
+"""Nodes, Pods and Services with their backends: one object in, the model's facts about it out."""
 
 import json
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from sys import intern
 
 from dialtrace.cluster import fields
-from dialtrace.cluster.containers import read_container
+from dialtrace.cluster.containers import Container, read_container
 from dialtrace.cluster.fields import Object, each, of_type, section, sections, text, texts
-from dialtrace.cluster.ip import canonical, canonical_subnet
-from dialtrace.cluster.model import Endpoint, Node, Pod, Role, Service, Subnet, Vip
-from dialtrace.cluster.vips import infrastructure_vips, kube_vip_vips
+from dialtrace.cluster.ip import canonical
+from dialtrace.cluster.item import EndpointsListed, Fact, Item, PodRange, ServiceRange
+from dialtrace.cluster.model import Endpoint, Node, Pod, Role, Service, ServicePort, Subnet
+from dialtrace.cluster.vips import kube_vip_vips
 from dialtrace.flows import ports
-
-Fact = Node | Pod | Service | Endpoint | Vip
 
 _OVN_SUBNETS = "k8s.ovn.org/node-subnets"
 _HYBRID_SUBNET = "k8s.ovn.org/hybrid-overlay-node-subnet"
 _CONTROL_PLANE_LABELS = tuple(
     f"node-role.kubernetes.io/{role}" for role in ("control-plane", "master", "controlplane")
 )
-
-
-@dataclass
-class Item:
-    """An object being read, and the values in it that should have been addresses."""
-
-    namespace: str
-    name: str
-    body: Object
-    unreadable: list[str] = field(default_factory=list)
-
-    def addresses(self, values: Iterable[str]) -> tuple[str, ...]:
-        found = []
-        for value in dict.fromkeys(values):
-            if address := canonical(value):
-                found.append(address)
-            elif value != "None":  # a headless Service's clusterIP
-                self.unreadable.append(value)
-        return tuple(dict.fromkeys(found))
+_ZONE_LABELS = ("topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone")
+# An application may well run an etcd or a haproxy of its own, so those two roles are not enough.
+_CONTROL_PLANE_ROLES = frozenset(Role) - {Role.ETCD, Role.LOAD_BALANCER}
+_HOSTED_LABELS = (
+    "hypershift.openshift.io/hosted-control-plane",
+    "hypershift.openshift.io/control-plane-component",
+)
+_OPENSHIFT_CONTROL_PLANE = tuple(
+    f"openshift-{part}"
+    for part in (
+        "kube-apiserver",
+        "kube-controller-manager",
+        "kube-scheduler",
+        "etcd",
+        "apiserver",
+        "oauth-apiserver",
+    )
+)
+_SERVICE_PROXIES = frozenset(
+    {"kube-proxy", "kube-router", "cilium-agent", "ovnkube-controller", "ovnkube-node", "sdn"}
+)
 
 
 def read_node(item: Item) -> Iterator[Fact]:
     status = section(item.body, "status")
     labels = section(section(item.body, "metadata"), "labels")
     listed = sections(status, "addresses")
-    ready = each(of_type(sections(status, "conditions"), "Ready"), "status")
+    readiness = fields.condition(status, "Ready")
+    ready = fields.holds(readiness)
+    reason = ": ".join(texts(readiness, "reason", "message"))
     kubelet = section(section(status, "daemonEndpoints"), "kubeletEndpoint")
     yield Node(
         item.name,
@@ -52,8 +55,12 @@ def read_node(item: Item) -> Iterator[Fact]:
         external_ips=item.addresses(each(of_type(listed, "ExternalIP"), "address")),
         pod_subnets=_pod_subnets(item),
         control_plane=any(label in labels for label in _CONTROL_PLANE_LABELS),
-        ready=fields.truth(ready[0]) if ready else None,
+        ready=ready,
         kubelet_port=fields.port(text(kubelet, "Port")) or ports.KUBELET,
+        zone=next(iter(texts(labels, *_ZONE_LABELS)), None),
+        ready_since_us=fields.time_us(readiness, "lastTransitionTime"),
+        not_ready_reason=reason if reason and not ready else None,
+        unschedulable=fields.truth(text(section(item.body, "spec"), "unschedulable")),
     )
 
 
@@ -68,11 +75,8 @@ def _pod_subnets(item: Item) -> tuple[Subnet, ...]:
     }
     subnets: dict[str, Subnet] = {}
     for origin, values in declared.items():
-        for value in values:
-            if cidr := canonical_subnet(value):
-                subnets.setdefault(cidr, Subnet(cidr, origin))
-            else:
-                item.unreadable.append(value)
+        for subnet in item.subnets(values, origin):
+            subnets.setdefault(subnet.cidr, subnet)
     return tuple(subnets.values())
 
 
@@ -92,10 +96,12 @@ def read_pod(item: Item) -> Iterator[Fact]:
     server, agent = by_role.get(Role.KONNECTIVITY_SERVER), by_role.get(Role.KONNECTIVITY_AGENT)
     host = agent.flag("--proxy-server-host") if agent else None
     owners = each(sections(metadata, "ownerReferences"), "kind")
+    readiness, node = fields.condition(status, "Ready"), text(spec, "nodeName")
+    api_server = by_role.get(Role.KAS)
     yield Pod(
-        item.namespace,
+        intern(item.namespace),
         item.name,
-        node=text(spec, "nodeName"),
+        node=node and intern(node),
         ips=item.addresses(each(sections(status, "podIPs"), "ip") + texts(status, "podIP")),
         host_network=fields.truth(text(spec, "hostNetwork")),
         phase=text(status, "phase"),
@@ -107,28 +113,86 @@ def read_pod(item: Item) -> Iterator[Fact]:
         proxy_port=fields.port(agent.flag("--proxy-server-port")) if agent else None,
         sync_forever=agent is not None and agent.switch("--sync-forever"),
         host_ips=item.addresses(each(sections(status, "hostIPs"), "ip") + texts(status, "hostIP")),
+        ready=fields.holds(readiness),
+        ready_since_us=fields.time_us(readiness, "lastTransitionTime"),
+        created_us=fields.time_us(metadata, "creationTimestamp"),
+        ports=tuple(sorted({port for container in containers for port in _listening(container.spec)})),
+        control_plane=_is_control_plane(item, set(by_role)),
+        service_proxy=any(text(container.spec, "name") in _SERVICE_PROXIES for container in containers),
+        advertise_address=canonical(api_server.flag("--advertise-address") or "") if api_server else None,
     )
     for container in containers:
         if container.is_kube_vip:
             yield from kube_vip_vips(f"{item.namespace}/{item.name}", container)
+    if fields.truth(text(spec, "hostNetwork")):  # a hosted control plane's ranges are its guest's
+        yield from _ranges_in_flags(item, by_role)
+
+
+def _listening(container: Object) -> Iterator[int]:
+    declared = each(_tcp(container), "containerPort")
+    for key in ("readinessProbe", "livenessProbe", "startupProbe"):
+        if probe := section(container, key):
+            declared += each((section(probe, way) for way in ("httpGet", "tcpSocket", "grpc")), "port")
+    return (port for value in declared if (port := fields.port(value)))
+
+
+def _is_control_plane(item: Item, roles: set[Role]) -> bool:
+    labels = section(section(item.body, "metadata"), "labels")
+    return (
+        not roles.isdisjoint(_CONTROL_PLANE_ROLES)
+        or (item.namespace == "kube-system" and (Role.ETCD in roles or labels.get("tier") == "control-plane"))
+        or item.namespace.startswith(_OPENSHIFT_CONTROL_PLANE)
+        or any(label in labels for label in _HOSTED_LABELS)
+    )
+
+
+def _ranges_in_flags(item: Item, by_role: dict[Role, Container]) -> Iterator[Fact]:
+    for role, flag, kind in (
+        (Role.KAS, "--service-cluster-ip-range", ServiceRange),
+        (Role.CONTROLLER_MANAGER, "--cluster-cidr", PodRange),
+    ):
+        if role in by_role and (value := by_role[role].flag(flag)) and "$" not in value:
+            yield from map(kind, item.subnets([value], f"Pod {item.namespace}/{item.name} {flag}"))
 
 
 def read_service(item: Item) -> Iterator[Fact]:
     spec = section(item.body, "spec")
     balancers = sections(section(section(item.body, "status"), "loadBalancer"), "ingress")
-    addresses = texts(spec, "clusterIPs", "clusterIP", "externalIPs") + each(balancers, "ip")
-    yield Service(item.namespace, item.name, item.addresses(addresses), _tcp_ports(spec))
+    cluster_ips = item.addresses(texts(spec, "clusterIPs", "clusterIP"))
+    outside = item.addresses(texts(spec, "externalIPs") + each(balancers, "ip"))
+    yield Service(
+        item.namespace,
+        item.name,
+        ips=tuple(dict.fromkeys(cluster_ips + outside)),
+        ports=_numbers(_named_ports(spec)),
+        type=text(spec, "type") or "ClusterIP",
+        cluster_ips=cluster_ips,
+        port_map=tuple(
+            ServicePort(
+                port,
+                target_port=fields.port(text(entry, "targetPort") or str(port)),
+                node_port=fields.port(text(entry, "nodePort")),
+                name=text(entry, "name") or "",
+            )
+            for entry in _tcp(spec)
+            if (port := fields.port(text(entry, "port")))
+        ),
+    )
 
 
 def read_endpoints(item: Item) -> Iterator[Fact]:
+    yield EndpointsListed(item.namespace, item.name)
     for subset in sections(item.body, "subsets"):
-        served = _tcp_ports(subset)
+        named = _named_ports(subset)
+        served = _numbers(named)
         for key, ready in (("addresses", True), ("notReadyAddresses", False)):
             origin = f"Endpoints {item.namespace}/{item.name} subsets[].{key}"
             for entry in sections(subset, key):
                 node, pod = text(entry, "nodeName"), _target_pod(entry)
                 for address in item.addresses(texts(entry, "ip")):
-                    yield Endpoint(item.namespace, item.name, address, served, ready, node, pod, origin)
+                    yield Endpoint(
+                        item.namespace, item.name, address, served, ready, node, pod, origin, named
+                    )
 
 
 def read_endpoint_slice(item: Item) -> Iterator[Fact]:
@@ -137,22 +201,29 @@ def read_endpoint_slice(item: Item) -> Iterator[Fact]:
     labels = section(section(item.body, "metadata"), "labels")
     service = text(labels, "kubernetes.io/service-name") or item.name
     origin = f"EndpointSlice {item.namespace}/{item.name} endpoints[].addresses"
-    served = _tcp_ports(item.body)
+    named = _named_ports(item.body)
+    served = _numbers(named)
+    yield EndpointsListed(item.namespace, service)
     for entry in sections(item.body, "endpoints"):
         # The API says to read an unknown readiness as ready.
         ready = fields.truth(text(section(entry, "conditions"), "ready") or "true")
+        ending = fields.truth(text(section(entry, "conditions"), "terminating"))
         node, pod = text(entry, "nodeName"), _target_pod(entry)
         for address in item.addresses(texts(entry, "addresses")):
-            yield Endpoint(item.namespace, service, address, served, ready, node, pod, origin)
+            yield Endpoint(item.namespace, service, address, served, ready, node, pod, origin, named, ending)
 
 
-def read_infrastructure(item: Item) -> Iterator[Fact]:
-    return infrastructure_vips(item.name, item.body)
+def _tcp(parent: Object) -> list[Object]:
+    return [entry for entry in sections(parent, "ports") if entry.get("protocol") in (None, "TCP")]
 
 
-def _tcp_ports(parent: Object) -> tuple[int, ...]:
-    tcp = (entry for entry in sections(parent, "ports") if entry.get("protocol") in (None, "TCP"))
-    return tuple(sorted({port for value in each(tcp, "port") if (port := fields.port(value))}))
+def _named_ports(parent: Object) -> tuple[tuple[str, int], ...]:
+    numbered = ((text(entry, "name") or "", fields.port(text(entry, "port"))) for entry in _tcp(parent))
+    return tuple(sorted({(name, port) for name, port in numbered if port}))
+
+
+def _numbers(named: tuple[tuple[str, int], ...]) -> tuple[int, ...]:
+    return tuple(sorted({port for _, port in named}))
 
 
 def _target_pod(entry: Object) -> str | None:

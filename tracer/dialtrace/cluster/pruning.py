@@ -8,12 +8,12 @@ import re
 from dialtrace.cluster.containers import TELLTALES
 
 _UNUSED_KEYS = """
-    affinity allocatable blockOwnerDeletion capacity containerStatuses controller creationTimestamp data
+    affinity allocatable blockOwnerDeletion capacity containerStatuses controller
     dnsPolicy enableServiceLinks envFrom features generateName generation imagePullPolicy imagePullSecrets
-    images initContainerStatuses initContainers lastHeartbeatTime lastProbeTime lastTransitionTime lifecycle
-    livenessProbe managedFields message nodeInfo observedGeneration preemptionPolicy priority qosClass
-    readinessProbe reason resourceVersion resources restartPolicy runtimeHandlers schedulerName
-    securityContext selector serviceAccount serviceAccountName startTime startupProbe
+    images initContainerStatuses initContainers lastHeartbeatTime lastProbeTime lifecycle
+    managedFields nodeInfo observedGeneration preemptionPolicy priority qosClass
+    resourceVersion resources restartPolicy runtimeHandlers schedulerName
+    securityContext selector serviceAccount serviceAccountName startTime
     terminationGracePeriodSeconds terminationMessagePath terminationMessagePolicy tolerations valueFrom
     volumeMounts volumes volumesAttached volumesInUse
 """
@@ -26,7 +26,7 @@ def _entries(indent: str, keys: str) -> re.Pattern[str]:
 
 
 _UNUSED = _entries(" ++", _UNUSED_KEYS)
-_UNUSED_IN_ORDINARY_PODS = _entries("    ", "annotations conditions containers labels")
+_UNUSED_IN_ORDINARY_PODS = _entries("    ", "annotations")
 _UNINDENTED_LINE = re.compile(r"\n(?=[^ \n])")
 
 
