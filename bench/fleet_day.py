@@ -14,9 +14,10 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dialtrace.flows.columns import TIME
 from dialtrace.flows.ports import CONTROL_PLANE
-from dialtrace.flows.schema import SCHEMA, TIME, conform
-from dialtrace.flows.tick import Sense, Source, TraceInfo
+from dialtrace.flows.schema import SCHEMA, conform
+from dialtrace.flows.tick import Capability, Source, TraceInfo
 from dialtrace.store.segment import write_segment
 
 START_US = 1_790_035_200_000_000
@@ -25,7 +26,9 @@ MASTERS = 3
 SERVICE = "172.30.0.1"
 WATCHES_EACH = 12
 PODS_EACH = 4
-SENSES = frozenset({Sense.ERRNO, Sense.DROPS, Sense.STALLS, Sense.INBOUND, Sense.NAT})
+CAPABILITIES = frozenset(
+    {Capability.ERRNO, Capability.DROPS, Capability.STALLS, Capability.INBOUND, Capability.NAT}
+)
 
 KUBELET_TO_API, POD_TO_SERVICE, API_TO_KUBELET, SCRAPE, PROBE, OUTSIDE = range(6)
 MIX = [KUBELET_TO_API] * 4 + [POD_TO_SERVICE] * 4 + [API_TO_KUBELET] * 2 + [SCRAPE] * 2 + [PROBE] * 5
@@ -260,7 +263,7 @@ def generate(day: Day, directory: Path) -> None:
                 start_us=_own_time_us(day, node, first_us),
                 clock_us=_own_time_us(day, node, last_us),
                 ports=CONTROL_PLANE,
-                senses=SENSES,
+                capabilities=CAPABILITIES,
                 addresses=(day.addresses[node],),
                 seen=3 * final.num_rows,
             )

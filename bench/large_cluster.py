@@ -11,7 +11,7 @@ import pyarrow as pa
 import yaml
 
 from dialtrace.flows.schema import SCHEMA, conform
-from dialtrace.flows.tick import Sense, Source, TraceInfo
+from dialtrace.flows.tick import Capability, Source, TraceInfo
 from dialtrace.store.parquet import write_flows
 
 MASTERS = 3
@@ -138,6 +138,8 @@ class LargeCluster:
                 | {"end_reason": "client_gave_up" if failed else "client_fin"}
             )
         schema = pa.schema([SCHEMA.field(name) for name in rows[0]])
-        senses = frozenset({Sense.PACKETS, Sense.STALLS, Sense.INBOUND, Sense.NAT})
-        info = TraceInfo(Source.CAPTURE, start_us=START_US, clock_us=START_US + SPAN_US, senses=senses)
+        capabilities = frozenset({Capability.PACKETS, Capability.STALLS, Capability.INBOUND, Capability.NAT})
+        info = TraceInfo(
+            Source.CAPTURE, start_us=START_US, clock_us=START_US + SPAN_US, capabilities=capabilities
+        )
         write_flows(path, conform(pa.Table.from_pylist(rows, schema)), info)

@@ -18,7 +18,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from dialtrace.flows.schema import TIME, conform
+from dialtrace.flows.columns import TIME
+from dialtrace.flows.schema import conform
 from dialtrace.flows.tick import Source, TraceInfo
 from dialtrace.store.parquet import FlowWriter, read_info
 from tests.lab import Lab

@@ -5,7 +5,7 @@ import itertools
 import pyarrow as pa
 
 from dialtrace.flows.schema import SCHEMA, no_rows
-from dialtrace.flows.tick import Sense, Source, Tick, TraceInfo
+from dialtrace.flows.tick import Capability, Source, Tick, TraceInfo
 
 T0 = 1_790_000_000_000_000
 _ids = itertools.count(1)
@@ -47,6 +47,8 @@ def tick(rows, open_rows=(), **info):
         "source": Source.CAPTURE,
         "start_us": min((row["start_time"] for row in every), default=None),
         "clock_us": max((row["last_activity"] for row in every), default=None),
-        "senses": frozenset({Sense.PACKETS, Sense.STALLS, Sense.INBOUND, Sense.NAT}),
+        "capabilities": frozenset(
+            {Capability.PACKETS, Capability.STALLS, Capability.INBOUND, Capability.NAT}
+        ),
     }
     return Tick(table(rows), table(open_rows) if open_rows else no_rows(), TraceInfo(**defaults | info))

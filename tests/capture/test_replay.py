@@ -11,7 +11,7 @@ import pytest
 from dialtrace.capture import decoding
 from dialtrace.capture.replay import replay_captures, ticks_of
 from dialtrace.errors import DialtraceError
-from dialtrace.flows.tick import Sense, Source
+from dialtrace.flows.tick import Capability, Source
 from tests.capture.captures import Pcapng, as_rows, pcap, replay_bytes, replay_paths
 from tests.capture.wire import Talk, later, whole_talk
 from tests.rows import at
@@ -45,7 +45,7 @@ def piped(**options):
 def test_the_trace_spans_all_packets_and_says_what_it_could_see():
     _, info = replay_bytes(pcap(later(-5) + SENT + later(90)))
     assert (info.source, info.start_us, info.clock_us, info.seen) == (Source.CAPTURE, at(-5), at(90), 11)
-    assert info.senses == {Sense.PACKETS, Sense.STALLS, Sense.INBOUND, Sense.NAT}
+    assert info.capabilities == {Capability.PACKETS, Capability.STALLS, Capability.INBOUND, Capability.NAT}
     assert (info.progress, info.lost, info.skipped, info.warnings) == (1, {}, {}, ())
 
 

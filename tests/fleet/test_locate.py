@@ -1,8 +1,8 @@
 import pytest
 
 from dialtrace.cluster.model import Cluster, Node, Subnet, Vip
-from dialtrace.flows.tick import Sense, Source
-from tests.fleet.traces import CLIENT, LIVE_SENSES, SERVER, VIP, arrival, dial, read, save, timed_out
+from dialtrace.flows.tick import Capability, Source
+from tests.fleet.traces import CLIENT, LIVE_CAPABILITIES, SERVER, VIP, arrival, dial, read, save, timed_out
 from tests.rows import at
 
 CAPTURE = {"source": Source.CAPTURE}
@@ -103,8 +103,8 @@ def test_the_servers_reason_is_on_the_row_and_in_its_sighting(tmp_path):
         {"gaps": ((at(240 + 70), at(240 + 90)),)},  # where the row of a dropped SYN would have been written
         {"lost": {"events": 1}, "lossy": ((at(240 + 40), at(240 + 60)),)},
         {"ports": frozenset({2379})},
-        {"senses": LIVE_SENSES - {Sense.DROPS}},
-        {"senses": LIVE_SENSES - {Sense.INBOUND}},
+        {"capabilities": LIVE_CAPABILITIES - {Capability.DROPS}},
+        {"capabilities": LIVE_CAPABILITIES - {Capability.INBOUND}},
         {"lost": {"events": 1}},
         CAPTURE | {"lost": {"dropped by the capture": 1}},
     ],
@@ -114,7 +114,9 @@ def test_absence_proves_nothing_where_the_server_might_have_missed_it(tmp_path, 
     assert locate(tmp_path, timed_out(50), server=server) is None
 
 
-@pytest.mark.parametrize("client", [{"senses": LIVE_SENSES - {Sense.DROPS}}, {"lost": {"events": 1}}])
+@pytest.mark.parametrize(
+    "client", [{"capabilities": LIVE_CAPABILITIES - {Capability.DROPS}}, {"lost": {"events": 1}}]
+)
 def test_a_client_that_might_have_missed_its_own_drop_does_not_blame_the_path(tmp_path, client):
     assert locate(tmp_path, timed_out(50), client=client) is None
 

@@ -8,14 +8,17 @@ import pyarrow as pa
 
 from dialtrace import inputs
 from dialtrace.cluster.model import Cluster
-from dialtrace.flows.schema import SCHEMA, TIME
-from dialtrace.flows.tick import Sense, Source, TraceInfo
+from dialtrace.flows.columns import TIME
+from dialtrace.flows.schema import SCHEMA
+from dialtrace.flows.tick import Capability, Source, TraceInfo
 from dialtrace.store.parquet import write_flows
 from tests.rows import at, flow, table
 
 CLIENT, SERVER, VIP = "192.0.2.10", "192.0.2.20", "192.0.2.5"
-LIVE_SENSES = frozenset({Sense.ERRNO, Sense.DROPS, Sense.STALLS, Sense.INBOUND, Sense.NAT})
-CAPTURE_SENSES = frozenset({Sense.PACKETS, Sense.STALLS, Sense.INBOUND, Sense.NAT})
+LIVE_CAPABILITIES = frozenset(
+    {Capability.ERRNO, Capability.DROPS, Capability.STALLS, Capability.INBOUND, Capability.NAT}
+)
+CAPTURE_CAPABILITIES = frozenset({Capability.PACKETS, Capability.STALLS, Capability.INBOUND, Capability.NAT})
 
 _TIMES = [field.name for field in SCHEMA if field.type == TIME]
 _random = random.Random(8)
@@ -51,9 +54,11 @@ def shifted(row, by_us):
 
 def save(directory, node, rows, *, ahead_s=0, span=(0, 100), **info):
     """A live trace unless told otherwise. `ahead_s` is how wrong its clock is."""
-    senses = CAPTURE_SENSES if info.get("source") is Source.CAPTURE else LIVE_SENSES
+    capabilities = CAPTURE_CAPABILITIES if info.get("source") is Source.CAPTURE else LIVE_CAPABILITIES
     start_us, clock_us = (at(second + ahead_s) for second in span)
-    whole = replace(TraceInfo(Source.LIVE, node, start_us=start_us, clock_us=clock_us, senses=senses), **info)
+    whole = replace(
+        TraceInfo(Source.LIVE, node, start_us=start_us, clock_us=clock_us, capabilities=capabilities), **info
+    )
     path = directory / f"{node}-{next(_ids)}.parquet"
     write_flows(path, table(shifted(row, round(ahead_s * 1e6)) | {"node": node} for row in rows), whole)
     return str(path)

@@ -3,8 +3,9 @@ import re
 import pyarrow as pa
 import pytest
 
+from dialtrace.flows.columns import TIME
 from dialtrace.flows.handshake import Answer, handshake_of
-from dialtrace.flows.schema import COLUMNS, SCHEMA, TIME, conform
+from dialtrace.flows.schema import COLUMNS, SCHEMA, conform
 from tests.lab.tools import REPOSITORY
 
 NATIVE_TYPES = {
@@ -27,8 +28,8 @@ def test_the_manual_describes_every_column_as_the_schema_does():
     page = (REPOSITORY / "docs/columns.md").read_text()
     assert [
         name
-        for name, _, meaning in COLUMNS
-        if not re.search(rf"\| `{name}` \|.*\| {re.escape(meaning)} \|", page)
+        for name, each in COLUMNS.items()
+        if not re.search(rf"\| `{name}` \|.*\| {re.escape(each.meaning)} \|", page)
     ] == []
 
 

@@ -40,7 +40,7 @@ def main(names: list[str]) -> int:
     for name in names or GUESTS:
         guest = GUESTS[name]
         tree = unpacked(guest.suite, guest.series)
-        with lab_lock():
+        with lab_lock(shared=True):
             passed[name] = run_in_guest(tree, f"uname -sr\n{guest.setup}\n{pytest} {guest.tests}")
     for name, result in passed.items():
         print(f"{name}: {'passed' if result else 'FAILED'}")

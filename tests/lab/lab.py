@@ -24,7 +24,7 @@ class Lab:
 
     def __enter__(self) -> "Lab":
         with ExitStack() as stack:
-            stack.enter_context(lab_lock())
+            stack.enter_context(lab_lock(shared=True))
             stack.push(self.cleanup)
             namespaces.remove_stale()
             directory = tempfile.TemporaryDirectory(prefix=namespaces.unique_name("files-"))

@@ -1,4 +1,4 @@
-"""One process at a time runs labs or benchmarks, so that neither disturbs another's timing."""
+"""Labs run side by side, and a benchmark runs alone, so that nothing disturbs its timing."""
 
 import fcntl
 import os
@@ -14,7 +14,7 @@ _descriptor = -1
 
 
 @contextmanager
-def lab_lock() -> Iterator[None]:
+def lab_lock(*, shared: bool = False) -> Iterator[None]:
     """Re-entrant within a process, across its threads too. Do not call it under flock(1)."""
     global _holders, _descriptor
     with _guard:
@@ -22,7 +22,7 @@ def lab_lock() -> Iterator[None]:
             os.makedirs(os.path.dirname(LOCK_PATH), exist_ok=True)
             descriptor = os.open(LOCK_PATH, os.O_RDONLY | os.O_CREAT, 0o644)
             try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX)
+                fcntl.flock(descriptor, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
             except BaseException:
                 os.close(descriptor)
                 raise

@@ -23,7 +23,7 @@ def record(names: Iterable[str], directory: Path) -> list[str]:
     known = scenarios()
     longest_first = sorted(names, key=lambda name: -known[name].setting.duration_s)
     failed = []
-    with lab_lock():
+    with lab_lock(shared=True):
         pool = ThreadPoolExecutor(SIDE_BY_SIDE)
         running = {pool.submit(known[name].record, directory / name): name for name in longest_first}
         try:

@@ -10,7 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from dialtrace.cluster.model import Cluster
 from dialtrace.errors import DialtraceError
-from dialtrace.flows.tick import Sense, Source
+from dialtrace.flows.tick import Capability, Source
 from dialtrace.metrics import collector
 from dialtrace.metrics.collector import TraceMetrics
 from dialtrace.metrics.connects import MOST_SERVERS
@@ -27,7 +27,7 @@ class Served:
         self.address, self.metrics = server.server_address, metrics
 
     def tick(self, clock_s, rows=(), open_rows=(), **info):
-        span = {"start_us": at(0), "clock_us": at(clock_s), "senses": frozenset({Sense.ERRNO})}
+        span = {"start_us": at(0), "clock_us": at(clock_s), "capabilities": frozenset({Capability.ERRNO})}
         self.metrics.add(tick(rows, open_rows, source=Source.LIVE, **span, **info))
 
     def get(self, path):

@@ -10,7 +10,7 @@ import time
 
 import pytest
 
-from dialtrace.flows.tick import Sense
+from dialtrace.flows.tick import Capability
 from tests.lab.traffic import reset
 from tests.probes.tracing import Trace, having, pick
 
@@ -151,7 +151,7 @@ def test_a_stall_shows_while_it_lasts_and_goes_when_it_is_over(worker, master):
         trace.await_open(stall_side=None)
     assert pick(stalled, "stall_side", "stall_bytes", "stall_df") == ("client", 50, True)
     assert stalled["stall_heard_time"] <= stalled["stall_time"] and stalled["stall_us"] > 500_000
-    assert trace.only()["retransmits"] >= 3 and Sense.STALLS in trace.info.senses
+    assert trace.only()["retransmits"] >= 3 and Capability.STALLS in trace.info.capabilities
 
 
 def test_unanswered_keep_alive_probes_are_a_stall_and_then_the_end(worker, master):

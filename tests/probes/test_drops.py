@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from dialtrace.flows.tick import Sense
+from dialtrace.flows.tick import Capability
 from tests.lab.traffic import fetch, reset
 from tests.probes.tracing import Trace, pick
 
@@ -26,7 +26,7 @@ def test_a_dropped_syn_and_its_retries_are_one_inbound_row(worker, master, addre
         "timeout",
         "NETFILTER_DROP",
     )
-    assert {Sense.DROPS, Sense.INBOUND} <= at_server.info.senses
+    assert {Capability.DROPS, Capability.INBOUND} <= at_server.info.capabilities
 
 
 def test_a_syn_that_gets_through_on_its_retry_is_still_one_row(worker, master):

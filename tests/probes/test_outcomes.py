@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from dialtrace.flows.tick import Sense
+from dialtrace.flows.tick import Capability
 from tests.probes import outcomes
 
 pytestmark = pytest.mark.live
@@ -22,7 +22,7 @@ def traced(request):
 def test_a_connect_gives_one_row_that_says_how_it_went(traced, case):
     rows, info, got = traced
     assert got[case] == case.errno
-    outcomes.check(case, rows, with_drops=Sense.DROPS in info.senses)
+    outcomes.check(case, rows, with_drops=Capability.DROPS in info.capabilities)
 
 
 def test_there_are_no_other_rows_and_nothing_is_missing(traced):
@@ -30,10 +30,10 @@ def test_there_are_no_other_rows_and_nothing_is_missing(traced):
     assert len(rows) == len({row["id"] for row in rows}) == len(outcomes.CASES)
     assert {row["pid"] for row in rows} == {os.getpid()}
     assert info.lost == {}
-    assert info.senses >= {Sense.ERRNO, Sense.NAT, Sense.STALLS}
+    assert info.capabilities >= {Capability.ERRNO, Capability.NAT, Capability.STALLS}
     # Each notice is owed to something that this kernel really lacks.
     symbols = Path("/proc/kallsyms").read_text()
     has_reasons = BTF.exists() and b"SKB_DROP_REASON_NO_SOCKET" in BTF.read_bytes()
-    assert (Sense.DROPS in info.senses) == has_reasons
+    assert (Capability.DROPS in info.capabilities) == has_reasons
     assert len(info.warnings) == (not has_reasons) + ("__bpf_trace_inet_sk_error_report" not in symbols)
     assert set(info.addresses) == {"192.0.2.1", "2001:db8::1", "192.0.2.2", "2001:db8::2"}

@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 
 from dialtrace.errors import DialtraceError
-from dialtrace.flows.tick import Sense
+from dialtrace.flows.tick import Capability
 from dialtrace.probes import attachment, bcc_loader, libbpf, libbpf_loader
 from dialtrace.probes.live import buffer_bytes
 from dialtrace.probes.namespaces import named_namespaces
@@ -109,5 +109,5 @@ def test_a_missing_tracepoint_turns_off_its_feature_and_not_the_tracer(worker, m
     with Trace(worker) as trace:
         worker.request("127.0.0.1", 6443)
     [warning] = trace.info.warnings
-    assert "drop reasons" in warning and Sense.DROPS not in trace.info.senses
+    assert "drop reasons" in warning and Capability.DROPS not in trace.info.capabilities
     assert trace.only()["handshake"] == "refused"

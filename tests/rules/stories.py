@@ -2,7 +2,7 @@
 
 from dialtrace.cluster.model import Cluster
 from dialtrace.cluster.names import named
-from dialtrace.flows.tick import Sense, Source
+from dialtrace.flows.tick import Capability, Source
 from dialtrace.rules.diagnoser import Diagnoser
 from tests.rows import at, flow, tick
 
@@ -11,7 +11,9 @@ SERVER, PEER, THIRD = "192.0.2.20", "192.0.2.21", "192.0.2.22"
 VIP = "192.0.2.100"
 LIVE = {
     "source": Source.LIVE,
-    "senses": frozenset({Sense.ERRNO, Sense.DROPS, Sense.STALLS, Sense.INBOUND, Sense.NAT}),
+    "capabilities": frozenset(
+        {Capability.ERRNO, Capability.DROPS, Capability.STALLS, Capability.INBOUND, Capability.NAT}
+    ),
 }
 
 

@@ -66,7 +66,7 @@ def test_batching_changes_nothing(monkeypatch):
 
 def test_a_flood_is_bounded_and_what_is_forgotten_is_counted(monkeypatch):
     monkeypatch.setattr(diagnoser, "ROWS_AT_ONCE", 50)
-    monkeypatch.setattr(diagnoser, "MOST_STREAKS", 40)
+    monkeypatch.setattr(diagnoser, "MOST_ROLLUPS", 40)
     diagnosis = diagnose([timed_out(n, client_ip=f"10.0.0.{n}") for n in range(220)])
     assert diagnosis.connections == 220
     assert diagnosis.incomplete == (f"{diagnoser.FORGOTTEN}: 180",)

@@ -15,8 +15,9 @@ import dialtrace
 from dialtrace.cluster.model import Cluster
 from dialtrace.cluster.names import NAMED_COLUMNS, NAMING_COLUMNS, Names
 from dialtrace.fleet.shelf import coded
-from dialtrace.flows.schema import TIME, with_columns
-from dialtrace.rules.streaks import condense
+from dialtrace.flows.columns import TIME
+from dialtrace.flows.schema import with_columns
+from dialtrace.rules.rollups import roll_up
 from dialtrace.store.footer import TRACE_KEY
 from tests.rows import T0, table
 from tests.rules.stories import faults, worked
@@ -90,9 +91,9 @@ def test_adding_healthy_traffic_changes_no_verdict(recording, seed):
 
 
 @each_recording
-def test_dictionary_encoded_text_gives_the_same_streaks(recording):
+def test_dictionary_encoded_text_gives_the_same_rollups(recording):
     flows, _ = replayed(recording)
-    assert condense(coded(flows)) == condense(flows)
+    assert roll_up(coded(flows)) == roll_up(flows)
 
 
 @each_recording

@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 
-from dialtrace.flows.tick import Sense, Source
+from dialtrace.flows.tick import Capability, Source
 from dialtrace.store.directory import Retention
 from dialtrace.store.recorder import Recorder
 from dialtrace.store.recording import read_recording
@@ -18,7 +18,7 @@ class Run:
     def __init__(self, path, start_s=0, retention=PLENTY, node="master-0"):
         self.warnings = []
         self.info = {"source": Source.LIVE, "node": node, "start_us": at(start_s)}
-        self.info["senses"] = frozenset({Sense.ERRNO})
+        self.info["capabilities"] = frozenset({Capability.ERRNO})
         self.recorder = Recorder(path, ROTATE_S, retention, self.warnings.append)
 
     def __enter__(self):

@@ -11,8 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dialtrace.errors import DialtraceError
-from dialtrace.flows.schema import SCHEMA, TIME, no_rows
-from dialtrace.flows.tick import Sense, Source, TraceInfo
+from dialtrace.flows.columns import TIME
+from dialtrace.flows.schema import SCHEMA, no_rows
+from dialtrace.flows.tick import Capability, Source, TraceInfo
 from dialtrace.store import footer
 from dialtrace.store.parquet import ROW_GROUP_ROWS, FlowWriter, read_flows, read_info, write_flows
 from tests.rows import T0, flow, table
@@ -62,7 +63,7 @@ def infos(parts):
         clock_us=st.none() | TIMES,
         gaps=st.lists(st.tuples(TIMES, TIMES), max_size=2).map(tuple),
         ports=st.none() | st.frozensets(st.integers(0, 65535), max_size=3),
-        senses=st.frozensets(st.sampled_from(Sense)),
+        capabilities=st.frozensets(st.sampled_from(Capability)),
         addresses=TEXTS,
         exited_pids=st.frozensets(st.integers(1, 2**22), max_size=3),
         seen=st.integers(0, 2**63),
@@ -186,7 +187,7 @@ def test_chosen_columns_come_in_the_order_asked(path):
 def test_metadata_that_a_later_release_adds_is_ignored(path):
     later = {"source": "live", "senses": ["errno", "quic"], "kernel": "7.0"}
     write_raw(path, no_rows(), **{footer.TRACE_KEY: json.dumps(later)})
-    assert read_info(path) == TraceInfo(Source.LIVE, senses=frozenset({Sense.ERRNO}))
+    assert read_info(path) == TraceInfo(Source.LIVE, capabilities=frozenset({Capability.ERRNO}))
 
 
 def test_someone_elses_parquet_is_named_as_such(path):

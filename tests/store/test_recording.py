@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from dialtrace.errors import DialtraceError
-from dialtrace.flows.tick import Sense
+from dialtrace.flows.tick import Capability
 from dialtrace.store.parquet import read_flows
 from dialtrace.store.recording import UNREADABLE, read_segments, segments
 from dialtrace.store.segment import segment_at, segment_inside
@@ -97,13 +97,15 @@ def test_counts_belong_to_the_segment_in_which_they_grew(tmp_path):
     assert (middle.seen, middle.lost, middle.warnings) == (4, {}, ())
 
 
-def test_a_recording_claims_only_the_ports_and_senses_that_every_run_had(tmp_path):
+def test_a_recording_claims_only_the_ports_and_capabilities_that_every_run_had(tmp_path):
     with Run(tmp_path) as run:
-        run.tick(10, ports=frozenset({6443, 10250}), senses=frozenset({Sense.ERRNO, Sense.DROPS}))
+        run.tick(
+            10, ports=frozenset({6443, 10250}), capabilities=frozenset({Capability.ERRNO, Capability.DROPS})
+        )
     with Run(tmp_path, 20) as run:
         run.tick(30, ports=frozenset({6443}))
     info = read_back(tmp_path)[1]
-    assert (info.ports, info.senses) == ({6443}, {Sense.ERRNO})
+    assert (info.ports, info.capabilities) == ({6443}, {Capability.ERRNO})
 
 
 def test_an_unreadable_segment_is_named_counted_and_left_as_a_gap(five):

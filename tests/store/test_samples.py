@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dialtrace.flows.schema import SCHEMA
-from dialtrace.flows.tick import Sense, Source
+from dialtrace.flows.tick import Capability, Source
 from dialtrace.store.parquet import read_flows
 from tests.store.recorded import read_back
 
@@ -23,7 +23,7 @@ def test_a_file_of_format_1_opens_whole():
     assert Counter(rows["tls_alert"].to_pylist()) == {"protocol_version": 10, None: 9}
     assert (info.source, info.node, info.seen, info.ports) == (Source.CAPTURE, "master-0", 245, None)
     assert (info.start_us, info.clock_us) == (1798178060758428, 1798178085404714)
-    assert info.senses == {Sense.PACKETS, Sense.STALLS, Sense.INBOUND, Sense.NAT}
+    assert info.capabilities == {Capability.PACKETS, Capability.STALLS, Capability.INBOUND, Capability.NAT}
 
 
 def test_a_recording_of_format_1_opens_whole():

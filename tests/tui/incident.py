@@ -2,7 +2,7 @@
 
 from dialtrace.cluster.model import Cluster, Node, Role, Vip
 from dialtrace.flows.tick import Source
-from dialtrace.rules.finding import (
+from dialtrace.rules.diagnosis import (
     Confidence,
     Diagnosis,
     Evidence,

@@ -18,7 +18,7 @@ from dialtrace.fleet.diagnose import diagnose_inputs
 from dialtrace.flows.schema import conform, no_rows
 from dialtrace.flows.tick import Tick, TraceInfo
 from dialtrace.rules.diagnoser import Diagnoser
-from dialtrace.rules.finding import Diagnosis
+from dialtrace.rules.diagnosis import Diagnosis
 from dialtrace.store.footer import VERSION_KEY, Footer, decode, encode
 
 File = str | os.PathLike[str]

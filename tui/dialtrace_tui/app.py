@@ -17,7 +17,7 @@ from textual.filter import LineFilter
 from dialtrace.cluster.model import Cluster
 from dialtrace.errors import DialtraceError
 from dialtrace.flows.tick import Tick
-from dialtrace.rules.finding import Diagnosis
+from dialtrace.rules.diagnosis import Diagnosis
 from dialtrace_tui import bars, keys, terminal
 from dialtrace_tui.composer import Composer
 from dialtrace_tui.dialogs import Dialog, ExportDialog, FilterDialog

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from dialtrace.rules.finding import Finding
+from dialtrace.rules.diagnosis import Finding
 from dialtrace_tui.lines import Line
 from dialtrace_tui.scene import Order, Scene
 

@@ -13,7 +13,7 @@ from dialtrace.cluster.names import Names
 from dialtrace.flows.schema import no_rows
 from dialtrace.flows.summary import INPUT_COLUMNS, KEYS, Summary, path_key, path_keys
 from dialtrace.flows.tick import Tick
-from dialtrace.rules.finding import Finding, Severity
+from dialtrace.rules.diagnosis import Finding, Severity
 from dialtrace_tui.trace.feed import Snapshot
 from dialtrace_tui.trace.filter import Filter
 from dialtrace_tui.trace.packets import PacketReader

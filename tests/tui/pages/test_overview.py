@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from dialtrace.cluster.model import Cluster, Node
-from dialtrace.rules.finding import Diagnosis, Party, Tunnels, Verdict
+from dialtrace.rules.diagnosis import Diagnosis, Party, Tunnels, Verdict
 from tests.rows import at, flow, tick
 from tests.tui.driving import demo, on_screen, opened
 from tests.tui.incident import Incident

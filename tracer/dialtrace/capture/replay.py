@@ -7,9 +7,9 @@ from contextlib import closing
 from dialtrace.capture.decoding import Decoding, Step
 from dialtrace.capture.reader import name_of
 from dialtrace.flows.batches import to_table
-from dialtrace.flows.tick import Sense, Source, Tick, TraceInfo
+from dialtrace.flows.tick import Capability, Source, Tick, TraceInfo
 
-SENSES = frozenset({Sense.PACKETS, Sense.STALLS, Sense.INBOUND, Sense.NAT})
+CAPABILITIES = frozenset({Capability.PACKETS, Capability.STALLS, Capability.INBOUND, Capability.NAT})
 
 
 def replay_captures(
@@ -53,7 +53,7 @@ def _info(decoding: Decoding, step: Step) -> TraceInfo:
         clock_us=totals["clock_us"] if totals["clock_us"] >= 0 else None,
         gaps=step.gaps,
         ports=decoding.ports,
-        senses=SENSES,
+        capabilities=CAPABILITIES,
         seen=totals["frames"],
         lost=_nonzero(lost),
         skipped=_nonzero(skipped),

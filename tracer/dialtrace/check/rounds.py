@@ -14,7 +14,7 @@ from dialtrace.check.targets import Target
 from dialtrace.errors import DialtraceError
 from dialtrace.flows.handshake import Answer, handshake_of
 from dialtrace.flows.schema import SCHEMA, Handshake, no_rows
-from dialtrace.flows.tick import Sense, Source, Tick, TraceInfo
+from dialtrace.flows.tick import Capability, Source, Tick, TraceInfo
 
 MOST_IN_FLIGHT = 200  # under the smallest usual limit on open files
 _TICK_S = 0.25
@@ -41,7 +41,7 @@ def run_check(
         Source.CHECK,
         start_us=time.time_ns() // 1000,
         ports=frozenset(target.port for target in targets),
-        senses=frozenset({Sense.ERRNO}),
+        capabilities=frozenset({Capability.ERRNO}),
     )
     dialler = _Dialler(targets, pace)
     try:

@@ -15,7 +15,7 @@ from dialtrace.errors import DialtraceError
 if TYPE_CHECKING:
     from dialtrace.cluster.options import ContextOptions
     from dialtrace.fleet.traces import Inputs
-    from dialtrace.rules.finding import Diagnosis
+    from dialtrace.rules.diagnosis import Diagnosis
 
 
 def _check_evidence(path: Path, resolved: Inputs, context: ContextOptions) -> None:

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from dialtrace.cluster.options import ContextOptions
     from dialtrace.flows.tick import Tick, TraceInfo
     from dialtrace.probes.options import LiveOptions
-    from dialtrace.rules.finding import Diagnosis
+    from dialtrace.rules.diagnosis import Diagnosis
     from dialtrace.store.parquet import FlowWriter
 
 __all__ = ["warn"]

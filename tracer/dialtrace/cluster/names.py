@@ -119,7 +119,8 @@ def named(ticks: Iterable[Tick], cluster: Cluster) -> Generator[Tick, None, None
             # A live trace knows only this machine's host name, which need not be its Node's name.
             if cluster.node is not None and info.node in (None, host_name):
                 info = replace(info, node=cluster.node)
-            yield Tick(names.apply(tick.final, info.node), names.apply(tick.open, info.node), info)
+            final, still_open = names.apply(tick.final, info.node), names.apply(tick.open, info.node)
+            yield replace(tick, final=final, open=still_open, info=info)
     finally:
         if isinstance(ticks, Generator):
             ticks.close()

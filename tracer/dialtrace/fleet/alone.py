@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from dialtrace.fleet.arrays import all_of, any_of, flat
 from dialtrace.flows.masks import one_of
 from dialtrace.flows.schema import NO_ADDRESS, Handshake, Location, with_columns
-from dialtrace.flows.tick import Sense, Source, Tick
+from dialtrace.flows.tick import Capability, Source, Tick
 
 COLUMNS = (
     *("client_ip", "backend_ip", "handshake", "direction", "errno", "icmp_error"),
@@ -71,7 +71,10 @@ def located(ticks: Generator[Tick, None, None]) -> Generator[Tick, None, None]:
     """The same ticks with `location`. Closing this closes the source."""
     with closing(ticks):
         for tick in ticks:
-            if tick.info.source is Source.MERGED or not tick.info.senses & {Sense.ERRNO, Sense.DROPS}:
+            if tick.info.source is Source.MERGED or not tick.info.capabilities & {
+                Capability.ERRNO,
+                Capability.DROPS,
+            }:
                 yield tick
             else:
                 yield Tick(locate_alone(tick.final), locate_alone(tick.open), tick.info)

@@ -9,7 +9,7 @@ from functools import reduce
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dialtrace.flows.schema import TIME
+from dialtrace.flows.columns import TIME
 
 CODED = pa.dictionary(pa.int32(), pa.string())
 FOREVER_US = 1 << 62  # later than any time, with room to add to it

@@ -13,8 +13,8 @@ from dialtrace.fleet import alone, selection
 from dialtrace.fleet.traces import Inputs, Selection, Trace, read_alone
 from dialtrace.flows.tick import TraceInfo
 from dialtrace.rules.diagnoser import Diagnoser, judge
-from dialtrace.rules.finding import Diagnosis
-from dialtrace.rules.streaks import INPUT_COLUMNS, condense
+from dialtrace.rules.diagnosis import Diagnosis
+from dialtrace.rules.rollups import INPUT_COLUMNS, roll_up
 
 if TYPE_CHECKING:
     from dialtrace.fleet.workers import Workers
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 Watch = Callable[[TraceInfo], None]
 
 _COLUMNS = tuple(dict.fromkeys([*INPUT_COLUMNS, *alone.COLUMNS, *selection.COLUMNS]))
-_STREAKS_AT_ONCE = 100_000  # every span repeats the same paths, which fold into each other
+_ROLLUPS_AT_ONCE = 100_000  # every span repeats the same paths, which fold into each other
 
 
 def diagnose_inputs(
@@ -84,11 +84,11 @@ def _of_several(
 ) -> Diagnosis:
     from dialtrace.fleet.merge import merge
 
-    condensed: list[pa.Table] = []
-    for streaks, info in merge(traces, cluster, chosen, _COLUMNS, condense, workers):
+    rolled_up: list[pa.Table] = []
+    for rollups, info in merge(traces, cluster, chosen, _COLUMNS, roll_up, workers):
         watch(info)
-        if streaks is not None:
-            condensed.append(streaks)
-        if sum(table.num_rows for table in condensed[1:]) > _STREAKS_AT_ONCE:
-            condensed = [condense(pa.concat_tables(condensed))]
-    return judge(pa.concat_tables(condensed), info, cluster)
+        if rollups is not None:
+            rolled_up.append(rollups)
+        if sum(table.num_rows for table in rolled_up[1:]) > _ROLLUPS_AT_ONCE:
+            rolled_up = [roll_up(pa.concat_tables(rolled_up))]
+    return judge(pa.concat_tables(rolled_up), info, cluster)

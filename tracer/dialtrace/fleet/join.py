@@ -9,8 +9,9 @@ from dialtrace.fleet import locate, pairs
 from dialtrace.fleet.arrays import after_nat, all_of, any_of, either, equal, flat, none_of, plain, taken
 from dialtrace.fleet.groups import Groups
 from dialtrace.fleet.vantage import Fleet
+from dialtrace.flows.connects import SIGHTING
 from dialtrace.flows.masks import one_of
-from dialtrace.flows.schema import SCHEMA, SIGHTING, Handshake, with_columns
+from dialtrace.flows.schema import SCHEMA, Handshake, with_columns
 
 COLUMNS = tuple(dict.fromkeys([*pairs.COLUMNS, *locate.COLUMNS, "node", "id", "client_node", "server_node"]))
 

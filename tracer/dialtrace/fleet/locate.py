@@ -19,7 +19,7 @@ from dialtrace.fleet.groups import Groups
 from dialtrace.fleet.vantage import Fleet, Vantage
 from dialtrace.flows.masks import one_of
 from dialtrace.flows.schema import Handshake, Location
-from dialtrace.flows.tick import Sense
+from dialtrace.flows.tick import Capability
 
 COLUMNS = (
     *alone.COLUMNS,
@@ -81,7 +81,7 @@ def _of_failures(seen: pa.Table, groups: Groups, missed: pa.Array, fleet: Fleet)
     )
 
     on_the_wire = all_of(is_capture, none_of(one_of(direction, "inbound", "local")))
-    sees_drops = fleet.each(seen, [Sense.DROPS in v.info.senses for v in fleet.vantages])
+    sees_drops = fleet.each(seen, [Capability.DROPS in v.info.capabilities for v in fleet.vantages])
     not_dropped = _by_vantage(seen, fleet, all_of(sees_drops, at_client), _lost_nothing)
     further_on = all_of(between, pc.not_equal(vantage, groups.spread(vantage.take(first))))
     left = groups.any_with(all_of(any_of(on_the_wire, not_dropped, further_on), none_of(stopped)))

@@ -183,7 +183,7 @@ def _merged_info(fleet: Fleet, surveys: Sequence[Survey]) -> TraceInfo:
         source=Source.MERGED,
         node=None,
         ports=frozenset().union(*ports) if len(ports) == len(read) else None,
-        senses=frozenset().union(*(info.senses for info in read)),
+        capabilities=frozenset().union(*(info.capabilities for info in read)),
         addresses=(),
         lossy=(),
         exited_pids=frozenset(),

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dialtrace.fleet.traces import Selection
-from dialtrace.flows.schema import TIME
+from dialtrace.flows.columns import TIME
 from dialtrace.flows.tick import Tick, TraceInfo
 
 COLUMNS = ("server_port", "backend_port", "start_time", "end_time")

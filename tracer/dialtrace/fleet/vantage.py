@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from dialtrace.fleet.arrays import all_of, any_of, flat, looked_up, none_of
 from dialtrace.fleet.clocks import Clock
-from dialtrace.flows.tick import Sense, Source, TraceInfo
+from dialtrace.flows.tick import Capability, Source, TraceInfo
 
 _ROW_DELAY_US = 80_000_000  # a live trace waits 75 s for a dropped SYN to come again
 
@@ -45,7 +45,7 @@ class Vantage:
             on_port = port in self.ports_shown or len(self.ports_shown) > 1
             return on_port and any(frozenset((client, server)) in self._pairs_shown for client in clients)
         # A dropped SYN makes no socket. And the probes may have been limited to other namespaces.
-        return {Sense.INBOUND, Sense.DROPS} <= info.senses and server in self.own_addresses
+        return {Capability.INBOUND, Capability.DROPS} <= info.capabilities and server in self.own_addresses
 
     def lost_any(self, first_us: pa.Array, last_us: pa.Array) -> pa.Array:
         if not self.info.lossy:

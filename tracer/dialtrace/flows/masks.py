@@ -1,5 +1,6 @@
 """Test a column, plain or dictionary-encoded, against some values. Unknown counts as false."""
 
+from enum import IntEnum
 from functools import reduce
 from typing import Any
 
@@ -20,3 +21,17 @@ def one_of(values: pa.Array, *choices: Any) -> pa.Array:
     if len(choices) == 1:
         return pc.equal(values, pa.scalar(choices[0], values.type)).fill_null(False)
     return pc.is_in(values, pa.array(choices, values.type))
+
+
+def all_of(*conditions: pa.Array) -> pa.Array:
+    return reduce(pc.and_, (condition.fill_null(False) for condition in conditions))
+
+
+def any_of(*conditions: pa.Array) -> pa.Array:
+    return reduce(pc.or_, (condition.fill_null(False) for condition in conditions))
+
+
+def first_that_holds(cases: list[tuple[pa.Array, IntEnum]], otherwise: IntEnum) -> pa.Array:
+    conditions = pc.make_struct(*(condition for condition, _ in cases))
+    codes = [code for _, code in cases] + [otherwise]
+    return pc.case_when(conditions, *(pa.scalar(int(code), pa.int8()) for code in codes))

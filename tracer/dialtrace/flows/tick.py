@@ -6,23 +6,28 @@ from enum import StrEnum
 
 import pyarrow as pa
 
+from dialtrace.flows.lookups import no_lookups
+
 
 class Source(StrEnum):
     LIVE = "live"
     CAPTURE = "capture"
     CHECK = "check"
+    TEXT = "text"
     MERGED = "merged"
 
 
-class Sense(StrEnum):
+class Capability(StrEnum):
     """A kind of fact that a trace could have seen. Without it, absence proves nothing."""
 
-    PACKETS = "packets"  # TLS progress, MAC addresses, segment sizes
+    PACKETS = "packets"  # MAC addresses, segment sizes
     ERRNO = "errno"
     DROPS = "drops"
     STALLS = "stalls"
     INBOUND = "inbound"  # connects that arrive here
     NAT = "nat"
+    LOOKUPS = "lookups"
+    PAYLOAD = "payload"  # TLS progress, CONNECTs, requests and their answers
 
 
 @dataclass(frozen=True)
@@ -36,8 +41,10 @@ class TraceInfo:
     clock_us: int | None = None  # the source's own time, since the epoch; at the end, the end
     gaps: tuple[tuple[int, int], ...] = ()  # spans between those two that were not traced
     ports: frozenset[int] | None = None  # None is all ports
-    senses: frozenset[Sense] = frozenset()
+    capabilities: frozenset[Capability] = frozenset()
     addresses: tuple[str, ...] = ()  # the observing host's own
+    vrrp_addresses: tuple[str, ...] = ()  # those that VRRP advertised, which are VIPs
+    clock_steps: tuple[tuple[int, int], ...] = ()  # when the source's clock jumped, and by how much
     exited_pids: frozenset[int] = frozenset()  # clients that had a connect fail and are gone
     seen: int = 0  # packets or events read
     lost: Mapping[str, int] = field(default_factory=dict)  # by reason; any of it makes the trace incomplete
@@ -60,3 +67,4 @@ class Tick:
     final: pa.Table
     open: pa.Table
     info: TraceInfo
+    lookups: pa.Table = field(default_factory=no_lookups)  # final, like `final`

@@ -10,13 +10,13 @@ from dialtrace.cluster.model import Cluster
 from dialtrace.cluster.names import Names
 from dialtrace.flows.tick import Tick, TraceInfo
 from dialtrace.rules.diagnoser import RULE_IDS, judge
-from dialtrace.rules.finding import Finding, Severity
-from dialtrace.rules.streaks import INPUT_COLUMNS, condense
+from dialtrace.rules.diagnosis import Finding, Severity
+from dialtrace.rules.rollups import INPUT_COLUMNS, roll_up
 from dialtrace.store import coverage
 from dialtrace.text import printable
 
 WINDOW_MINUTES = 15  # long enough to judge an agent that redials once a minute
-MOST_STREAKS = 20_000  # past this the window shrinks; judging them takes about 15 MB
+MOST_ROLLUPS = 20_000  # past this the window shrinks; judging them takes about 15 MB
 MOST_CULPRITS = 50
 _MINUTE_US = 60_000_000
 
@@ -25,7 +25,7 @@ _MINUTE_US = 60_000_000
 class _Minute:
     start_us: int
     before: TraceInfo | None
-    streaks: pa.Table
+    rollups: pa.Table
 
 
 class RecentFindings:
@@ -40,24 +40,24 @@ class RecentFindings:
         if start_us is None:
             return
         self._latest = tick
-        streaks = condense(tick.final.select(INPUT_COLUMNS))
+        rollups = roll_up(tick.final.select(INPUT_COLUMNS))
         newest = self._minutes[-1] if self._minutes else None
-        if newest and start_us - newest.start_us < _MINUTE_US and newest.streaks.num_rows < MOST_STREAKS // 2:
-            newest.streaks = condense(pa.concat_tables([newest.streaks, streaks]))
+        if newest and start_us - newest.start_us < _MINUTE_US and newest.rollups.num_rows < MOST_ROLLUPS // 2:
+            newest.rollups = roll_up(pa.concat_tables([newest.rollups, rollups]))
         else:
-            self._minutes.append(_Minute(start_us, before, streaks))
-        while len(self._minutes) > 1 and sum(each.streaks.num_rows for each in self._minutes) > MOST_STREAKS:
+            self._minutes.append(_Minute(start_us, before, rollups))
+        while len(self._minutes) > 1 and sum(each.rollups.num_rows for each in self._minutes) > MOST_ROLLUPS:
             self._minutes.popleft()
 
     def faults(self) -> list[Finding]:
         if self._latest is None:
             return []
-        streaks = [
-            *(each.streaks for each in self._minutes),
-            condense(self._latest.open.select(INPUT_COLUMNS)),
+        rollups = [
+            *(each.rollups for each in self._minutes),
+            roll_up(self._latest.open.select(INPUT_COLUMNS)),
         ]
         info = coverage.since(self._minutes[0].before, self._latest.info, self._minutes[0].start_us)
-        findings = judge(pa.concat_tables(streaks), info, self._cluster, self._names).findings
+        findings = judge(pa.concat_tables(rollups), info, self._cluster, self._names).findings
         return [finding for finding in findings if finding.severity is Severity.FAULT]
 
     def family(self) -> Metric:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from dialtrace.flows.tick import Sense
+from dialtrace.flows.tick import Capability
 
 ESSENTIAL = "inet_sock_set_state"
 
@@ -20,15 +20,15 @@ OPTIONAL = {
 TRACEPOINTS = (*OPTIONAL, ESSENTIAL)
 
 _NEEDS = {
-    Sense.ERRNO: {"sys_exit"},
-    Sense.DROPS: {"kfree_skb"},
-    Sense.STALLS: {"tcp_retransmit_skb"},
-    Sense.INBOUND: {"consume_skb", "kfree_skb"},
-    Sense.NAT: {"net_dev_queue"},
+    Capability.ERRNO: {"sys_exit"},
+    Capability.DROPS: {"kfree_skb"},
+    Capability.STALLS: {"tcp_retransmit_skb"},
+    Capability.INBOUND: {"consume_skb", "kfree_skb"},
+    Capability.NAT: {"net_dev_queue"},
 }
 
 
-def senses(attached: Collection[str]) -> frozenset[Sense]:
+def capabilities(attached: Collection[str]) -> frozenset[Capability]:
     return frozenset(sense for sense, needs in _NEEDS.items() if needs.issubset(attached))
 
 

@@ -97,7 +97,7 @@ class _Trace:
             node=socket.gethostname(),
             start_us=start_us,
             ports=options.ports,
-            senses=features.senses(probes.attached),
+            capabilities=features.capabilities(probes.attached),
         )
 
     def has_news(self) -> bool:

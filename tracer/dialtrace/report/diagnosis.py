@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from dialtrace.rules.case import grouped
-from dialtrace.rules.finding import Confidence, Diagnosis, Evidence, Finding, Party, Severity, Verdict
+from dialtrace.rules.diagnosis import Confidence, Diagnosis, Evidence, Finding, Party, Severity, Verdict
 from dialtrace.rules.wording import frames, label, listing
 from dialtrace.text import counted, duration, moment, printable, utc
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from dialtrace.capture.evidence import write_evidence
-from dialtrace.rules.finding import Finding
+from dialtrace.rules.diagnosis import Finding
 
 
 def save_evidence(

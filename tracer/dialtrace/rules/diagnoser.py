@@ -13,6 +13,7 @@ from dialtrace.flows.schema import no_rows
 from dialtrace.flows.tick import Source, Tick, TraceInfo
 from dialtrace.rules import tunnels
 from dialtrace.rules.case import Case, total
+from dialtrace.rules.diagnosis import Diagnosis, Finding, Severity, Skipped, Verdict
 from dialtrace.rules.faults import (
     client_gave_up,
     conntrack_full,
@@ -33,8 +34,7 @@ from dialtrace.rules.faults import (
     stale_backend,
     tls_handshake_failure,
 )
-from dialtrace.rules.finding import Diagnosis, Finding, Severity, Skipped, Verdict
-from dialtrace.rules.streaks import INPUT_COLUMNS, condense, listed
+from dialtrace.rules.rollups import INPUT_COLUMNS, listed, roll_up
 from dialtrace.text import counted, printable
 
 
@@ -70,10 +70,10 @@ RULES: tuple[Rule, ...] = (
 )
 RULE_IDS = tuple(rule.ID for rule in RULES)
 
-# Rows are condensed at fixed counts, so that the result does not depend on how they were batched.
+# Rows are rolled_up at fixed counts, so that the result does not depend on how they were batched.
 ROWS_AT_ONCE = 50_000
 # About 100 MB as Python objects. Only a flood from many addresses comes near it.
-MOST_STREAKS = 150_000
+MOST_ROLLUPS = 150_000
 MOST_NOTES = 20
 FORGOTTEN = "connections too old for the rules to keep"
 
@@ -82,11 +82,11 @@ def _headline(verdict: Verdict, faults: int, case: Case, checks: int, incomplete
     if verdict == Verdict.INCONCLUSIVE:
         text = (
             "Too little to judge"
-            if case.streaks
+            if case.rollups
             else "Nothing to judge: no connections, and too little cluster context"
         )
     else:
-        scope = counted(total(case.streaks), "connection") if case.streaks else "the cluster context"
+        scope = counted(total(case.rollups), "connection") if case.rollups else "the cluster context"
         text = (
             f"{counted(faults, 'fault')} in {scope}"
             if faults
@@ -95,18 +95,18 @@ def _headline(verdict: Verdict, faults: int, case: Case, checks: int, incomplete
     return text + ("; the data is incomplete." if incomplete else ".")
 
 
-def _bounded(condensed: pa.Table) -> tuple[pa.Table, int]:
-    """The latest streaks, and how many rows that leaves out."""
-    if condensed.num_rows <= MOST_STREAKS:
-        return condensed, 0
-    latest = pc.array_sort_indices(condensed["active_us"].combine_chunks())[-MOST_STREAKS:]
-    kept = condensed.take(latest.sort())
-    return kept, pc.sum(condensed["rows"]).as_py() - pc.sum(kept["rows"]).as_py()
+def _bounded(rolled_up: pa.Table) -> tuple[pa.Table, int]:
+    """The latest rollups, and how many rows that leaves out."""
+    if rolled_up.num_rows <= MOST_ROLLUPS:
+        return rolled_up, 0
+    latest = pc.array_sort_indices(rolled_up["active_us"].combine_chunks())[-MOST_ROLLUPS:]
+    kept = rolled_up.take(latest.sort())
+    return kept, pc.sum(rolled_up["rows"]).as_py() - pc.sum(kept["rows"]).as_py()
 
 
-def judge(condensed: pa.Table, info: TraceInfo, cluster: Cluster, names: Names | None = None) -> Diagnosis:
-    """Diagnose streaks from `condense`, or several lots of them concatenated."""
-    kept, forgotten = _bounded(condense(condensed))
+def judge(rolled_up: pa.Table, info: TraceInfo, cluster: Cluster, names: Names | None = None) -> Diagnosis:
+    """Diagnose rollups from `roll_up`, or several lots of them concatenated."""
+    kept, forgotten = _bounded(roll_up(rolled_up))
     if forgotten:
         info = replace(info, lost={**info.lost, FORGOTTEN: info.lost.get(FORGOTTEN, 0) + forgotten})
     case = Case(listed(kept), info, cluster, names or Names(cluster))
@@ -134,7 +134,7 @@ def judge(condensed: pa.Table, info: TraceInfo, cluster: Cluster, names: Names |
         incomplete=incomplete,
         tunnels=tuple(agent.told(case) for agent in tunnels.agents(case) if agent.named),
         clock_offsets_us=tuple((part.node, part.offset_us) for part in info.parts if part.node),
-        connections=total(case.streaks) + info.lost.get(FORGOTTEN, 0),
+        connections=total(case.rollups) + info.lost.get(FORGOTTEN, 0),
         start_us=info.start_us,
         end_us=info.clock_us,
     )
@@ -146,7 +146,7 @@ class Diagnoser:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster, self._names = cluster, Names(cluster)
         self._recent = self._open = no_rows().select(INPUT_COLUMNS)
-        self._streaks = condense(self._recent)
+        self._rollups = roll_up(self._recent)
         self._forgotten = 0
         self._info = TraceInfo(Source.CAPTURE)
 
@@ -156,14 +156,14 @@ class Diagnoser:
             return
         recent = pa.concat_tables([self._recent, tick.final.select(INPUT_COLUMNS)])
         while recent.num_rows >= ROWS_AT_ONCE:
-            self._streaks, forgotten = _bounded(condense(self._with(recent.slice(0, ROWS_AT_ONCE))))
+            self._rollups, forgotten = _bounded(roll_up(self._with(recent.slice(0, ROWS_AT_ONCE))))
             self._forgotten += forgotten
             recent = recent.slice(ROWS_AT_ONCE)
         # A live trace adds a few rows at a time, and each chunk costs more than its rows.
         self._recent = recent.combine_chunks() if recent.column(0).num_chunks > 64 else recent
 
     def _with(self, rows: pa.Table) -> pa.Table:
-        return pa.concat_tables([self._streaks, condense(rows)])
+        return pa.concat_tables([self._rollups, roll_up(rows)])
 
     def diagnosis(self) -> Diagnosis:
         info = self._info

@@ -1,16 +1,16 @@
-"""Build a finding from the streaks that show it."""
+"""Build a finding from the rollups that show it."""
 
 from collections.abc import Iterable, Sequence
 from itertools import islice
 
 from dialtrace.cluster.names import role_title
+from dialtrace.flows.outcome import Outcome
 from dialtrace.rules import wording
 from dialtrace.rules.case import Case, client_host, grouped, server_host, total
-from dialtrace.rules.finding import Confidence, Evidence, Finding, Party, Path, Scope, Severity
+from dialtrace.rules.diagnosis import Confidence, DialPath, Evidence, Finding, Party, Scope, Severity
 from dialtrace.rules.history import rows_after
-from dialtrace.rules.outcome import Outcome
-from dialtrace.rules.streaks import Streak
-from dialtrace.rules.whereabouts import location_evidence, location_of
+from dialtrace.rules.location import location_evidence, location_of
+from dialtrace.rules.rollups import Rollup
 from dialtrace.text import counted, printable, utc
 
 # A finding is attached to bug reports, so it stays small however large the trace.
@@ -21,9 +21,9 @@ MOST_AFFECTED = 100
 MOST_IN_FILTER = 6
 
 
-def related(streaks: Iterable[Streak]) -> list[list[Streak]]:
+def related(rollups: Iterable[Rollup]) -> list[list[Rollup]]:
     """Group failures that likely share a cause: to one address, directly or through NAT, or to one port."""
-    streaks = sorted(streaks, key=lambda s: s.number)
+    rollups = sorted(rollups, key=lambda s: s.number)
     leader: dict[str | int, str | int] = {}
 
     def root(key: str | int) -> str | int:
@@ -32,19 +32,19 @@ def related(streaks: Iterable[Streak]) -> list[list[Streak]]:
             key = leader[key]
         return key
 
-    for address, port in dict.fromkeys((s.server_ip, s.server_port) for s in streaks):
+    for address, port in dict.fromkeys((s.server_ip, s.server_port) for s in rollups):
         leader[root(address)] = root(port)
-    for front, backend in dict.fromkeys((s.server_ip, s.backend_ip) for s in streaks):
+    for front, backend in dict.fromkeys((s.server_ip, s.backend_ip) for s in rollups):
         if backend:
             leader[root(backend)] = root(front)
-    return list(grouped(streaks, lambda s: root(s.server_port)).values())
+    return list(grouped(rollups, lambda s: root(s.server_port)).values())
 
 
-def _dialled(streaks: Iterable[Streak]) -> dict[tuple[str, int], list[Streak]]:
-    return grouped(streaks, lambda s: (s.server_ip, s.server_port))
+def _dialled(rollups: Iterable[Rollup]) -> dict[tuple[str, int], list[Rollup]]:
+    return grouped(rollups, lambda s: (s.server_ip, s.server_port))
 
 
-def tally(case: Case, bad: Sequence[Streak], *, lasting: bool = False, whose: bool = False) -> str:
+def tally(case: Case, bad: Sequence[Rollup], *, lasting: bool = False, whose: bool = False) -> str:
     """ "14 of 14 connects unanswered", of these clients' connects to these servers.
 
     A lasting failure is counted from when it began.
@@ -54,7 +54,7 @@ def tally(case: Case, bad: Sequence[Streak], *, lasting: bool = False, whose: bo
         since_us = {s.client_ip: s.first_us if lasting else 0 for s in reversed(own)}
         # Where failures strike many clients at random, leaving out the lucky ones would inflate the share.
         if not lasting and len(since_us) > wording.NAMED_IN_A_SENTENCE:
-            since_us = {s.client_ip: 0 for s in server.streaks}
+            since_us = {s.client_ip: 0 for s in server.rollups}
         attempts += sum(
             rows_after([s], since_us[s.client_ip])
             for s in (*server.connected, *server.failed)
@@ -66,7 +66,7 @@ def tally(case: Case, bad: Sequence[Streak], *, lasting: bool = False, whose: bo
     )
 
 
-def since(case: Case, bad: Sequence[Streak]) -> str:
+def since(case: Case, bad: Sequence[Rollup]) -> str:
     """When it broke, where the trace saw it working before."""
     clients = {s.client_ip for s in bad}
     before = (
@@ -79,7 +79,7 @@ def since(case: Case, bad: Sequence[Streak]) -> str:
     )
 
 
-def getting_through(case: Case, bad: Sequence[Streak]) -> set[str]:
+def getting_through(case: Case, bad: Sequence[Rollup]) -> set[str]:
     """Other hosts that connected to these servers after the failures began."""
     failing = {client_host(s) for s in bad}
     return {
@@ -90,7 +90,7 @@ def getting_through(case: Case, bad: Sequence[Streak]) -> set[str]:
     }
 
 
-def healthy_peers(case: Case, bad: Sequence[Streak]) -> str:
+def healthy_peers(case: Case, bad: Sequence[Rollup]) -> str:
     """What works beside it, to end a summary with: "; 5 other kubelets answer"."""
     first, blamed = bad[0], {s.server_ip for s in bad}
     peers = {
@@ -112,7 +112,7 @@ def healthy_peers(case: Case, bad: Sequence[Streak]) -> str:
     return ""
 
 
-def scope_of(case: Case, bad: Sequence[Streak]) -> Scope | None:
+def scope_of(case: Case, bad: Sequence[Rollup]) -> Scope | None:
     clients, servers = {client_host(s) for s in bad}, {server_host(s) for s in bad}
     if len(servers) > 1:
         ways = grouped(bad, server_host).values()
@@ -130,30 +130,30 @@ def scope_of(case: Case, bad: Sequence[Streak]) -> Scope | None:
     return Scope.PAIR if len(clients) == 1 and reaches_others else None
 
 
-def seen(text: str, streaks: Sequence[Streak]) -> Evidence:
-    node = next((s.node for s in streaks if s.first_frame), None)  # each node's frames count from 1
-    frames = islice((s.first_frame for s in streaks if s.first_frame and s.node == node), MOST_FRAMES)
-    return Evidence(text, time_us=min(s.first_us for s in streaks), frames=tuple(frames), node=node)
+def seen(text: str, rollups: Sequence[Rollup]) -> Evidence:
+    node = next((s.node for s in rollups if s.first_frame), None)  # each node's frames count from 1
+    frames = islice((s.first_frame for s in rollups if s.first_frame and s.node == node), MOST_FRAMES)
+    return Evidence(text, time_us=min(s.first_us for s in rollups), frames=tuple(frames), node=node)
 
 
 def inferred(text: str) -> Evidence:
     return Evidence(text, Confidence.INFERRED)
 
 
-def period(streaks: Sequence[Streak]) -> str:
-    first, last = utc(min(s.first_us for s in streaks)), utc(max(s.last_us for s in streaks))
+def period(rollups: Sequence[Rollup]) -> str:
+    first, last = utc(min(s.first_us for s in rollups)), utc(max(s.last_us for s in rollups))
     if first == last:
         return f"at {first}"
     day = first.split()[0]
     return f"from {first.removesuffix(' UTC')} to {last.removeprefix(day + ' ')}"
 
 
-def _waiting(bad: Sequence[Streak]) -> str:
+def _waiting(bad: Sequence[Rollup]) -> str:
     waiting = total(s for s in bad if s.is_open)
     return f" ({waiting:,} still retrying)" if waiting else ""
 
 
-def path_evidence(case: Case, bad: Sequence[Streak]) -> list[Evidence]:
+def path_evidence(case: Case, bad: Sequence[Rollup]) -> list[Evidence]:
     """A line for each of the worst-hit servers, and what the kernel or the network said."""
     worst = sorted(_dialled(bad).values(), key=lambda own: -total(own))
     lines = [
@@ -184,18 +184,18 @@ def path_evidence(case: Case, bad: Sequence[Streak]) -> list[Evidence]:
     return lines
 
 
-def display_filter(streaks: Sequence[Streak]) -> str | None:
+def display_filter(rollups: Sequence[Rollup]) -> str | None:
     terms = []
-    for (address, port), own in islice(_dialled(streaks).items(), MOST_IN_FILTER):
+    for (address, port), own in islice(_dialled(rollups).items(), MOST_IN_FILTER):
         behind = [(s.backend_ip, s.backend_port or port) for s in own if s.backend_ip]
         for ip, number in dict.fromkeys([(address, port), *behind[:1]]):
             terms.append(f"{'ipv6' if ':' in ip else 'ip'}.addr == {printable(ip)} && tcp.port == {number}")
     return " || ".join(f"({term})" for term in terms) if len(terms) > 1 else next(iter(terms), None)
 
 
-def _examples(streaks: Sequence[Streak]) -> list[Streak]:
+def _examples(rollups: Sequence[Rollup]) -> list[Rollup]:
     """Some for each server, rather than all for the first."""
-    ranked = [(rank, s) for own in _dialled(streaks).values() for rank, s in enumerate(own[:MOST_EXAMPLES])]
+    ranked = [(rank, s) for own in _dialled(rollups).values() for rank, s in enumerate(own[:MOST_EXAMPLES])]
     return [s for _, s in sorted(ranked, key=lambda pair: pair[0])]
 
 
@@ -203,7 +203,7 @@ def build(
     case: Case,
     rule_id: str,
     summary: str,
-    streaks: Sequence[Streak],
+    rollups: Sequence[Rollup],
     *,
     culprits: Iterable[Party] | None = None,
     affected: Iterable[Party] | None = None,
@@ -213,10 +213,10 @@ def build(
     confidence: Confidence = Confidence.OBSERVED,
     scope: Scope | None = None,
 ) -> Finding:
-    """Unless told otherwise, the culprits are the streaks' servers and the affected their clients."""
+    """Unless told otherwise, the culprits are the rollups' servers and the affected their clients."""
     if culprits is None:
         # A Service is not to blame for a backend that fails when dialled directly too.
-        dialled = grouped(streaks, lambda s: s.server_ip)
+        dialled = grouped(rollups, lambda s: s.server_ip)
         culprits = (
             wording.server_party(case, own[0])
             for address, own in dialled.items()
@@ -224,7 +224,7 @@ def build(
         )
     if affected is None:
         affected = (
-            wording.client_party(case, own[0]) for own in grouped(streaks, lambda s: s.client_ip).values()
+            wording.client_party(case, own[0]) for own in grouped(rollups, lambda s: s.client_ip).values()
         )
     blamed = {culprit.address: culprit for culprit in culprits}
     victims = dict.fromkeys(victim for victim in affected if victim.address not in blamed)
@@ -235,22 +235,23 @@ def build(
         summary=summary,
         culprits=tuple(blamed.values()),
         affected=tuple(islice(victims, MOST_AFFECTED)),
-        evidence=(*evidence, *location_evidence(streaks)),
+        evidence=(*evidence, *location_evidence(rollups)),
         next_steps=tuple(next_steps),
-        location=location_of(streaks),
+        location=location_of(rollups),
         scope=scope,
-        display_filter=display_filter(streaks),
+        display_filter=display_filter(rollups),
         paths=tuple(
-            Path(*path) for path in dict.fromkeys((s.client_ip, s.server_ip, s.server_port) for s in streaks)
+            DialPath(*path)
+            for path in dict.fromkeys((s.client_ip, s.server_ip, s.server_port) for s in rollups)
         ),
-        examples=tuple(islice((row for s in _examples(streaks) for row in s.examples()), MOST_EXAMPLES)),
+        examples=tuple(islice((row for s in _examples(rollups) for row in s.examples()), MOST_EXAMPLES)),
     )
 
 
 def never_sent(
     case: Case,
     rule_id: str,
-    bad: Sequence[Streak],
+    bad: Sequence[Rollup],
     why: str,
     evidence: list[Evidence],
     *more_steps: str,
@@ -273,10 +274,10 @@ def never_sent(
     )
 
 
-def past_trouble(case: Case, rule_id: str, streaks: Iterable[Streak]) -> list[Finding]:
+def past_trouble(case: Case, rule_id: str, rollups: Iterable[Rollup]) -> list[Finding]:
     """Notes for failures that are over, or too few to blame anyone for. A lone one is not worth a note."""
     notes = []
-    repeated = [s for own in grouped(streaks, case.server_of).values() if total(own) > 1 for s in own]
+    repeated = [s for own in grouped(rollups, case.server_of).values() if total(own) > 1 for s in own]
     for bad in related(repeated):
         over = all(
             any(s.last_us > own[-1].last_us and not case.unserved(s) for s in server.successes)

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from dialtrace.flows.tick import Source
 from dialtrace.rules.case import SECOND_US, Case, grouped, total
-from dialtrace.rules.streaks import Streak
+from dialtrace.rules.rollups import Rollup
 
 # A run of failures, or of successes, that chance gives less often than this marks a real change.
 CHANCE = 0.002
@@ -19,32 +19,32 @@ QUIET_GAPS = 3
 ENOUGH = 3
 
 
-def span_us(streaks: Sequence[Streak]) -> int:
-    return max(s.active_us for s in streaks) - min(s.first_us for s in streaks)
+def span_us(rollups: Sequence[Rollup]) -> int:
+    return max(s.active_us for s in rollups) - min(s.first_us for s in rollups)
 
 
-def longest_gap_us(streaks: Sequence[Streak]) -> int:
-    between = (later.first_us - earlier.last_us for earlier, later in pairwise(streaks))
-    return max(max(s.gap_us for s in streaks), max(between, default=0))
+def longest_gap_us(rollups: Sequence[Rollup]) -> int:
+    between = (later.first_us - earlier.last_us for earlier, later in pairwise(rollups))
+    return max(max(s.gap_us for s in rollups), max(between, default=0))
 
 
-def silence_us(case: Case, streaks: Sequence[Streak]) -> int:
+def silence_us(case: Case, rollups: Sequence[Rollup]) -> int:
     """How long the trace went on after them."""
-    latest = max(streaks, key=lambda s: s.active_us)
+    latest = max(rollups, key=lambda s: s.active_us)
     return case.end_us(latest) - latest.active_us
 
 
-def is_recent(case: Case, streaks: Sequence[Streak]) -> bool:
-    return silence_us(case, streaks) <= max(QUIET_US, QUIET_GAPS * longest_gap_us(streaks))
+def is_recent(case: Case, rollups: Sequence[Rollup]) -> bool:
+    return silence_us(case, rollups) <= max(QUIET_US, QUIET_GAPS * longest_gap_us(rollups))
 
 
-def rows_after(streaks: Sequence[Streak], time_us: int) -> int:
-    """How many of their rows began after a moment. Within a streak they are taken as evenly spread."""
+def rows_after(rollups: Sequence[Rollup], time_us: int) -> int:
+    """How many of their rows began after a moment. Within a rollup they are taken as evenly spread."""
     return sum(
         s.rows
         if s.first_us > time_us
         else -(-(s.rows - 1) * (s.last_us - time_us) // (s.last_us - s.first_us))
-        for s in streaks
+        for s in rollups
         if s.last_us > time_us
     )
 
@@ -56,16 +56,16 @@ def _overlaps(spans: Sequence[tuple[int, int]], first_us: int, last_us: int) -> 
 class History:
     """The failures of one kind at one server, among its successes. Both are earliest first."""
 
-    def __init__(self, case: Case, bad: Sequence[Streak], good: Sequence[Streak]) -> None:
+    def __init__(self, case: Case, bad: Sequence[Rollup], good: Sequence[Rollup]) -> None:
         self.case, self.bad, self.good = case, bad, good
         self._bad_by_client = grouped(bad, lambda s: s.client_ip)
 
     @cached_property
-    def _good_by_client(self) -> dict[str, list[Streak]]:
+    def _good_by_client(self) -> dict[str, list[Rollup]]:
         return grouped(self.good, lambda s: s.client_ip)
 
     @staticmethod
-    def _moments(good: Sequence[Streak]) -> list[int]:
+    def _moments(good: Sequence[Rollup]) -> list[int]:
         # A connect that needed retries may have begun inside the outage that it outlived.
         return sorted(moment for s in good if not s.retried for moment in (s.first_us, s.last_us))
 
@@ -116,8 +116,8 @@ class History:
         return min(0.9, (recoveries + 1) / (total(self.good) + 1)) if recoveries else 0.0
 
     def lasting(
-        self, convincing: Callable[[Sequence[Streak]], bool], background: float = 0.0
-    ) -> list[Streak]:
+        self, convincing: Callable[[Sequence[Rollup]], bool], background: float = 0.0
+    ) -> list[Rollup]:
         """The failures, of one client or of all, that go on to the end and are more than bad luck.
 
         `background` is how flaky this server's peers are.
@@ -127,7 +127,7 @@ class History:
             return list(self.bad)
         chance = max(self.flakiness, background) if self.good else 0.0
 
-        def holds(run: list[Streak], among: int) -> bool:
+        def holds(run: list[Rollup], among: int) -> bool:
             return (
                 total(run) >= (ENOUGH if self.good else 1)
                 and chance ** total(run) * among < CHANCE  # among many clients, one is bound to be unlucky
@@ -169,12 +169,12 @@ class History:
         return silence_us(self.case, self.bad) > quiet_us and (1 - rate) ** self.successes_since < CHANCE
 
 
-def enough_answers(run: Sequence[Streak]) -> bool:
+def enough_answers(run: Sequence[Rollup]) -> bool:
     """For failures that the far end spelled out, which no lost packet can fake."""
     return total(run) >= ENOUGH or (total(run) == 2 and span_us(run) >= 5 * SECOND_US)
 
 
-def enough_silence(run: Sequence[Streak]) -> bool:
+def enough_silence(run: Sequence[Rollup]) -> bool:
     """For connects that drew no answer: the fewer there are, the longer they must have lasted."""
     least_s = {1: 10.0, 2: 5.0}.get(total(run), 2.5)
     return span_us(run) >= least_s * SECOND_US or (total(run) >= ENOUGH and any(s.errno for s in run))

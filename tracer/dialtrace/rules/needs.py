@@ -1,6 +1,6 @@
 """What several rules need, in the words that `skipped` uses."""
 
-from dialtrace.flows.tick import Sense
+from dialtrace.flows.tick import Capability
 from dialtrace.rules.case import Case
 
 
@@ -9,10 +9,10 @@ def connects(case: Case) -> str | None:
 
 
 def packets(case: Case) -> str | None:
-    return connects(case) if case.senses(Sense.PACKETS) else "a packet capture"
+    return connects(case) if case.can_see(Capability.PACKETS) else "a packet capture"
 
 
-def kernel(case: Case, sense: Sense) -> str | None:
-    if case.senses(sense):
+def kernel(case: Case, capability: Capability) -> str | None:
+    if case.can_see(capability):
         return connects(case)
     return "a kernel that reports its drops" if case.is_live() else "a live trace"

@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from dialtrace.cluster.model import Role
+from dialtrace.flows.outcome import Outcome
 from dialtrace.flows.ports import KONNECTIVITY_AGENT
 from dialtrace.rules import wording
 from dialtrace.rules.case import SECOND_US, Case, grouped, total
-from dialtrace.rules.finding import Tunnels
-from dialtrace.rules.outcome import BRIEF_US, Outcome, Reply
-from dialtrace.rules.streaks import Streak
+from dialtrace.rules.diagnosis import Tunnels
+from dialtrace.rules.replies import Reply
+from dialtrace.rules.rollups import Rollup
+from dialtrace.rules.traits import BRIEF_US
 
 _ROUTE_PREFIX = "konnectivity-server-"
 _ROUTE = re.compile(rf"{_ROUTE_PREFIX}[^.]+\.apps\.")  # an OpenShift route's host name
@@ -29,15 +31,15 @@ class Wanted:
 class Agent:
     """One agent's connections to the address that it dials."""
 
-    held: list[Streak]  # lasting, at the time of its last dial
-    redials: list[Streak]  # completed and closed at once, since it last gained a tunnel
+    held: list[Rollup]  # lasting, at the time of its last dial
+    redials: list[Rollup]  # completed and closed at once, since it last gained a tunnel
     gained_us: int  # when that was; 0 if before the trace
     wanted: Wanted | None
     named: bool  # False where only the pod's flags say that these are konnectivity's
     sync_forever: bool | None  # None where its pod is not known
 
     @property
-    def sample(self) -> Streak:
+    def sample(self) -> Rollup:
         return (self.redials or self.held)[0]
 
     @property
@@ -111,7 +113,7 @@ class _Servers:
         return next(iter(counts.values())) if len(counts) == 1 else None
 
 
-def _seen_behind(front: list[Streak]) -> Wanted | None:
+def _seen_behind(front: list[Rollup]) -> Wanted | None:
     """At the router, the servers that it reaches for this route are a floor for N."""
     reached = {s.relayed_to or s.backend_ip for s in front} - {None}
     return (
@@ -121,7 +123,7 @@ def _seen_behind(front: list[Streak]) -> Wanted | None:
     )
 
 
-def _by_flags(case: Case) -> list[Streak]:
+def _by_flags(case: Case) -> list[Rollup]:
     """With the name cut off by the snap length, an agent pod's connections to its --proxy-server-port."""
     pods = (pod for pod in case.cluster.pods if Role.KONNECTIVITY_AGENT in pod.roles)
     return [
@@ -132,17 +134,17 @@ def _by_flags(case: Case) -> list[Streak]:
     ]
 
 
-def _is_held(case: Case, streak: Streak, last_redial_us: int | None) -> bool:
+def _is_held(case: Case, rollup: Rollup, last_redial_us: int | None) -> bool:
     if last_redial_us is None:
-        return streak.is_open
-    if streak.is_open:
+        return rollup.is_open
+    if rollup.is_open:
         # One that was dialled as the trace ended has not had the time to be closed.
-        return streak.outcome == Outcome.OLDER or case.end_us(streak) - streak.first_us > BRIEF_US
-    return streak.rows == 1 and streak.first_us <= last_redial_us < (streak.end_us or 0) - SECOND_US
+        return rollup.outcome == Outcome.OLDER or case.end_us(rollup) - rollup.first_us > BRIEF_US
+    return rollup.rows == 1 and rollup.first_us <= last_redial_us < (rollup.end_us or 0) - SECOND_US
 
 
 def _agent(
-    case: Case, own: list[Streak], wanted: Wanted | None, *, named: bool, sync_forever: bool | None
+    case: Case, own: list[Rollup], wanted: Wanted | None, *, named: bool, sync_forever: bool | None
 ) -> Agent | None:
     first = own[0]
     # A tunnel older than the trace shows no name, so any such connection to the address may be one.
@@ -167,36 +169,36 @@ def _agent(
     return agent if held or redials else None
 
 
-def _is_router(direct: list[Streak]) -> bool:
+def _is_router(direct: list[Rollup]) -> bool:
     """Whether a client of the servers' agent port is relaying: an agent dials one address only."""
     return len({s.server_ip for s in direct}) > 1 or any(
         s.front_ip or s.client_role == Role.LOAD_BALANCER or _ROUTE.match(s.sni or "") for s in direct
     )
 
 
-def _on_route(case: Case, servers: _Servers, route: list[Streak], *, named: bool) -> Iterator[Agent]:
+def _on_route(case: Case, servers: _Servers, route: list[Rollup], *, named: bool) -> Iterator[Agent]:
     """The agents that dial one address and port. Each name there is a cluster of its own."""
     names = grouped(route, lambda s: s.sni)
     if len(names.keys() - {None}) == 1:
         names = {next(filter(None, names)): route}
-    for sni, streaks in names.items():
-        wanted = servers.wanted(sni) or _seen_behind(streaks)
+    for sni, rollups in names.items():
+        wanted = servers.wanted(sni) or _seen_behind(rollups)
         # What dials one server's own address can hold only that one.
         if wanted and wanted.count > 1 and route[0].server_ip in servers.addresses:
             continue
-        for client, own in grouped(streaks, lambda s: s.client_ip).items():
+        for client, own in grouped(rollups, lambda s: s.client_ip).items():
             if agent := _agent(case, own, wanted, named=named, sync_forever=servers.sync_forever.get(client)):
                 yield agent
 
 
 def agents(case: Case) -> Iterator[Agent]:
     servers = _Servers(case)
-    legs = [s for s in case.streaks if s.konnectivity and not s.front_ip]
-    direct = (s for s in case.streaks if s.server_port in KONNECTIVITY_AGENT)
+    legs = [s for s in case.rollups if s.konnectivity and not s.front_ip]
+    direct = (s for s in case.rollups if s.server_port in KONNECTIVITY_AGENT)
     routers = {client for client, own in grouped(direct, lambda s: s.client_ip).items() if _is_router(own)}
     fronts = [s for s in legs if not (s.client_ip in routers and s.server_port in KONNECTIVITY_AGENT)]
     known = {(s.client_ip, s.server_port) for s in fronts}
     candidates = [s for s in _by_flags(case) if (s.client_ip, s.server_port) not in known]
-    for streaks, named in ((fronts, True), (candidates, False)):
-        for route in grouped(streaks, lambda s: (s.server_ip, s.server_port)).values():
+    for rollups, named in ((fronts, True), (candidates, False)):
+        for route in grouped(rollups, lambda s: (s.server_ip, s.server_port)).values():
             yield from _on_route(case, servers, route, named=named)

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Sequence
 
 from dialtrace.cluster.model import Role
 from dialtrace.cluster.names import role_title
+from dialtrace.flows.outcome import Outcome
 from dialtrace.rules.case import Case, grouped, total
-from dialtrace.rules.finding import Evidence, Party
-from dialtrace.rules.outcome import Outcome
-from dialtrace.rules.streaks import Streak
+from dialtrace.rules.diagnosis import Evidence, Party
+from dialtrace.rules.rollups import Rollup
 from dialtrace.text import counted, endpoint, printable
 
 NAMED_IN_A_SENTENCE = 2
@@ -33,16 +33,16 @@ def label(who: Party, port: int | None = None) -> str:
     return f"{who.name} ({address})" if who.name else address
 
 
-def _pod(streak: Streak) -> str | None:
-    return streak.pod and "/".join(filter(None, (streak.namespace, streak.pod)))
+def _pod(rollup: Rollup) -> str | None:
+    return rollup.pod and "/".join(filter(None, (rollup.namespace, rollup.pod)))
 
 
-def client_party(case: Case, streak: Streak) -> Party:
-    return party(case, streak.client_ip, _pod(streak) or streak.client_node)
+def client_party(case: Case, rollup: Rollup) -> Party:
+    return party(case, rollup.client_ip, _pod(rollup) or rollup.client_node)
 
 
-def server_party(case: Case, streak: Streak) -> Party:
-    return party(case, streak.server_ip, None if streak.backend_ip else streak.server_node)
+def server_party(case: Case, rollup: Rollup) -> Party:
+    return party(case, rollup.server_ip, None if rollup.backend_ip else rollup.server_node)
 
 
 def _process_at(process: str | None, place: Party, port: int | None = None) -> str:
@@ -51,32 +51,32 @@ def _process_at(process: str | None, place: Party, port: int | None = None) -> s
     return f"{printable(process)} {'on' if place.name else 'at'} {label(place, port)}"
 
 
-def client(case: Case, streak: Streak) -> str:
-    process = role_title(streak.client_role) if streak.client_role else streak.comm
-    return _process_at(process, client_party(case, streak))
+def client(case: Case, rollup: Rollup) -> str:
+    process = role_title(rollup.client_role) if rollup.client_role else rollup.comm
+    return _process_at(process, client_party(case, rollup))
 
 
-def _server_process(place: Party, streak: Streak) -> str | None:
-    role = streak.server_role
+def _server_process(place: Party, rollup: Rollup) -> str | None:
+    role = rollup.server_role
     return role_title(role) if role and not (place.name and role in _FRONTS) else None
 
 
-def server(case: Case, streak: Streak) -> str:
-    place = server_party(case, streak)
-    return _process_at(_server_process(place, streak), place, streak.server_port)
+def server(case: Case, rollup: Rollup) -> str:
+    place = server_party(case, rollup)
+    return _process_at(_server_process(place, rollup), place, rollup.server_port)
 
 
-def clients(case: Case, streaks: Sequence[Streak]) -> str:
-    distinct = grouped(streaks, lambda s: s.client_ip).values()
+def clients(case: Case, rollups: Sequence[Rollup]) -> str:
+    distinct = grouped(rollups, lambda s: s.client_ip).values()
     if len(distinct) > NAMED_IN_A_SENTENCE:
         return counted(len(distinct), "client")
     return listing(client(case, group[0]) for group in distinct)
 
 
-def servers(case: Case, streaks: Sequence[Streak]) -> str:
+def servers(case: Case, rollups: Sequence[Rollup]) -> str:
     """Says a role or an address once: "etcd on m-0 (192.0.2.1:2379,2380) and m-1 (192.0.2.2:2379)"."""
     told, previous = [], None
-    for own in grouped(streaks, lambda s: s.server_ip).values():
+    for own in grouped(rollups, lambda s: s.server_ip).values():
         place, ports = server_party(case, own[0]), sorted({s.server_port for s in own})
         processes = {_server_process(place, s) for s in own}
         process = processes.pop() if len(processes) == 1 else None
@@ -87,17 +87,17 @@ def servers(case: Case, streaks: Sequence[Streak]) -> str:
     return listing(told)
 
 
-def _result(streak: Streak) -> str:
-    if streak.outcome == Outcome.UNREACHABLE:
+def _result(rollup: Rollup) -> str:
+    if rollup.outcome == Outcome.UNREACHABLE:
         return "unreachable"
-    if streak.outcome == Outcome.LOCAL_ERROR:
+    if rollup.outcome == Outcome.LOCAL_ERROR:
         return "failed locally"
-    return Outcome(streak.outcome).name.lower() if streak.outcome >= Outcome.ABANDONED else "not served"
+    return Outcome(rollup.outcome).name.lower() if rollup.outcome >= Outcome.ABANDONED else "not served"
 
 
-def results(streaks: Sequence[Streak]) -> str:
+def results(rollups: Sequence[Rollup]) -> str:
     """How they failed, the commonest first: "unanswered or unreachable"."""
-    kinds = grouped(streaks, _result)
+    kinds = grouped(rollups, _result)
     return " or ".join(sorted(kinds, key=lambda kind: -total(kinds[kind])))
 
 

@@ -6,7 +6,7 @@ from dialtrace.cluster.model import Vip
 from dialtrace.cluster.names import role_title
 from dialtrace.rules import findings
 from dialtrace.rules.case import Case
-from dialtrace.rules.finding import Confidence, Evidence, Finding, Party
+from dialtrace.rules.diagnosis import Confidence, Evidence, Finding, Party
 from dialtrace.text import printable
 
 

@@ -47,7 +47,7 @@ def combine(infos: Iterable[TraceInfo]) -> TraceInfo:
         clock_us=covered[-1][1] if covered else None,
         gaps=tuple((covered[i][1], covered[i + 1][0]) for i in range(len(covered) - 1)),
         ports=frozenset.intersection(*ports) if ports else None,
-        senses=frozenset.intersection(*(info.senses for info in spans)),
+        capabilities=frozenset.intersection(*(info.capabilities for info in spans)),
         addresses=_distinct(info.addresses for info in spans),
         exited_pids=frozenset().union(*(info.exited_pids for info in spans)),
         seen=sum(info.seen for info in spans),

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from dialtrace.errors import DialtraceError
-from dialtrace.flows.tick import Sense, Source, TraceInfo
+from dialtrace.flows.tick import Capability, Source, TraceInfo
 
 # Goes up only when an older reader would misread a file. New columns and keys do not count.
 FORMAT_VERSION = 1
@@ -72,9 +72,10 @@ def decode(metadata: Mapping[bytes, bytes] | None, location: str) -> Footer:
 
 
 def _info_as_json(info: TraceInfo) -> dict[str, Any]:
-    return vars(info) | {
+    fields = {name: value for name, value in vars(info).items() if name != "capabilities"}
+    return fields | {
         "ports": None if info.ports is None else sorted(info.ports),
-        "senses": sorted(info.senses),
+        "senses": sorted(info.capabilities),
         "exited_pids": sorted(info.exited_pids),
         "lost": dict(info.lost),
         "skipped": dict(info.skipped),
@@ -98,7 +99,7 @@ def _info_from_json(fields: dict[str, Any]) -> TraceInfo:
     def spans(name: str) -> tuple[tuple[int, int], ...]:
         return tuple((_time_us(start), _time_us(end)) for start, end in each(name, list))
 
-    senses = each("senses", str)
+    named = each("senses", str)
     return TraceInfo(
         source=Source(fields["source"]),
         node=optional("node", str),
@@ -107,8 +108,10 @@ def _info_from_json(fields: dict[str, Any]) -> TraceInfo:
         clock_us=time_us("clock_us"),
         gaps=spans("gaps"),
         ports=None if fields.get("ports") is None else frozenset(each("ports", int)),
-        senses=frozenset(sense for sense in Sense if sense in senses),  # a later release may know more
+        capabilities=frozenset(one for one in Capability if one in named),  # a later release may know more
         addresses=each("addresses", str),
+        vrrp_addresses=each("vrrp_addresses", str),
+        clock_steps=spans("clock_steps"),
         exited_pids=frozenset(each("exited_pids", int)),
         seen=optional("seen", int) or 0,
         lost=counts("lost"),

@@ -13,8 +13,8 @@ from functools import partial
 import pyarrow as pa
 
 from dialtrace.errors import DialtraceError
-from dialtrace.flows.schema import TIME
-from dialtrace.flows.tick import Sense, Source, Tick, TraceInfo
+from dialtrace.flows.columns import TIME
+from dialtrace.flows.tick import Capability, Source, Tick, TraceInfo
 from dialtrace.store.buffer import RowBuffer
 from dialtrace.store.coverage import combine, within
 from dialtrace.store.locations import Location, MissingFileError, is_remote, list_files
@@ -165,7 +165,7 @@ class _Spans:
 
     def _no_time(self) -> TraceInfo:
         """A span that covers no time, and so takes no port or sense away from the others."""
-        return TraceInfo(Source.LIVE, self._node, senses=frozenset(Sense))
+        return TraceInfo(Source.LIVE, self._node, capabilities=frozenset(Capability))
 
 
 def _alive_within(table: pa.Table, since_us: int | None, until_us: int | None) -> pa.Table:

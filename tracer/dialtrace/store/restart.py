@@ -7,7 +7,8 @@ once, keeps it one row for every reader.
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dialtrace.flows.schema import TIME, EndReason, Handshake, no_rows, with_columns
+from dialtrace.flows.columns import TIME
+from dialtrace.flows.schema import EndReason, Handshake, no_rows, with_columns
 
 _ENDS = ("client_ip", "client_port", "server_ip", "server_port", "netns")
 # What only the first sight of a connection shows, or shows best. The rest is as the new probes see it.

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from dialtrace.flows.schema import EndReason, Location
 from dialtrace.report.ends import Row as Values
 from dialtrace.report.ends import client_name, server_name
-from dialtrace.rules.finding import RowRef
+from dialtrace.rules.diagnosis import RowRef
 from dialtrace.text import duration, endpoint, printable, utc
 from dialtrace_tui.lines import (
     BLANK,

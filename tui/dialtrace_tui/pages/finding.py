@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dialtrace.rules.finding import Confidence, Evidence, Finding, Severity
+from dialtrace.rules.diagnosis import Confidence, Evidence, Finding, Severity
 from dialtrace.rules.wording import frames
 from dialtrace.text import counted, printable
 from dialtrace_tui.lines import (

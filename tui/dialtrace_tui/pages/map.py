@@ -11,7 +11,7 @@ from dialtrace.cluster.model import Role
 from dialtrace.cluster.names import role_title
 from dialtrace.flows.summary import KEYS, LABELS
 from dialtrace.report.ends import Row, client_name, place_of, server_address, server_name
-from dialtrace.rules.finding import Severity
+from dialtrace.rules.diagnosis import Severity
 from dialtrace.text import printable
 from dialtrace_tui.lines import Ink, Line, Span, brief, elide, padded, width_of
 from dialtrace_tui.page import Page

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dialtrace.rules.finding import Diagnosis, Finding, Severity, Tunnels, Verdict
+from dialtrace.rules.diagnosis import Diagnosis, Finding, Severity, Tunnels, Verdict
 from dialtrace.text import duration
 from dialtrace_tui.lines import (
     BLANK,

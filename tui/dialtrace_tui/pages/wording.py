@@ -9,7 +9,7 @@ from dialtrace.flows.ports import CONTROL_PLANE
 from dialtrace.flows.schema import FAILED, Handshake
 from dialtrace.report.ends import Row, client_name, place_of, server_address, server_name
 from dialtrace.report.table import WORST_FIRST
-from dialtrace.rules.finding import Party
+from dialtrace.rules.diagnosis import Party
 from dialtrace.text import duration, printable
 from dialtrace_tui.lines import BLANK, Ink, Line, Span, elide, joined, wrapped
 from dialtrace_tui.scene import Scene

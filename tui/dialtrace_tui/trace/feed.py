@@ -16,7 +16,7 @@ from dialtrace.flows.schema import no_rows
 from dialtrace.flows.summary import Summary
 from dialtrace.flows.tick import Source, Tick, TraceInfo
 from dialtrace.rules.diagnoser import Diagnoser
-from dialtrace.rules.finding import Diagnosis
+from dialtrace.rules.diagnosis import Diagnosis
 from dialtrace_tui.trace.retrying import still_retrying, with_retrying
 from dialtrace_tui.trace.rows import History
 from dialtrace_tui.trace.timeline import Timeline

@@ -8,7 +8,7 @@ from dialtrace.capture.dissect import summary
 from dialtrace.capture.packets import Packet, packets_of
 from dialtrace.errors import DialtraceError
 from dialtrace.report.ends import Row
-from dialtrace.rules.finding import RowRef
+from dialtrace.rules.diagnosis import RowRef
 
 Captures = Mapping[str | None, Sequence[str]]
 

@@ -3,10 +3,10 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dialtrace.flows.outcome import Outcome, outcomes
 from dialtrace.flows.schema import Handshake, no_rows
 from dialtrace.flows.summary import path_keys
-from dialtrace.rules.outcome import Outcome, outcomes
-from dialtrace.rules.streaks import INPUT_COLUMNS
+from dialtrace.rules.rollups import INPUT_COLUMNS
 
 
 def still_retrying(rows: pa.Table) -> pa.Table:

@@ -4,16 +4,17 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from ipaddress import ip_address, ip_network
 
+from dialtrace.flows.outcome import Outcome
 from dialtrace.flows.ports import HTTPS
 from dialtrace.rules import wording
 from dialtrace.rules.case import SECOND_US, Case, final_destination, grouped, total
-from dialtrace.rules.finding import Confidence, Finding
+from dialtrace.rules.diagnosis import Confidence, Finding
 from dialtrace.rules.findings import build, inferred, period, seen
 from dialtrace.rules.history import ENOUGH, QUIET_US, longest_gap_us, rows_after
 from dialtrace.rules.lookalikes import is_balancer
 from dialtrace.rules.needs import connects
-from dialtrace.rules.outcome import Outcome, Reply
-from dialtrace.rules.streaks import Streak
+from dialtrace.rules.replies import Reply
+from dialtrace.rules.rollups import Rollup
 from dialtrace.text import counted, duration, printable
 
 ID = "client-gave-up"
@@ -28,25 +29,25 @@ def needs(case: Case) -> str | None:
     return connects(case)
 
 
-def _pod_is_gone(case: Case, streak: Streak) -> bool:
+def _pod_is_gone(case: Case, rollup: Rollup) -> bool:
     pods = case.cluster.pods
-    if streak.pod:
-        same = [pod for pod in pods if (pod.namespace, pod.name) == (streak.namespace, streak.pod)]
+    if rollup.pod:
+        same = [pod for pod in pods if (pod.namespace, pod.name) == (rollup.namespace, rollup.pod)]
     else:
-        same = [pod for pod in pods if streak.client_ip in pod.ips and not pod.host_network]
+        same = [pod for pod in pods if rollup.client_ip in pod.ips and not pod.host_network]
     if same:
         return all(pod.deleting or pod.phase in ("Succeeded", "Failed") for pod in same)
-    if streak.pid is not None or not pods or case.names.of(streak.client_ip):
+    if rollup.pid is not None or not pods or case.names.of(rollup.client_ip):
         return False
     # No listed pod has the address, so it is a former pod's if it lies among theirs.
     declared = (subnet.cidr for node in case.cluster.nodes for subnet in node.pod_subnets)
     around = (f"{ip}/{64 if ':' in ip else 24}" for pod in pods if not pod.host_network for ip in pod.ips)
     return any(
-        ip_address(streak.client_ip) in ip_network(cidr, strict=False) for cidr in {*declared, *around}
+        ip_address(rollup.client_ip) in ip_network(cidr, strict=False) for cidr in {*declared, *around}
     )
 
 
-def _has_exited(case: Case, tries: list[Streak], own: list[Streak]) -> bool:
+def _has_exited(case: Case, tries: list[Rollup], own: list[Rollup]) -> bool:
     last = tries[-1]
     if last.pid in case.view(last).exited_pids or _pod_is_gone(case, last):
         return True
@@ -62,7 +63,7 @@ def _has_exited(case: Case, tries: list[Streak], own: list[Streak]) -> bool:
     )
 
 
-def _last_tries(failed: list[Streak], served_us: list[int]) -> list[Streak]:
+def _last_tries(failed: list[Rollup], served_us: list[int]) -> list[Rollup]:
     """Its retry loop during an outage that has since ended, if there was one."""
     last_us = max(s.last_us for s in failed)
     # Only its tries while the server was down for everyone; otherwise it was this client that was shut out.
@@ -72,7 +73,7 @@ def _last_tries(failed: list[Streak], served_us: list[int]) -> list[Streak]:
     return tries if retried and served_us[-1] > max(s.active_us for s in failed) else []
 
 
-def _stayed_away(case: Case, tries: list[Streak]) -> bool:
+def _stayed_away(case: Case, tries: list[Rollup]) -> bool:
     last = max(tries, key=lambda s: s.last_us)
     ended_us = max(s.active_us for s in tries)
     if case.end_us(last) - last.last_us <= max(QUIET_US, BACKOFF_GROWTH * longest_gap_us(tries)):
@@ -117,7 +118,7 @@ def findings(case: Case) -> Iterator[Finding]:
             yield _finding(case, served, quitters)
 
 
-def _finding(case: Case, served: list[Streak], quitters: list[list[Streak]]) -> Finding:
+def _finding(case: Case, served: list[Rollup], quitters: list[list[Rollup]]) -> Finding:
     tries = sorted((s for own in quitters for s in own), key=lambda s: s.number)
     case.explain(tries)
     ended_us = max(s.active_us for s in tries)

@@ -2,28 +2,28 @@
 
 from collections.abc import Iterator
 
-from dialtrace.flows.tick import Sense
+from dialtrace.flows.outcome import Outcome
+from dialtrace.flows.tick import Capability
 from dialtrace.rules import limits, wording
 from dialtrace.rules.case import Case, grouped, total
-from dialtrace.rules.finding import Finding, Party
+from dialtrace.rules.diagnosis import Finding, Party
 from dialtrace.rules.findings import build, path_evidence, period
 from dialtrace.rules.needs import kernel
-from dialtrace.rules.outcome import Outcome
-from dialtrace.rules.streaks import Streak
+from dialtrace.rules.rollups import Rollup
 from dialtrace.text import counted, printable
 
 ID = "conntrack-full"
 
 
 def needs(case: Case) -> str | None:
-    return kernel(case, Sense.DROPS)
+    return kernel(case, Capability.DROPS)
 
 
-def _dropped_at_server(streak: Streak) -> bool:
-    return streak.direction == "inbound" or streak.location == "server-node"
+def _dropped_at_server(rollup: Rollup) -> bool:
+    return rollup.direction == "inbound" or rollup.location == "server-node"
 
 
-def _node(case: Case, hit: list[Streak]) -> Party:
+def _node(case: Case, hit: list[Rollup]) -> Party:
     first = hit[0]
     if _dropped_at_server(first):
         return wording.party(case, first.backend_ip or first.server_ip, first.server_node or first.node)
@@ -33,7 +33,7 @@ def _node(case: Case, hit: list[Streak]) -> Party:
 
 
 def findings(case: Case) -> Iterator[Finding]:
-    dropped = case.unexplained(s for s in case.streaks if s.limit_hit == "conntrack")
+    dropped = case.unexplained(s for s in case.rollups if s.limit_hit == "conntrack")
     for hit in grouped(dropped, lambda s: s.server_ip if s.location == "server-node" else s.node).values():
         # The kernel does not report every drop, so the table also explains the timeouts among them.
         began_us, ended_us = hit[0].first_us, max(s.active_us for s in hit)

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from ipaddress import ip_address, ip_network
 from itertools import pairwise
 
+from dialtrace.flows.outcome import Outcome
 from dialtrace.rules import wording
 from dialtrace.rules.case import SECOND_US, Case, grouped, total
-from dialtrace.rules.finding import Evidence, Finding, Severity
+from dialtrace.rules.diagnosis import Evidence, Finding, Severity
 from dialtrace.rules.findings import build, inferred, period, seen
 from dialtrace.rules.history import QUIET_US, is_recent
 from dialtrace.rules.needs import packets
-from dialtrace.rules.outcome import Outcome
-from dialtrace.rules.streaks import Streak
+from dialtrace.rules.rollups import Rollup
 from dialtrace.text import counted, printable
 
 ID = "duplicate-vip"
@@ -30,16 +30,16 @@ def needs(case: Case) -> str | None:
     return packets(case)
 
 
-def _answered_on_link(streak: Streak) -> bool:
+def _answered_on_link(rollup: Rollup) -> bool:
     # This host's own replies carry the MAC address of whichever interface the client is behind.
     return (
-        not streak.backend_ip
-        and streak.server_ttl in _INITIAL_TTLS
-        and streak.direction not in ("inbound", "local")
+        not rollup.backend_ip
+        and rollup.server_ttl in _INITIAL_TTLS
+        and rollup.direction not in ("inbound", "local")
     )
 
 
-def _changes(answered: list[Streak]) -> list[int]:
+def _changes(answered: list[Rollup]) -> list[int]:
     """When the answering MAC address changed."""
     answers = sorted(
         (moment, mac)
@@ -54,14 +54,14 @@ def _changes(answered: list[Streak]) -> list[int]:
     return [moment for (_, before), (moment, after) in pairwise(answers) if before != after]
 
 
-def _finding(case: Case, streaks: list[Streak]) -> Finding | None:
+def _finding(case: Case, rollups: list[Rollup]) -> Finding | None:
     # Only a connect answered at its first SYN says who held the address at a known time.
     answered = [
         s
-        for s in streaks
+        for s in rollups
         if s.server_mac and s.outcome != Outcome.OLDER and not s.retried and _answered_on_link(s)
     ]
-    contested = [s for s in streaks if s.rival_mac]
+    contested = [s for s in rollups if s.rival_mac]
     changes = _changes(answered)
     flapping = any(
         late - early <= CHANGES_WITHIN_US
@@ -70,7 +70,7 @@ def _finding(case: Case, streaks: list[Streak]) -> Finding | None:
     disputed = (
         bool(contested) and max(s.active_us for s in contested) - contested[0].first_us >= LEAST_CONTEST_US
     )
-    if not disputed and (not flapping or _is_routed(case, streaks[0].server_ip)):
+    if not disputed and (not flapping or _is_routed(case, rollups[0].server_ip)):
         return None
     shown = answered[1:] + answered[:1] if flapping else contested  # the first example shows a change
     macs = [printable(mac) for s in shown for mac in (s.server_mac, s.second_mac, s.rival_mac) if mac]
@@ -121,9 +121,9 @@ def findings(case: Case) -> Iterator[Finding]:
     fixed = {ip for node in case.cluster.nodes for ip in node.internal_ips} - {
         vip.address for vip in case.cluster.vips
     }
-    with_macs = (s for s in case.streaks if (s.server_mac or s.rival_mac) and s.server_ip not in fixed)
-    for streaks in grouped(with_macs, lambda s: s.server_ip).values():
+    with_macs = (s for s in case.rollups if (s.server_mac or s.rival_mac) and s.server_ip not in fixed)
+    for rollups in grouped(with_macs, lambda s: s.server_ip).values():
         # MAC addresses mean something only on one link, so each node's view is judged by itself.
-        found = (_finding(case, own) for own in grouped(streaks, lambda s: s.node).values())
+        found = (_finding(case, own) for own in grouped(rollups, lambda s: s.node).values())
         if finding := min(filter(None, found), key=lambda f: f.severity != Severity.FAULT, default=None):
             yield finding

@@ -6,7 +6,7 @@ from dialtrace.cluster.ip import NODE_LOCAL_API
 from dialtrace.cluster.model import Endpoint
 from dialtrace.rules import wording, wrong_address
 from dialtrace.rules.case import Case
-from dialtrace.rules.finding import Evidence, Finding
+from dialtrace.rules.diagnosis import Evidence, Finding
 from dialtrace.text import printable
 
 ID = "endpoint-is-vip"

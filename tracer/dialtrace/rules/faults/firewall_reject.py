@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
+from dialtrace.flows.outcome import Outcome
 from dialtrace.flows.schema import NO_ADDRESS
 from dialtrace.rules import wording
 from dialtrace.rules.case import Case, total
-from dialtrace.rules.finding import Finding
+from dialtrace.rules.diagnosis import Finding
 from dialtrace.rules.findings import (
     build,
     healthy_peers,
@@ -19,8 +20,7 @@ from dialtrace.rules.findings import (
 from dialtrace.rules.history import History
 from dialtrace.rules.lookalikes import fell_back
 from dialtrace.rules.needs import connects
-from dialtrace.rules.outcome import Outcome
-from dialtrace.rules.streaks import Streak
+from dialtrace.rules.rollups import Rollup
 
 ID = "firewall-reject"
 
@@ -29,7 +29,7 @@ def needs(case: Case) -> str | None:
     return connects(case)
 
 
-def _forbidden_here(case: Case, bad: list[Streak]) -> Finding:
+def _forbidden_here(case: Case, bad: list[Rollup]) -> Finding:
     return never_sent(
         case,
         ID,
@@ -42,8 +42,8 @@ def _forbidden_here(case: Case, bad: list[Streak]) -> Finding:
 
 
 def findings(case: Case) -> Iterator[Finding]:
-    lasting: list[Streak] = []
-    past: list[Streak] = []
+    lasting: list[Rollup] = []
+    past: list[Rollup] = []
     for server in case.failing:
         case.explain(s for s in case.unexplained(server.failed, Outcome.REJECTED) if fell_back(case, s))
         if rejected := case.unexplained(server.failed, Outcome.REJECTED):

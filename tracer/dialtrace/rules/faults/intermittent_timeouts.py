@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
+from dialtrace.flows.outcome import Outcome
 from dialtrace.rules import wording
 from dialtrace.rules.case import Case, grouped, total
-from dialtrace.rules.finding import Evidence, Finding, Party
+from dialtrace.rules.diagnosis import Evidence, Finding, Party
 from dialtrace.rules.findings import (
     build,
     healthy_peers,
@@ -15,10 +16,9 @@ from dialtrace.rules.findings import (
     tally,
 )
 from dialtrace.rules.history import History
+from dialtrace.rules.location import where_to_look
 from dialtrace.rules.needs import connects
-from dialtrace.rules.outcome import Outcome
-from dialtrace.rules.streaks import Streak
-from dialtrace.rules.whereabouts import where_to_look
+from dialtrace.rules.rollups import Rollup
 from dialtrace.text import counted
 
 ID = "intermittent-timeouts"
@@ -50,7 +50,7 @@ def _recurs(history: History) -> bool:
     return _is_a_pattern(history) or any(map(_is_a_pattern, history.of_each_client()))
 
 
-def _culprits(case: Case, bad: list[Streak]) -> Iterator[Party]:
+def _culprits(case: Case, bad: list[Rollup]) -> Iterator[Party]:
     """Each server, or the backends behind it if the timeouts single them out."""
     for server, own in grouped(bad, case.server_of).items():
         backends = {s.backend_ip: wording.party(case, s.backend_ip) for s in own if s.backend_ip}
@@ -63,7 +63,7 @@ def _culprits(case: Case, bad: list[Streak]) -> Iterator[Party]:
             yield wording.server_party(case, own[0])
 
 
-def _finding(case: Case, bad: list[Streak]) -> Finding:
+def _finding(case: Case, bad: list[Rollup]) -> Finding:
     evidence = path_evidence(case, bad)
     slow = total(s for server in grouped(bad, case.server_of) for s in server.connected if s.retried)
     if slow:

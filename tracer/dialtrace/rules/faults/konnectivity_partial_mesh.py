@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from dialtrace.rules import tunnels, wording
 from dialtrace.rules.case import SECOND_US, Case, grouped
-from dialtrace.rules.finding import Confidence, Evidence, Finding, Severity
+from dialtrace.rules.diagnosis import Confidence, Evidence, Finding, Severity
 from dialtrace.rules.findings import MOST_PATHS_TOLD, build, inferred, period, seen
 from dialtrace.rules.history import QUIET_GAPS, rows_after, silence_us
 from dialtrace.rules.tunnels import Agent
@@ -77,7 +77,7 @@ def _holding(agents: list[Agent]) -> str:
 
 def _finding(case: Case, agents: list[Agent], severity: Severity) -> Finding:
     first, wanted = agents[0], agents[0].wanted
-    streaks = [s for agent in agents for s in (*agent.redials, *agent.held)]
+    rollups = [s for agent in agents for s in (*agent.redials, *agent.held)]
     one = len(agents) == 1
     who = wording.client(case, first.sample) if one else counted(len(agents), "konnectivity agent")
     dialled = wording.label(wording.server_party(case, first.sample), first.sample.server_port)
@@ -110,7 +110,7 @@ def _finding(case: Case, agents: list[Agent], severity: Severity) -> Finding:
         f"{who} hold{'s' * one} {_holding(agents)}{' each' * (not one)}, and "
         f"{counted(sum(_redials(agent)[0] for agent in agents), 'redial')} of {dialled} found no new "
         f"server{effect}",
-        streaks,
+        rollups,
         evidence=evidence,
         next_steps=[
             "Balance that address by round robin, with no session affinity. On OpenShift: oc annotate route "

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
+from dialtrace.flows.outcome import Outcome
 from dialtrace.rules import wording
 from dialtrace.rules.case import Case, Server, is_loopback, total
-from dialtrace.rules.finding import Finding, Severity
+from dialtrace.rules.diagnosis import Finding, Severity
 from dialtrace.rules.findings import build, inferred, path_evidence, seen, tally
 from dialtrace.rules.history import History
 from dialtrace.rules.needs import connects
-from dialtrace.rules.outcome import Outcome
-from dialtrace.rules.streaks import Streak
+from dialtrace.rules.rollups import Rollup
 from dialtrace.text import counted
 
 ID = "lb-hairpin"
@@ -19,11 +19,11 @@ def needs(case: Case) -> str | None:
     return connects(case)
 
 
-def _source(streak: Streak) -> str:
-    return streak.snat_ip or streak.client_ip
+def _source(rollup: Rollup) -> str:
+    return rollup.snat_ip or rollup.client_ip
 
 
-def _reflected(case: Case, server: Server, returned: set[int | None]) -> list[Streak]:
+def _reflected(case: Case, server: Server, returned: set[int | None]) -> list[Rollup]:
     unanswered = case.unexplained(server.failed, Outcome.UNANSWERED)
     found = [
         s
@@ -39,7 +39,7 @@ def findings(case: Case) -> Iterator[Finding]:
     # A live trace sees the returning SYN as a connect of its own, from this host to this host.
     returning = [
         s
-        for s in case.streaks
+        for s in case.rollups
         if s.client_ip == s.server_ip
         and s.direction == "inbound"
         and s.outcome != Outcome.CONNECTED

@@ -2,31 +2,31 @@
 
 from collections.abc import Iterator
 
-from dialtrace.flows.tick import Sense
+from dialtrace.flows.outcome import Outcome
+from dialtrace.flows.tick import Capability
 from dialtrace.rules import limits, wording
 from dialtrace.rules.case import Case, grouped, total
-from dialtrace.rules.finding import Finding
+from dialtrace.rules.diagnosis import Finding
 from dialtrace.rules.findings import build, path_evidence, period
 from dialtrace.rules.needs import kernel
-from dialtrace.rules.outcome import Outcome
 from dialtrace.text import counted
 
 ID = "listen-queue-full"
 
 
 def needs(case: Case) -> str | None:
-    return kernel(case, Sense.DROPS)
+    return kernel(case, Capability.DROPS)
 
 
 def findings(case: Case) -> Iterator[Finding]:
-    dropped = case.unexplained(s for s in case.streaks if s.limit_hit == "listen_queue")
+    dropped = case.unexplained(s for s in case.rollups if s.limit_hit == "listen_queue")
     for server, hit in grouped(dropped, case.server_of).items():
         # Those that did get into the queue wait there unserved.
         began_us, ended_us = hit[0].first_us, max(s.active_us for s in hit)
         case.explain(hit)
         case.explain(
             s
-            for s in server.streaks
+            for s in server.rollups
             if case.unserved(s)
             or (s.outcome == Outcome.UNANSWERED and s.first_us <= ended_us and s.active_us >= began_us)
         )

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
+from dialtrace.flows.outcome import Outcome
 from dialtrace.rules import wording
 from dialtrace.rules.case import SECOND_US, Case, Server, grouped, total
-from dialtrace.rules.finding import Confidence, Finding, Severity
+from dialtrace.rules.diagnosis import Confidence, Finding, Severity
 from dialtrace.rules.findings import (
     build,
     healthy_peers,
@@ -17,8 +18,7 @@ from dialtrace.rules.findings import (
 from dialtrace.rules.history import ENOUGH, History, enough_answers, rows_after, span_us
 from dialtrace.rules.lookalikes import fell_back, is_balancer
 from dialtrace.rules.needs import connects
-from dialtrace.rules.outcome import Outcome
-from dialtrace.rules.streaks import Streak
+from dialtrace.rules.rollups import Rollup
 from dialtrace.text import counted, duration, printable
 
 ID = "listener-down"
@@ -36,7 +36,7 @@ def needs(case: Case) -> str | None:
     return connects(case)
 
 
-def _is_restarting(case: Case, server: Server, refused: list[Streak]) -> bool:
+def _is_restarting(case: Case, server: Server, refused: list[Rollup]) -> bool:
     """Whether only a balancer's health checks are refused, for no longer than a restart takes."""
     if not all(
         is_balancer(case, own[0]) for own in grouped(refused, lambda s: (s.client_ip, s.comm)).values()
@@ -46,7 +46,7 @@ def _is_restarting(case: Case, server: Server, refused: list[Streak]) -> bool:
     peers = [
         peer
         for peer in case.by_port[server.port]
-        if peer is not server and any(s.client_ip in balancers for s in peer.streaks)
+        if peer is not server and any(s.client_ip in balancers for s in peer.rollups)
     ]
     serving = [peer for peer in peers if any(s.last_us > _last_failure_us(peer) for s in peer.connected)]
     if peers and not serving:
@@ -66,7 +66,7 @@ def _is_flapping(history: History) -> bool:
     )
 
 
-def _next_steps(first: Streak) -> list[str]:
+def _next_steps(first: Rollup) -> list[str]:
     host = printable(first.server_node or first.backend_ip or first.server_ip)
     return [
         f"On {host}, see whether anything listens, and on which address: ss -ltnp sport = "
@@ -76,10 +76,10 @@ def _next_steps(first: Streak) -> list[str]:
 
 
 def findings(case: Case) -> Iterator[Finding]:
-    down: list[Streak] = []
-    restarting: list[Streak] = []
-    flapping: list[Streak] = []
-    past: list[Streak] = []
+    down: list[Rollup] = []
+    restarting: list[Rollup] = []
+    flapping: list[Rollup] = []
+    past: list[Rollup] = []
     for server in case.failing:
         refused = case.unexplained(server.failed, Outcome.REFUSED)
         case.explain(refused)

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from dialtrace.flows.tick import Sense
+from dialtrace.flows.tick import Capability
 from dialtrace.rules import stalls, wording
 from dialtrace.rules.case import SECOND_US, Case, grouped
-from dialtrace.rules.finding import Confidence, Evidence, Finding, Severity
+from dialtrace.rules.diagnosis import Confidence, Evidence, Finding, Severity
 from dialtrace.rules.findings import MOST_PATHS_TOLD, build, inferred, seen
 from dialtrace.rules.history import is_recent
-from dialtrace.rules.streaks import Streak
+from dialtrace.rules.rollups import Rollup
 from dialtrace.text import counted, duration, printable
 
 ID = "mtu-black-hole"
@@ -28,66 +28,66 @@ _PING_OVER_MSS_BYTES = 12
 
 
 def needs(case: Case) -> str | None:
-    return stalls.needs(case) if case.senses(Sense.PACKETS) else "a packet capture"
+    return stalls.needs(case) if case.can_see(Capability.PACKETS) else "a packet capture"
 
 
-def _is_full(streak: Streak, size: int | None) -> bool:
-    return (size or 0) >= min(ALWAYS_FITS_BYTES, (streak.mss or 1 << 16) - OPTIONS_BYTES)
+def _is_full(rollup: Rollup, size: int | None) -> bool:
+    return (size or 0) >= min(ALWAYS_FITS_BYTES, (rollup.mss or 1 << 16) - OPTIONS_BYTES)
 
 
-def _waited_us(case: Case, streak: Streak) -> int:
+def _waited_us(case: Case, rollup: Rollup) -> int:
     """How long a full-size segment has been missing, or 0."""
-    if stalls.is_stuck(streak, 0):
-        too_big = _is_full(streak, streak.stall_bytes) and streak.stall_df is not False
-        return (streak.stall_us or 0) if too_big else 0
-    if not _is_full(streak, streak.hole_bytes):
+    if stalls.is_stuck(rollup, 0):
+        too_big = _is_full(rollup, rollup.stall_bytes) and rollup.stall_df is not False
+        return (rollup.stall_us or 0) if too_big else 0
+    if not _is_full(rollup, rollup.hole_bytes):
         return 0
     # At the receiver the resends never arrive, so the wait runs from what came before them.
-    sent_us = streak.client_data_time if streak.hole_side == "client" else streak.server_data_time
-    return (streak.end_us or case.end_us(streak)) - min(sent_us or streak.first_us, streak.active_us)
+    sent_us = rollup.client_data_time if rollup.hole_side == "client" else rollup.server_data_time
+    return (rollup.end_us or case.end_us(rollup)) - min(sent_us or rollup.first_us, rollup.active_us)
 
 
-def _answered_the_tail(streak: Streak) -> bool:
+def _answered_the_tail(rollup: Rollup) -> bool:
     """Whether a reply was lost from its first byte, yet the peer reacted to its small last segment."""
-    asked_us = streak.client_data_time if streak.stall_side == "server" else streak.server_data_time
-    began_us = streak.stall_time or 0
+    asked_us = rollup.client_data_time if rollup.stall_side == "server" else rollup.server_data_time
+    began_us = rollup.stall_time or 0
     return (
         0 <= began_us - (asked_us or 0) < REPLY_US
-        and 0 < (streak.stall_heard_time or 0) - began_us < REPLY_US
+        and 0 < (rollup.stall_heard_time or 0) - began_us < REPLY_US
     )
 
 
-def _small_ones_pass(streak: Streak) -> bool:
+def _small_ones_pass(rollup: Rollup) -> bool:
     """Whether this connection alone shows that it is the size that matters."""
-    if streak.stall_time is None or not stalls.is_stuck(streak, 0):
+    if rollup.stall_time is None or not stalls.is_stuck(rollup, 0):
         return True  # a hole is seen only because something smaller came after it
-    if (streak.stall_acked_bytes or 0) >= (streak.stall_bytes or 0):
-        return _answered_the_tail(streak)
-    young = streak.syn_retries is not None and streak.stall_time - streak.first_us < YOUNG_US
-    return young or (streak.stall_heard_time or 0) > streak.stall_time
+    if (rollup.stall_acked_bytes or 0) >= (rollup.stall_bytes or 0):
+        return _answered_the_tail(rollup)
+    young = rollup.syn_retries is not None and rollup.stall_time - rollup.first_us < YOUNG_US
+    return young or (rollup.stall_heard_time or 0) > rollup.stall_time
 
 
-def _told(case: Case, streak: Streak) -> Evidence:
-    sender, receiver = map(wording.label, stalls.ends(case, streak))
-    if not stalls.is_stuck(streak, 0):
+def _told(case: Case, rollup: Rollup) -> Evidence:
+    sender, receiver = map(wording.label, stalls.ends(case, rollup))
+    if not stalls.is_stuck(rollup, 0):
         return seen(
-            f"{streak.hole_bytes:,} bytes from {sender} never reached {receiver}; smaller packets after "
+            f"{rollup.hole_bytes:,} bytes from {sender} never reached {receiver}; smaller packets after "
             "them did.",
-            [streak],
+            [rollup],
         )
     acknowledged = (
-        f"the largest it got through was {streak.stall_acked_bytes:,} bytes"
-        if streak.stall_acked_bytes
+        f"the largest it got through was {rollup.stall_acked_bytes:,} bytes"
+        if rollup.stall_acked_bytes
         else "the handshake's small packets got through"
     )
     return seen(
-        f"{sender} resent a {streak.stall_bytes:,}-byte segment {streak.stall_retries} times in "
-        f"{duration(streak.stall_us or 0)} with no acknowledgement; {acknowledged}.",
-        [streak],
+        f"{sender} resent a {rollup.stall_bytes:,}-byte segment {rollup.stall_retries} times in "
+        f"{duration(rollup.stall_us or 0)} with no acknowledgement; {acknowledged}.",
+        [rollup],
     )
 
 
-def _is_black_hole(case: Case, stuck: list[Streak]) -> bool:
+def _is_black_hole(case: Case, stuck: list[Rollup]) -> bool:
     telling = [s for s in stuck if _small_ones_pass(s)]
     # A passing loss can catch several connections at once, but not one that began after it did.
     if (
@@ -99,11 +99,11 @@ def _is_black_hole(case: Case, stuck: list[Streak]) -> bool:
 
 
 def findings(case: Case) -> Iterator[Finding]:
-    candidates = case.unexplained(s for s in case.streaks if s.stall_side or s.hole_side)
+    candidates = case.unexplained(s for s in case.rollups if s.stall_side or s.hole_side)
     waiting = (s for s in candidates if _waited_us(case, s) >= SEVERAL_STUCK_US)
     holes = [own for own in grouped(waiting, stalls.far_address).values() if _is_black_hole(case, own)]
     # One narrow link stops one sender's packets to many, and both directions of one path: one cause.
-    merged: list[list[Streak]] = []
+    merged: list[list[Rollup]] = []
     for own in holes:
         ends = {ip for s in own for ip in (s.client_ip, s.server_ip)}
         touching = [other for other in merged if any(ends & {s.client_ip, s.server_ip} for s in other)]
@@ -113,12 +113,12 @@ def findings(case: Case) -> Iterator[Finding]:
         yield _finding(case, stuck)
 
 
-def _finding(case: Case, stuck: list[Streak]) -> Finding:
+def _finding(case: Case, stuck: list[Rollup]) -> Finding:
     paths = {(s.client_ip, s.server_ip) for s in stuck}
     fronts = {s.front_ip for s in stuck}
     case.explain(
         s
-        for s in case.streaks
+        for s in case.rollups
         if ((s.client_ip, s.server_ip) in paths or s.server_ip in fronts)
         and (s.stall_side or s.hole_side or case.unserved(s))
     )

@@ -6,7 +6,7 @@ from ipaddress import ip_address, ip_network
 from dialtrace.cluster.model import Node, Subnet
 from dialtrace.rules import wrong_address
 from dialtrace.rules.case import Case
-from dialtrace.rules.finding import Evidence, Finding, Party
+from dialtrace.rules.diagnosis import Evidence, Finding, Party
 from dialtrace.text import printable
 
 ID = "node-ip-is-overlay"

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from dialtrace.rules import wrong_address
 from dialtrace.rules.case import Case
-from dialtrace.rules.finding import Evidence, Finding, Party
+from dialtrace.rules.diagnosis import Evidence, Finding, Party
 from dialtrace.text import printable
 
 ID = "node-ip-is-vip"

@@ -3,28 +3,28 @@
 from collections.abc import Iterator
 
 from dialtrace.flows.schema import NO_ADDRESS
-from dialtrace.flows.tick import Sense
+from dialtrace.flows.tick import Capability
 from dialtrace.rules import limits, wording
 from dialtrace.rules.case import Case, grouped, total
-from dialtrace.rules.finding import Finding
+from dialtrace.rules.diagnosis import Finding
 from dialtrace.rules.findings import build, path_evidence, period
 from dialtrace.rules.lookalikes import fell_back
 from dialtrace.rules.needs import kernel
-from dialtrace.rules.streaks import Streak
+from dialtrace.rules.rollups import Rollup
 from dialtrace.text import counted
 
 ID = "port-exhaustion"
 
 
 def needs(case: Case) -> str | None:
-    return kernel(case, Sense.ERRNO)
+    return kernel(case, Capability.ERRNO)
 
 
-def _with_address(case: Case, failed: Streak) -> Streak:
+def _with_address(case: Case, failed: Rollup) -> Rollup:
     """The kernel may undo the source address along with the connect; the client's others still have it."""
     if failed.client_ip not in NO_ADDRESS:
         return failed
-    same = (s for s in case.server_of(failed).streaks if s.node == failed.node and s.direction != "inbound")
+    same = (s for s in case.server_of(failed).rollups if s.node == failed.node and s.direction != "inbound")
     return failed._replace(
         client_ip=next((s.client_ip for s in same if s.client_ip not in NO_ADDRESS), failed.client_ip)
     )

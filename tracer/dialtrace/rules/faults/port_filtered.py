@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
+from dialtrace.flows.outcome import Outcome
 from dialtrace.flows.schema import NO_ADDRESS, Location
 from dialtrace.rules import wording
 from dialtrace.rules.case import Case, Server, client_host, grouped, server_host, total
-from dialtrace.rules.finding import Finding, Scope, Severity
+from dialtrace.rules.diagnosis import Finding, Scope, Severity
 from dialtrace.rules.findings import (
     build,
     getting_through,
@@ -19,11 +20,10 @@ from dialtrace.rules.findings import (
     tally,
 )
 from dialtrace.rules.history import ENOUGH, History, enough_silence
+from dialtrace.rules.location import location_of, where_to_look
 from dialtrace.rules.lookalikes import fell_back
 from dialtrace.rules.needs import connects
-from dialtrace.rules.outcome import Outcome
-from dialtrace.rules.streaks import Streak
-from dialtrace.rules.whereabouts import location_of, where_to_look
+from dialtrace.rules.rollups import Rollup
 from dialtrace.text import counted, printable
 
 ID = "port-filtered"
@@ -33,7 +33,7 @@ def needs(case: Case) -> str | None:
     return connects(case)
 
 
-def _lasting(case: Case) -> list[Streak]:
+def _lasting(case: Case) -> list[Rollup]:
     histories = {}
     for server in case.failing:
         silent = case.unexplained(server.failed, Outcome.UNANSWERED, Outcome.UNREACHABLE)
@@ -44,17 +44,17 @@ def _lasting(case: Case) -> list[Streak]:
         port: max(histories[server].flakiness for server in servers)
         for port, servers in grouped(histories, lambda server: server.port).items()
     }
-    found: list[Streak] = []
+    found: list[Rollup] = []
     for server, history in histories.items():
         if run := history.lasting(enough_silence, background[server.port]):
             found += run
             # Their older connections stall for the same reason.
             cut_off = {s.client_ip for s in run}
-            case.explain(s for s in server.streaks if s.client_ip in cut_off)
+            case.explain(s for s in server.rollups if s.client_ip in cut_off)
     return sorted(found, key=lambda s: s.number)
 
 
-def _reaches_nobody(case: Case, host: str, own: list[Streak]) -> bool:
+def _reaches_nobody(case: Case, host: str, own: list[Rollup]) -> bool:
     """Whether the fault follows this client: it reaches no server, and others reach several of them."""
     if len({server_host(s) for s in own}) < 2:
         return False
@@ -71,7 +71,7 @@ def _reaches_nobody(case: Case, host: str, own: list[Streak]) -> bool:
     )
 
 
-def _cut_off_client(case: Case, own: list[Streak], inbound: list[Streak]) -> Finding:
+def _cut_off_client(case: Case, own: list[Rollup], inbound: list[Rollup]) -> Finding:
     first = own[0]
     declared = (
         ip for node in case.cluster.nodes if node.name == first.client_node for ip in node.internal_ips
@@ -103,7 +103,7 @@ def _cut_off_client(case: Case, own: list[Streak], inbound: list[Streak]) -> Fin
     )
 
 
-def _unreached_servers(case: Case, bad: list[Streak]) -> Finding:
+def _unreached_servers(case: Case, bad: list[Rollup]) -> Finding:
     first = bad[0]
     host = printable(first.server_node or first.backend_ip or first.server_ip)
     unreachable = any(s.outcome == Outcome.UNREACHABLE for s in bad)
@@ -130,16 +130,16 @@ def _unreached_servers(case: Case, bad: list[Streak]) -> Finding:
     )
 
 
-def _no_route(case: Case, bad: list[Streak]) -> Finding:
+def _no_route(case: Case, bad: list[Rollup]) -> Finding:
     evidence = [seen(f"connect() failed before any packet was sent, {period(bad)}.", bad)]
     return never_sent(case, ID, bad, "has no route to", evidence, look_for="the missing route")
 
 
-def _by_cause(case: Case, bad: list[Streak]) -> list[list[Streak]]:
+def _by_cause(case: Case, bad: list[Rollup]) -> list[list[Rollup]]:
     """Failures on one port are taken for one fault, unless several nodes' traces tell them apart."""
     shapes = [(own, location_of(own), scope_of(case, own)) for own in grouped(bad, server_host).values()]
     any_cut_off = any(place and scope == Scope.SERVER for _, place, scope in shapes)
-    causes: dict[tuple[Location, bool], list[Streak]] = {}
+    causes: dict[tuple[Location, bool], list[Rollup]] = {}
     for own, place, scope in shapes:
         if place:
             causes.setdefault((place, any_cut_off and scope == Scope.PAIR), []).extend(own)
@@ -150,7 +150,7 @@ def _by_cause(case: Case, bad: list[Streak]) -> list[list[Streak]]:
     return [sorted(own, key=lambda s: s.number) for own in causes.values()]
 
 
-def _not_racing(case: Case, server: Server) -> list[Streak]:
+def _not_racing(case: Case, server: Server) -> list[Rollup]:
     """Connects given up early again and again, as a probe's are, unless Happy Eyeballs explains them."""
     tries = case.unexplained(server.abandoned)
     if total(tries) < ENOUGH or not enough_silence(tries):

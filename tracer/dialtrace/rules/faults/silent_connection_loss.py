@@ -4,13 +4,13 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import replace
 
+from dialtrace.flows.outcome import Outcome
 from dialtrace.rules import stalls, wording
 from dialtrace.rules.case import SECOND_US, Case, Server, grouped, total
-from dialtrace.rules.finding import Evidence, Finding, Party, Severity
+from dialtrace.rules.diagnosis import Evidence, Finding, Party, Severity
 from dialtrace.rules.findings import MOST_PATHS_TOLD, build, inferred, seen
 from dialtrace.rules.history import QUIET_US, rows_after, silence_us
-from dialtrace.rules.outcome import Outcome
-from dialtrace.rules.streaks import Streak
+from dialtrace.rules.rollups import Rollup
 from dialtrace.text import counted, duration
 
 ID = "silent-connection-loss"
@@ -27,21 +27,21 @@ def needs(case: Case) -> str | None:
     return stalls.needs(case)
 
 
-def _is_lost(streak: Streak) -> bool:
-    if streak.outcome not in (Outcome.CONNECTED, Outcome.OLDER):
+def _is_lost(rollup: Rollup) -> bool:
+    if rollup.outcome not in (Outcome.CONNECTED, Outcome.OLDER):
         return False
-    if streak.end_us is None:
-        return stalls.is_stuck(streak)
-    began_us = streak.stall_time or 0
-    if streak.end_us <= began_us:  # what is resent after a close loses nothing
+    if rollup.end_us is None:
+        return stalls.is_stuck(rollup)
+    began_us = rollup.stall_time or 0
+    if rollup.end_us <= began_us:  # what is resent after a close loses nothing
         return False
-    if streak.closed_by_client == (streak.stall_side == "client"):
-        return stalls.is_stuck(streak, GAVE_UP_US)
-    answered = 0 <= streak.end_us - (began_us + (streak.stall_us or 0)) < SECOND_US
-    return stalls.is_stuck(streak, FAILOVER_US if answered else stalls.STUCK_US)
+    if rollup.closed_by_client == (rollup.stall_side == "client"):
+        return stalls.is_stuck(rollup, GAVE_UP_US)
+    answered = 0 <= rollup.end_us - (began_us + (rollup.stall_us or 0)) < SECOND_US
+    return stalls.is_stuck(rollup, FAILOVER_US if answered else stalls.STUCK_US)
 
 
-def _outside_outages(server: Server, lost: list[Streak]) -> Iterator[Streak]:
+def _outside_outages(server: Server, lost: list[Rollup]) -> Iterator[Rollup]:
     """Leave out those after whose stall the next connect went unanswered too."""
     silent = (s for s in server.failed if s.outcome in (Outcome.UNANSWERED, Outcome.UNREACHABLE))
     connects = sorted(
@@ -49,20 +49,20 @@ def _outside_outages(server: Server, lost: list[Streak]) -> Iterator[Streak]:
         for s in (*silent, *server.connected)
         for moment in (s.first_us, s.last_us)
     )
-    for streak in lost:
-        following = bisect_left(connects, (streak.stall_time or streak.first_us, False))
+    for rollup in lost:
+        following = bisect_left(connects, (rollup.stall_time or rollup.first_us, False))
         if following == len(connects) or connects[following][1]:
-            yield streak
+            yield rollup
 
 
-def _ends(case: Case, lost: Streak) -> tuple[Party, Party]:
+def _ends(case: Case, lost: Rollup) -> tuple[Party, Party]:
     """The near end and the far end. Where both are seen trying, the far end is the one that was dialled."""
     both_trying = (lost.stall_heard_time or 0) - (lost.stall_time or 0) >= stalls.STUCK_US
     client, server = wording.client_party(case, lost), wording.server_party(case, lost)
     return (client, server) if lost.stall_side == "client" or both_trying else (server, client)
 
 
-def _new_connects(case: Case, lost: Streak) -> int:
+def _new_connects(case: Case, lost: Rollup) -> int:
     """Those that worked between the same two ends, or to the same server, after it stalled."""
     if lost.stall_side == "client":
         worked = [s for server in case.by_address[lost.server_ip] for s in server.connected]
@@ -71,18 +71,18 @@ def _new_connects(case: Case, lost: Streak) -> int:
     return rows_after([s for s in worked if not case.unserved(s)], lost.stall_time or lost.first_us)
 
 
-def _told(case: Case, streak: Streak) -> Evidence:
-    sender, receiver = map(wording.label, stalls.ends(case, streak))
-    what = f"{streak.stall_bytes:,} bytes" if streak.stall_bytes else "a segment"
+def _told(case: Case, rollup: Rollup) -> Evidence:
+    sender, receiver = map(wording.label, stalls.ends(case, rollup))
+    what = f"{rollup.stall_bytes:,} bytes" if rollup.stall_bytes else "a segment"
     text = (
-        f"{sender} sent {receiver} {what} {(streak.stall_retries or 0) + 1} times in "
-        f"{duration(streak.stall_us or 0)} with no acknowledgement (client port {streak.client_port})."
+        f"{sender} sent {receiver} {what} {(rollup.stall_retries or 0) + 1} times in "
+        f"{duration(rollup.stall_us or 0)} with no acknowledgement (client port {rollup.client_port})."
     )
-    return replace(seen(text, [streak]), time_us=streak.stall_time)
+    return replace(seen(text, [rollup]), time_us=rollup.stall_time)
 
 
 def findings(case: Case) -> Iterator[Finding]:
-    dead = case.unexplained(s for s in case.streaks if s.stall_side and _is_lost(s))
+    dead = case.unexplained(s for s in case.rollups if s.stall_side and _is_lost(s))
     stuck = [
         s for server, own in grouped(dead, case.server_of).items() for s in _outside_outages(server, own)
     ]

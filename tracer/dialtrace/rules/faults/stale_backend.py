@@ -3,15 +3,16 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from dialtrace.flows.outcome import Outcome
 from dialtrace.rules import wording
 from dialtrace.rules.case import SECOND_US, Case, Server, grouped, total
-from dialtrace.rules.finding import Confidence, Evidence, Finding, Severity
+from dialtrace.rules.diagnosis import Confidence, Evidence, Finding, Severity
 from dialtrace.rules.findings import build, inferred, path_evidence, period, seen, since
 from dialtrace.rules.history import CHANCE, History, rows_after
 from dialtrace.rules.lookalikes import failures_behind
 from dialtrace.rules.needs import connects
-from dialtrace.rules.outcome import Outcome, Reply
-from dialtrace.rules.streaks import Streak
+from dialtrace.rules.replies import Reply
+from dialtrace.rules.rollups import Rollup
 from dialtrace.text import counted, printable
 
 ID = "stale-backend"
@@ -24,9 +25,9 @@ DROPPED_AFTER_US = 5 * SECOND_US
 class _Stale:
     front: Server
     backend: str
-    victims: list[Streak]  # connections to the front that failed
-    served: list[Streak]  # those that did not
-    back_legs: list[Streak]  # a proxy's own failed connects
+    victims: list[Rollup]  # connections to the front that failed
+    served: list[Rollup]  # those that did not
+    back_legs: list[Rollup]  # a proxy's own failed connects
     named: bool = True  # False where the backend is found by elimination
 
 
@@ -92,7 +93,7 @@ def _finding(case: Case, found: list[_Stale]) -> Finding:
             ports = {s.backend_port or s.server_port for s in stale.back_legs or stale.victims}
             case.explain_trouble(s for s in case.by_address.get(stale.backend, []) if s.port in ports)
             case.explain(s for s in stale.front.failed if s.backend_ip is None)
-            case.explain(s for s in stale.front.streaks if s.backend_ip == stale.backend)
+            case.explain(s for s in stale.front.rollups if s.backend_ip == stale.backend)
     worked = rows_after(served, victims[0].first_us)
     evidence: list[Evidence] = path_evidence(case, [*victims, *legs])
     for stale in found:

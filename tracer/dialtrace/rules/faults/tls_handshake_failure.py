@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 from dialtrace.rules import wording
 from dialtrace.rules.case import Case, Server, grouped, total
-from dialtrace.rules.finding import Evidence, Finding
+from dialtrace.rules.diagnosis import Evidence, Finding
 from dialtrace.rules.findings import MOST_PATHS_TOLD, build, past_trouble, period, related, seen
 from dialtrace.rules.history import ENOUGH, History, enough_answers, rows_after
 from dialtrace.rules.lookalikes import failures_behind, passes_on
 from dialtrace.rules.needs import packets
-from dialtrace.rules.outcome import Reply
-from dialtrace.rules.streaks import Streak
+from dialtrace.rules.replies import Reply
+from dialtrace.rules.rollups import Rollup
 from dialtrace.text import counted, endpoint, printable
 
 ID = "tls-handshake-failure"
@@ -24,20 +24,20 @@ def needs(case: Case) -> str | None:
         return missing
     return (
         None
-        if any(s.spoke_tls for s in case.streaks)
+        if any(s.spoke_tls for s in case.rollups)
         else "a capture with TLS handshakes in it (tcpdump -s 256)"
     )
 
 
-def _how(streak: Streak) -> str:
-    if streak.reply == Reply.ALERT and streak.tls_alert:
-        sender = "the client's " if streak.tls_alert_side == "client" else "the "
-        named = f"{sender}alert {printable(streak.tls_alert)}"
-        return "a fatal alert" if streak.tls_alert == "unknown" else named
-    return "a close or reset" if streak.reply == Reply.CLOSED else "silence"
+def _how(rollup: Rollup) -> str:
+    if rollup.reply == Reply.ALERT and rollup.tls_alert:
+        sender = "the client's " if rollup.tls_alert_side == "client" else "the "
+        named = f"{sender}alert {printable(rollup.tls_alert)}"
+        return "a fatal alert" if rollup.tls_alert == "unknown" else named
+    return "a close or reset" if rollup.reply == Reply.CLOSED else "silence"
 
 
-def _failing(case: Case, server: Server, failed: list[Streak]) -> list[Streak]:
+def _failing(case: Case, server: Server, failed: list[Rollup]) -> list[Rollup]:
     served = [s for s in server.connected if s.reply == Reply.SERVED]
     history = History(case, failed, served)
     if run := history.lasting(enough_answers):
@@ -54,7 +54,7 @@ def _failing(case: Case, server: Server, failed: list[Streak]) -> list[Streak]:
     ]
 
 
-def _finding(case: Case, bad: list[Streak]) -> Finding:
+def _finding(case: Case, bad: list[Rollup]) -> Finding:
     kinds = grouped(bad, _how)
     affected = {(s.client_ip, s.sni) for s in bad}
     served = [
@@ -90,21 +90,21 @@ def _finding(case: Case, bad: list[Streak]) -> Finding:
     )
 
 
-def _without_hello_checks(server: Server, failed: list[Streak]) -> list[Streak]:
+def _without_hello_checks(server: Server, failed: list[Rollup]) -> list[Rollup]:
     """haproxy's ssl-hello-chk sends an SSLv3 hello of its own, and takes the alert for a sign of life."""
     proxies = {s.client_ip for s in server.connected if s.front_ip and s.reply == Reply.SERVED}
     return [s for s in failed if s.front_ip or s.reply != Reply.ALERT or s.client_ip not in proxies]
 
 
 def findings(case: Case) -> Iterator[Finding]:
-    failures = case.unexplained(s for s in case.streaks if s.spoke_tls and case.unserved(s))
+    failures = case.unexplained(s for s in case.rollups if s.spoke_tls and case.unserved(s))
     # A proxy passes its backend's failure on: blame the backend, whose leg is here too.
     passed_on = {(s.front_ip, s.server_ip) for s in failures}
     failures = [s for s in failures if (s.server_ip, s.relayed_to) not in passed_on]
     # Earlier rules' trouble counts too: a black hole behind a proxy is silence in front of it.
-    troubled = [s for s in case.streaks if s.hole_side or s.stall_side or case.unserved(s)]
-    faults: list[Streak] = []
-    past: list[Streak] = []
+    troubled = [s for s in case.rollups if s.hole_side or s.stall_side or case.unserved(s)]
+    faults: list[Rollup] = []
+    past: list[Rollup] = []
     for server, own in grouped(failures, case.server_of).items():
         failed = _without_hello_checks(server, own)
         if not failed or passes_on(case, failed, troubled):

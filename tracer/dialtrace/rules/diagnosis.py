@@ -45,10 +45,12 @@ class Evidence:
     time_us: int | None = None
     frames: tuple[int, ...] = ()
     node: str | None = None  # whose capture has those frames
+    origin: str | None = None  # the file of text that says so
+    lines: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
-class Path:
+class DialPath:
     """The connects from one address to one address and port, as dialled."""
 
     client_ip: str
@@ -86,8 +88,38 @@ class Finding:
     location: Location | None = None
     scope: Scope | None = None
     display_filter: str | None = None  # for Wireshark
-    paths: tuple[Path, ...] = ()  # where its connections are
+    paths: tuple[DialPath, ...] = ()  # where its connections are
     examples: tuple[RowRef, ...] = ()  # a few of them that show the fault
+    absorbed: tuple[str, ...] = ()  # the ids of the plainer faults that it explains
+    names: tuple[str, ...] = ()  # the DNS names that it is about
+    failed: int = 0  # connects that show it...
+    attempts: int = 0  # ...of so many on its paths
+    start_us: int | None = None  # the first and last of them
+    end_us: int | None = None
+
+
+@dataclass(frozen=True)
+class Unexplained:
+    """Control-plane trouble that no finding accounts for."""
+
+    summary: str
+    parties: tuple[Party, ...] = ()
+    next_steps: tuple[str, ...] = ()
+    paths: tuple[DialPath, ...] = ()
+
+
+@dataclass(frozen=True)
+class Incident:
+    """One spell of trouble, over or not."""
+
+    id: str  # the fault that it was
+    summary: str
+    start_us: int
+    end_us: int | None  # None while it lasts
+    culprits: tuple[Party, ...]
+    affected: tuple[Party, ...] = ()
+    location: Location | None = None
+    paths: tuple[DialPath, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -109,3 +141,6 @@ class Diagnosis:
     connections: int = 0
     start_us: int | None = None
     end_us: int | None = None
+    unexplained: tuple[Unexplained, ...] = ()
+    incidents: tuple[Incident, ...] = ()  # oldest first
+    next_steps: tuple[str, ...] = ()  # what would settle a verdict that rests on text or on objects

@@ -7,8 +7,8 @@ from dialtrace.flows.schema import Location
 from dialtrace.flows.tick import TraceInfo
 from dialtrace.rules import wording
 from dialtrace.rules.case import Case, total
-from dialtrace.rules.finding import Evidence
-from dialtrace.rules.streaks import Streak
+from dialtrace.rules.diagnosis import Evidence
+from dialtrace.rules.rollups import Rollup
 from dialtrace.text import printable
 
 _WHERE = {
@@ -20,28 +20,28 @@ _WHERE = {
 _CAPTURE = "at the same time (tcpdump -i any -s 256 -w FILE tcp or icmp or icmp6)"
 
 
-def _places(streaks: Sequence[Streak]) -> Counter[Location]:
+def _places(rollups: Sequence[Rollup]) -> Counter[Location]:
     places: Counter[Location] = Counter()
-    for streak in streaks:
-        if streak.location in _WHERE:
-            places[Location(streak.location)] += streak.rows
+    for rollup in rollups:
+        if rollup.location in _WHERE:
+            places[Location(rollup.location)] += rollup.rows
     return places
 
 
-def location_of(streaks: Sequence[Streak]) -> Location | None:
+def location_of(rollups: Sequence[Rollup]) -> Location | None:
     """Where over two thirds of the connects died, among those of which that is known."""
-    places = _places(streaks)
+    places = _places(rollups)
     return next((place for place, count in places.items() if count * 3 > places.total() * 2), None)
 
 
-def location_evidence(streaks: Sequence[Streak]) -> list[Evidence]:
+def location_evidence(rollups: Sequence[Rollup]) -> list[Evidence]:
     return [
-        Evidence(f"{wording.out_of(count, total(streaks))} {_WHERE[place]}.")
-        for place, count in _places(streaks).most_common()
+        Evidence(f"{wording.out_of(count, total(rollups))} {_WHERE[place]}.")
+        for place, count in _places(rollups).most_common()
     ]
 
 
-def where_to_look(case: Case, bad: Sequence[Streak]) -> str:
+def where_to_look(case: Case, bad: Sequence[Rollup]) -> str:
     """The next step for connects that died on the way: look where most did, or find out where."""
     place = next((place for place, _ in _places(bad).most_common()), None)
     first = next((s for s in bad if s.location == place), bad[0])
@@ -62,16 +62,16 @@ def where_to_look(case: Case, bad: Sequence[Streak]) -> str:
     return f"{_why_not_known(case, first, bad)} {step}" if len(case.info.parts) > 1 else step
 
 
-def _far_end(case: Case, streak: Streak) -> str:
+def _far_end(case: Case, rollup: Rollup) -> str:
     """Nothing can be captured on a Service's address, but connects that worked show what is behind it."""
-    if host := streak.server_node or streak.backend_ip:
+    if host := rollup.server_node or rollup.backend_ip:
         return printable(host)
-    worked = (s for server in case.by_address[streak.server_ip] for s in server.connected)
+    worked = (s for server in case.by_address[rollup.server_ip] for s in server.connected)
     behind = [s.server_node or s.backend_ip for s in worked if s.backend_ip]
-    return wording.listing(printable(host) for host in behind if host) or printable(streak.server_ip)
+    return wording.listing(printable(host) for host in behind if host) or printable(rollup.server_ip)
 
 
-def _why_not_known(case: Case, first: Streak, bad: Sequence[Streak]) -> str:
+def _why_not_known(case: Case, first: Rollup, bad: Sequence[Rollup]) -> str:
     witness = next((part for part in case.info.parts if part.node and part.node == first.server_node), None)
     if witness is not None:
         return f"The trace from {printable(witness.node or '')} {_shortfall(witness, bad)}."
@@ -80,7 +80,7 @@ def _why_not_known(case: Case, first: Streak, bad: Sequence[Streak]) -> str:
     return "No trace is from the server's node."
 
 
-def _shortfall(witness: TraceInfo, bad: Sequence[Streak]) -> str:
+def _shortfall(witness: TraceInfo, bad: Sequence[Rollup]) -> str:
     if witness.start_us is None or witness.start_us > max(s.last_us for s in bad):
         return "began after these connects"
     if witness.clock_us is None or witness.clock_us < min(s.first_us for s in bad):

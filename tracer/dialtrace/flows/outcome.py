@@ -1,0 +1,89 @@
+"""The one definition of a failed connect, for the rules, the join, the metrics and every output."""
+
+from collections.abc import Mapping
+from enum import IntEnum
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dialtrace.flows.masks import all_of, any_of, first_that_holds, one_of
+from dialtrace.flows.schema import EndReason, Handshake
+
+# A connect that is still waiting has failed once its SYNs have gone unanswered for this long:
+# several in a row were lost, which one unlucky packet does not explain.
+UNANSWERED_AFTER_US = 2_900_000
+
+OUTCOME_COLUMNS = (
+    *("handshake", "syn_retries", "handshake_acked", "one_way", "end_reason"),
+    *("start_time", "last_activity", "icmp_error", "errno"),
+)
+
+
+class Outcome(IntEnum):
+    """How the connect went, for the client."""
+
+    CONNECTED = 0
+    OLDER = 1  # than the trace
+    UNDECIDED = 2  # only just begun, or its end was lost
+    ABANDONED = 3
+    # The rest are failures.
+    REFUSED = 4
+    REJECTED = 5  # by a firewall that says so
+    UNANSWERED = 6
+    UNREACHABLE = 7
+    LOCAL_ERROR = 8
+
+
+def outcomes(rows: Mapping[str, pa.Array]) -> pa.Array:
+    """The `Outcome` of each row, from OUTCOME_COLUMNS with their times as integers."""
+    handshake, retries = rows["handshake"], rows["syn_retries"]
+    connected = one_of(handshake, Handshake.CONNECTED)
+    # Seen from the server, a lost SYN-ACK is a SYN that keeps coming back.
+    answer_lost = all_of(
+        connected,
+        pc.invert(rows["handshake_acked"]),
+        pc.greater(retries, 0),
+        pc.invert(rows["one_way"].fill_null(False)),
+    )
+    waited = all_of(
+        any_of(answer_lost, one_of(handshake, Handshake.PENDING)),
+        pc.is_valid(rows["end_reason"]),
+        pc.invert(one_of(rows["end_reason"], EndReason.LOST)),
+        pc.greater(retries, 1),
+        pc.greater(pc.subtract(rows["last_activity"], rows["start_time"]), UNANSWERED_AFTER_US),
+    )
+    # No TCP stack sends "port unreachable"; it is what iptables' REJECT sends unless told otherwise.
+    rejected = any_of(
+        one_of(rows["icmp_error"], "prohibited", "port_unreachable"), one_of(rows["errno"], "EPERM", "EACCES")
+    )
+    failed_at_once = one_of(handshake, Handshake.UNREACHABLE, Handshake.LOCAL_ERROR, Handshake.REFUSED)
+    return first_that_holds(
+        [
+            (any_of(waited, one_of(handshake, Handshake.TIMEOUT)), Outcome.UNANSWERED),
+            (answer_lost, Outcome.UNDECIDED),
+            (connected, Outcome.CONNECTED),
+            (one_of(handshake, Handshake.UNSEEN), Outcome.OLDER),
+            (one_of(handshake, Handshake.ABANDONED), Outcome.ABANDONED),
+            (all_of(rejected, failed_at_once), Outcome.REJECTED),
+            (one_of(handshake, Handshake.REFUSED), Outcome.REFUSED),
+            (one_of(handshake, Handshake.UNREACHABLE), Outcome.UNREACHABLE),
+            (
+                all_of(failed_at_once, one_of(rows["errno"], "EINVAL")),
+                Outcome.UNREACHABLE,
+            ),  # a blackhole route
+            (failed_at_once, Outcome.LOCAL_ERROR),
+        ],
+        Outcome.UNDECIDED,
+    )
+
+
+def outcomes_of(table: pa.Table) -> pa.Array:
+    """`outcomes` for a table that has OUTCOME_COLUMNS."""
+    columns = {name: table[name].combine_chunks() for name in OUTCOME_COLUMNS}
+    times = {name: one.cast(pa.int64()) for name, one in columns.items() if pa.types.is_timestamp(one.type)}
+    return outcomes(columns | times)
+
+
+def failed(table: pa.Table) -> pa.Array:
+    """Which connects were refused, rejected, unreachable or unanswered, or failed on the client's host."""
+    return pc.greater_equal(outcomes_of(table), int(Outcome.REFUSED))
