@@ -4,7 +4,7 @@ import os
 import socket
 import threading
 import time
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import BinaryIO
@@ -17,7 +17,7 @@ from dialtrace.probes._tracker import Tracker
 from dialtrace.probes.attachment import Attachment
 from dialtrace.probes.events import port_bits, reason_events
 from dialtrace.probes.namespaces import named_namespaces
-from dialtrace.probes.options import LiveOptions
+from dialtrace.probes.options import ClusterTargets, LiveOptions
 from dialtrace.probes.pods import PodNames
 from dialtrace.probes.processes import ExitWatch, socket_owners
 from dialtrace.probes.survey import Surveyor
@@ -38,6 +38,7 @@ def trace_live(
     *,
     snapshots: bool = False,
     stop: threading.Event | None = None,
+    targets: Callable[[], ClusterTargets] = ClusterTargets,
     event_log: BinaryIO | None = None,
 ) -> Generator[Tick, None, None]:
     """Trace until `stop` or the duration. The first tick comes once the probes are attached.
@@ -46,6 +47,8 @@ def trace_live(
     """
     stop = stop or threading.Event()
     with ExitStack() as stack:
+        if options.ports is not None:
+            options = replace(options, ports=options.ports | targets().ports)
         trace = _Trace(stack, options, event_log)
         deadline = time.monotonic() + (float("inf") if options.duration_s is None else options.duration_s)
         while True:
