@@ -10,7 +10,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dialtrace.cluster.inventory import Inventory
-from dialtrace.cluster.quick_yaml import load_documents
 from dialtrace.errors import DialtraceError
 from tests.cluster.objects import (
     cluster_of,
@@ -109,7 +108,7 @@ def test_a_must_gather_gives_each_object_once_and_its_secrets_stay_unopened(tmp_
         ("kind: Node\nmetadata: *gone\n", "line 2: not valid YAML"),
         ("kind: Node\nmetadata: \x07\n", "line 2: not valid YAML"),
         ('{\n"kind": "List",\n"items": [\n', "line 4: not valid JSON"),
-        ("1: lo: <LOOPBACK,UP> mtu 65536\n", "line 1: not valid YAML"),
+        ("1: lo: <LOOPBACK,UP> mtu 65536\n", "line 1: expected a Kubernetes object"),
         (b"\xd4\xc3\xb2\xa1\x02\x00\x04\x00\x00\x00\x00\x00\x01", "line 1: this is binary data"),
         (gzip.compress(tarfile.TarInfo("must-gather").tobuf(), mtime=0), "line 1: this is an archive"),
         ("apiVersion: v1\nkind: Config\nclusters: []\n", "line 1: this is a kubeconfig"),
@@ -161,18 +160,6 @@ def test_names_and_addresses_that_look_like_other_yaml_types_stay_text(tmp_path)
     assert (found.name, found.internal_ips) == ("no", ("2001::1:2:3:4:5",))
 
 
-def test_an_anchor_inside_a_skipped_block_still_resolves():
-    text = "spec:\n  volumes:\n  - &shared {name: a}\n  other:\n    <<: *shared\n    b: c\n"
-    assert load_documents(text)[0][1]["spec"]["other"] == {"name": "a", "b": "c"}
-
-
-def test_skipping_bulky_blocks_keeps_their_neighbours():
-    text = "spec:\n  volumes:\n  - name: a\n\n    script: |\n      x\n\n      y\n"
-    text += "  nodeName: n\n  images: []\nz: y\n"
-    ((_, document),) = load_documents(text)
-    assert document == {"spec": {"nodeName": "n", "images": []}, "z": "y"}
-
-
 @given(st.data())
 def test_a_field_of_the_wrong_type_never_crashes(data):
     body = json.loads(json.dumps(data.draw(st.sampled_from(OBJECTS))))
@@ -189,7 +176,6 @@ def test_a_field_of_the_wrong_type_never_crashes(data):
 def test_no_context_imports_no_parser_or_client():
     script = """
 import sys
-import tarfile
 from dialtrace.cluster import load, names, options
 names.Names(load.load_cluster(options.ContextOptions(), on_node=False, warn=print))
 print({"yaml", "lightkube", "pyroute2"} & set(sys.modules))

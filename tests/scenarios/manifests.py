@@ -111,6 +111,12 @@ class Manifests:
             env=env,
         )
 
+    def kubeadm_config(self, control_plane_endpoint: str | None = None, **networking: str) -> None:
+        settings = {"controlPlaneEndpoint": control_plane_endpoint, "networking": networking}
+        configuration = {"apiVersion": "kubeadm.k8s.io/v1beta4", "kind": "ClusterConfiguration"}
+        text = yaml.safe_dump(configuration | {key: value for key, value in settings.items() if value})
+        self._put("ConfigMap", "kube-system/kubeadm-config", data={"ClusterConfiguration": text})
+
     def delete(self, kind: str, qualified_name: str) -> None:
         del self._objects[kind, qualified_name]
 

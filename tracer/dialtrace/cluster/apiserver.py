@@ -99,7 +99,7 @@ def read_api_server(server: ApiServer, inventory: Inventory, warn: Callable[[str
     except Exception as error:  # TLS, HTTP, JSON and credential plugins each have their own
         reason = printable(str(error) or type(error).__name__)[:200]
         if answered:
-            inventory.cut_short(f"the listing from {where} was cut short: {reason}", warn)
+            inventory.cut_short(f"the listing from {where} was cut short: {reason}", to_warn=True)
             return
         warn(
             f"cannot read the cluster context from {where}: {reason}. "

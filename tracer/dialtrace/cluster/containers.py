@@ -25,8 +25,6 @@ _ROLE_OF_PROGRAM = _ROLE_OF_NAME | {
     "proxy-agent": Role.KONNECTIVITY_AGENT,
     "openshift-router": Role.LOAD_BALANCER,
 }
-# A container has a role, or is kube-vip, only if one of these is somewhere in its text.
-TELLTALES = (*_ROLE_OF_PROGRAM, "kube-vip")
 _SHELLS = frozenset({"sh", "bash", "ash", "dash"})
 _STATEMENT_BREAK = re.compile(r"[\n;|&]+")
 _LAUNCHERS = frozenset({"exec", "env", "nice", "hyperkube", "go-runner", "then", "do"})

@@ -1,22 +1,22 @@
 """The host's own addresses, from what `ip addr` prints or from netlink."""
 
-import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from dialtrace.cluster.ip import canonical
-from dialtrace.cluster.model import HostAddress
-from dialtrace.cluster.saved_text import bad_line, line_at, read_text
+from dialtrace.cluster.json_stream import json_documents
+from dialtrace.cluster.model import BRIEF, KEEPALIVED, HostAddress
+from dialtrace.cluster.saved_text import Unreadable, bad_line, line_at, read_text
+from dialtrace.text import printable
 
 _EXPECTED = "--addresses takes the output of `ip addr` or `ip -j addr`."
 
-_INTERFACE = re.compile(r"\d+:\s+([^\s@]+?)(?:@\S+?)?(?::\s|:$|\s+(?=inet))")
+_INTERFACE = re.compile(r"\d+:\s+([^\s@]{1,64}?)(?:@\S{1,64}?)?(?::\s|:$|\s+(?=inet))")
 _BRIEF = re.compile(r"([^\s@]+)(?:@\S+)?\s+(?:UP|DOWN|UNKNOWN|LOWERLAYERDOWN|DORMANT)\s+(.*)")
 _MAC = re.compile(r"link/ether\s+([0-9a-fA-F:]{17})")
 _ADDRESS = re.compile(r"(?:^|\s)inet6?\s+([^\s/]+)(?:\s+peer\s+[^\s/]+)?(?:/(\d{1,3}))?([^\\]*)")
-_JSON_START = re.compile(r'^\s*(\[\s*\{|\{\s*")', re.MULTILINE)
 
 _NAMED_NAMESPACES = (Path("/run/netns"), Path("/host/run/netns"))  # a pod has the node's root at /host
 
@@ -36,20 +36,41 @@ _FLAG_BITS = {
 }
 _PERMANENT_BIT = 0x80
 _FLAGS = frozenset({*_FLAG_BITS, "dynamic", "temporary"})
+# RTPROT_KEEPALIVED, with which newer versions sign the addresses that they add, as `ip` may spell it.
+_KEEPALIVED_PROTOCOL = ("keepalived", "18", "0x12")
 _WORDS_WITH_A_VALUE = frozenset({"brd", "scope", "metric", "proto", "any", "valid_lft", "preferred_lft"})
 
 
-def read_host_addresses(path: Path) -> tuple[HostAddress, ...]:
+def read_host_addresses(path: Path, warn: Callable[[str], None]) -> tuple[HostAddress, ...]:
+    """Every output in the file, where several were appended."""
     text = read_text(path, _EXPECTED)
-    start = _JSON_START.search(text)
-    found = tuple(_from_json(path, text, start.start(1)) if start else _from_text(path, text))
+    try:
+        found = [*_from_text(text, strict=True), *_from_json(text)]
+    except Unreadable as error:
+        raise bad_line(path, error.line, error.problem, _EXPECTED) from None
     if not found:
         first_line = line_at(text, len(text) - len(text.lstrip())) if text.strip() else 1
         raise bad_line(path, first_line, "no interface address here or below", _EXPECTED)
-    return tuple(dict.fromkeys(found))
+    addresses = _fullest(found)
+    if any(BRIEF in held.flags for held in addresses):
+        warn(
+            f"{printable(str(path))} is from `ip -br addr`, which hides the flags and labels that mark "
+            "a VIP. Give the output of plain `ip addr`, or name the VIPs with --vip."
+        )
+    return addresses
 
 
-def _from_text(path: Path, text: str) -> Iterator[HostAddress]:
+def addresses_in(text: str) -> tuple[HostAddress, ...]:
+    """Whatever `ip addr` printed, among any other text."""
+    return _fullest(list(_from_text(text, strict=False)))
+
+
+def _fullest(found: list[HostAddress]) -> tuple[HostAddress, ...]:
+    in_full = {held.address for held in found if BRIEF not in held.flags}
+    return tuple(dict.fromkeys(h for h in found if BRIEF not in h.flags or h.address not in in_full))
+
+
+def _from_text(text: str, *, strict: bool) -> Iterator[HostAddress]:
     """Plain, `-oneline` and `-brief` output. Other lines are prompts, banners or details."""
     interface, mac = "", None
     for number, raw in enumerate(text.split("\n"), 1):
@@ -61,15 +82,17 @@ def _from_text(path: Path, text: str) -> Iterator[HostAddress]:
         if (header or line.startswith("inet")) and (match := _ADDRESS.search(line)):
             address = canonical(match[1])
             if address is None or match[2] is None:
-                raise bad_line(path, number, "expected an address with its prefix length", _EXPECTED)
+                if strict:
+                    raise Unreadable(number, "expected an address with its prefix length")
+                continue
             flags, label = _flags_and_label(match[3].split())
             yield HostAddress(
                 address, int(match[2]), interface or label or "", flags, _alias(label, interface), mac
             )
         elif brief := _BRIEF.match(line):
-            for word, length in re.findall(r"(\S+)/(\d{1,3})", brief[2]):
+            for word, length in re.findall(r"(?<!\S)(\S+)/(\d{1,3})", brief[2]):
                 if address := canonical(word):
-                    yield HostAddress(address, int(length), brief[1])
+                    yield HostAddress(address, int(length), brief[1], frozenset({BRIEF}))
 
 
 def _flags_and_label(words: list[str]) -> tuple[frozenset[str], str | None]:
@@ -77,7 +100,8 @@ def _flags_and_label(words: list[str]) -> tuple[frozenset[str], str | None]:
     remaining = iter(words)
     for word in remaining:
         if word in _WORDS_WITH_A_VALUE:
-            next(remaining, None)
+            if next(remaining, None) in _KEEPALIVED_PROTOCOL and word == "proto":
+                flags.add(KEEPALIVED)
         elif word in _FLAGS:
             flags.add(word)
         else:
@@ -90,19 +114,12 @@ def _alias(label: str | None, interface: str) -> str | None:
     return None if label == interface else label
 
 
-def _from_json(path: Path, text: str, start: int) -> list[HostAddress]:
-    try:
-        links, _ = json.JSONDecoder().raw_decode(text, start)
-        return [
-            _json_address(link, entry)
-            for link in (links if isinstance(links, list) else [links])
-            for entry in link.get("addr_info") or ()
-            if entry.get("local")
-        ]
-    except json.JSONDecodeError as error:
-        raise bad_line(path, error.lineno, f"not valid JSON ({error.msg})", _EXPECTED) from None
-    except (AttributeError, KeyError, TypeError, ValueError, RecursionError):
-        raise bad_line(path, line_at(text, start), "this JSON is not a list of links", _EXPECTED) from None
+def _from_json(text: str) -> Iterator[HostAddress]:
+    for line, link, _ in json_documents(iter([text])):
+        try:
+            yield from [_json_address(link, e) for e in link.get("addr_info") or () if e.get("local")]
+        except (AttributeError, KeyError, TypeError, ValueError):
+            raise Unreadable(line, "this JSON is not a list of links") from None
 
 
 def _json_address(link: Any, entry: Any) -> HostAddress:
@@ -110,11 +127,16 @@ def _json_address(link: Any, entry: Any) -> HostAddress:
     if address is None:
         raise ValueError(entry["local"])
     interface, label = str(link.get("ifname") or ""), entry.get("label")
+    flags = {flag for flag in _FLAGS if entry.get(flag)}
+    if "scope" not in entry and "flags" not in link and "operstate" in link:
+        flags.add(BRIEF)
+    if entry.get("protocol") in _KEEPALIVED_PROTOCOL:
+        flags.add(KEEPALIVED)
     return HostAddress(
         address,
         int(entry["prefixlen"]),
         interface,
-        frozenset(flag for flag in _FLAGS if entry.get(flag)),
+        frozenset(flags),
         _alias(label and str(label), interface),
         link["address"].lower() if link.get("link_type") == "ether" else None,
     )

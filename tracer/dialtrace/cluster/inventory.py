@@ -42,6 +42,7 @@ class Inventory:
         self._loose: list[Fact] = []
         self._unreadable: list[str] = []
         self._incomplete: list[str] = []
+        self._warnings: list[str] = []
 
     def add(self, body: Object) -> None:
         """Take what is needed from an object of a known kind. A later copy replaces an earlier one."""
@@ -64,12 +65,14 @@ class Inventory:
         """What is known from something other than an object."""
         self._loose += facts
 
-    def cut_short(self, sentence: str, warn: Callable[[str], None]) -> None:
+    def cut_short(self, sentence: str, *, to_warn: bool = False) -> None:
         """Objects are missing that should have been there, so their absence proves nothing."""
         self._incomplete.append(sentence)
-        warn(sentence)
+        self._warnings += [sentence] if to_warn else []
 
     def cluster(self, warn: Callable[[str], None]) -> model.Cluster:
+        for warning in self._warnings:
+            warn(warning)
         if self._unreadable:
             count = counted(len(self._unreadable), "malformed address", "malformed addresses")
             warn(f"ignored {count} in the cluster context, such as {printable(self._unreadable[0])}")

@@ -50,7 +50,7 @@ def _host_addresses(
     from dialtrace.cluster.host import netlink_addresses, read_host_addresses
 
     if options.addresses is not None:
-        return read_host_addresses(Path(options.addresses))
+        return read_host_addresses(Path(options.addresses), warn)
     if on_node:
         try:
             return netlink_addresses(netns)

@@ -1,17 +1,23 @@
-"""Kubernetes objects from files: a List, several documents, JSON, a directory or a must-gather tree.
+"""Kubernetes objects from files: a List, several documents, JSON, a directory or a dump's members.
 
 No message from here quotes a file's content, which may include a Secret.
 """
 
-import json
+import io
 import os
 import re
+import zlib
 from collections.abc import Callable, Iterator
-from pathlib import Path
-from typing import Any
+from itertools import chain, islice
+from pathlib import Path, PurePosixPath
+from typing import IO
 
+from dialtrace.cluster.fields import Object, text
 from dialtrace.cluster.inventory import KINDS, Inventory
-from dialtrace.cluster.saved_text import bad_line, line_at, read_text
+from dialtrace.cluster.kindless import TELLING_KEYS, kind_by_shape
+from dialtrace.cluster.networking import KUBEADM_CONFIG
+from dialtrace.cluster.pasted import NOT_AN_OBJECT, documents_in
+from dialtrace.cluster.saved_text import Unreadable, bad_line, file_blocks, text_blocks
 from dialtrace.errors import DialtraceError
 from dialtrace.text import printable
 
@@ -19,21 +25,17 @@ _EXPECTED = (
     "--cluster takes what `kubectl get nodes,pods,services,endpointslices -A -o yaml` "
     "(or `-o json`) writes, or a directory of such files."
 )
-_NO_KNOWN_KIND = "no Node, Pod, Service, Endpoints, EndpointSlice or Infrastructure"
+_NO_KNOWN_KIND = "no Node, Pod, Service or other object that dialtrace reads"
 
 _SUFFIXES = (".yaml", ".yml", ".json", ".yaml.gz", ".yml.gz", ".json.gz")
+# Secrets stay unopened. The others are bulky, and name kinds without being of them.
+_PASSED_OVER = frozenset({"secrets", "events", "customresourcedefinitions", "custom-resource-definitions"})
 # Most of a must-gather is other kinds, and searching is a hundred times quicker than parsing.
-_MENTIONS_KNOWN_KIND = re.compile(rf"""kind["']?\s*:\s*["']?(?:{"|".join(KINDS)})(?:List)?\b""")
-_JSON_START = re.compile(r'\s*(?=\{\s*["}]|\[\s*[{\]])')
-_BETWEEN_JSON = re.compile(r"(?:\s+|---|==== START logs(?s:.*?)==== END logs.*)*+")
-# What a copy from a terminal or a ticket adds around the output: prompts, kubectl's remarks, fences.
-_PASTED_LINE = re.compile(
-    r"""\n(?![ ])(?:
-        (?:\[[^\]\n]*@[^\]\n]*\]|[\w.-]+@[\w.-]+[: ][^\n$#%]*|(?:ba)?sh-[\d.]+)[ ]?[$#%] | PS[ ][^\n>]*>
-        | [$%>\u276f\u279c](?=\s|\Z) | (?:kubectl|oc)[ ] | Warning:[ ] | [EIW]\d{4}[ ]\d\d: | ``` | \{code
-    ).*""",
-    re.VERBOSE,
+_KIND_MENTIONED = re.compile(
+    rf"""kind["']?\s*:\s*["']?(?:{"|".join(kind for kind in KINDS if kind != "ConfigMap")})(?:List)?\b""",
 )
+_ANY_KIND = re.compile(r"""^[ {]{0,4}["']?kind["']?\s*:\s*["']?(?!List)\w""", re.MULTILINE)
+_MOST_HELD_BACK = 100_000
 
 
 def read_manifests(path: Path, inventory: Inventory, warn: Callable[[str], None]) -> None:
@@ -42,99 +44,98 @@ def read_manifests(path: Path, inventory: Inventory, warn: Callable[[str], None]
         _read_tree(path, inventory, warn)
         if inventory.objects_read == before:
             raise DialtraceError(f"{printable(str(path))}: {_NO_KNOWN_KIND} in this directory. {_EXPECTED}")
-    else:
-        _read_file(path, read_text(path, _EXPECTED), inventory, warn)
-        if inventory.objects_read == before:
-            warn(f"{printable(str(path))} holds {_NO_KNOWN_KIND}, so it adds no context")
+        return
+    try:
+        _read(str(path), file_blocks(path, _EXPECTED), inventory, strict=True)
+    except Unreadable as error:
+        raise bad_line(path, error.line, error.problem, _EXPECTED) from None
+    if inventory.objects_read == before:
+        warn(f"{printable(str(path))} holds {_NO_KNOWN_KIND}, so it adds no context")
+
+
+def holds_objects(name: str) -> bool:
+    """Whether a file of a dump, by its path inside the dump, is worth opening for objects."""
+    path = PurePosixPath(name.lower())
+    # A namespace may be called `events`, so only a Secrets folder counts from afar.
+    named = {path.name.partition(".")[0], path.parent.name} | ({"secrets"} & set(path.parts))
+    return path.name.endswith(_SUFFIXES) and not path.name.startswith(".") and named.isdisjoint(_PASSED_OVER)
+
+
+def read_member(name: str, data: bytes | IO[bytes], inventory: Inventory) -> None:
+    """One file of a dump, or a pasted document. Quiet about what is no object of a kind that is read.
+
+    If it breaks off, what came before is kept, the context is marked incomplete, and DialtraceError says why.
+    """
+    try:
+        blocks = text_blocks(io.BytesIO(data) if isinstance(data, bytes) else data)
+        first = list(islice(blocks, 2))
+        if len(first) > 1 or (first and _may_hold_known_kind(first[0])):
+            _read(name, chain(first, blocks), inventory, strict=False)
+    except Unreadable as error:
+        inventory.cut_short(f"{printable(name)} could not be read past line {error.line}")
+        raise bad_line(name, error.line, error.problem, "") from None
+    except (OSError, EOFError, zlib.error) as error:
+        inventory.cut_short(f"{printable(name)} could not be read to its end")
+        raise DialtraceError(f"cannot read {printable(name)}: {error}.") from None
+
+
+def _may_hold_known_kind(content: str) -> bool:
+    if KUBEADM_CONFIG in content or _KIND_MENTIONED.search(content):
+        return True
+    return not _ANY_KIND.search(content) and any(key in content for key in TELLING_KEYS)
 
 
 def _read_tree(root: Path, inventory: Inventory, warn: Callable[[str], None]) -> None:
-    def unlisted(error: OSError) -> None:
+    def unopened(error: OSError) -> None:
         warn(f"skipped {printable(str(error.filename))}: {error.strerror}")
 
-    for folder, subfolders, names in os.walk(root, onerror=unlisted):
+    for folder, subfolders, names in os.walk(root, onerror=unopened):
         subfolders[:] = sorted(name for name in subfolders if name != "secrets" and not name.startswith("."))
-        for name in sorted(names):
-            path = Path(folder, name)
-            if not name.lower().endswith(_SUFFIXES) or name.startswith(("secrets.", ".")) or path.is_fifo():
-                continue
-            try:
-                text = read_text(path, _EXPECTED)
-                if _MENTIONS_KNOWN_KIND.search(text):
-                    _read_file(path, text, inventory, warn)
-            except DialtraceError as error:
-                warn(f"skipped a file: {str(error).removesuffix(_EXPECTED).rstrip('. ')}")
+        for path in (Path(folder, name) for name in sorted(names)):
+            if holds_objects(str(path.relative_to(root))) and not path.is_fifo():
+                try:
+                    with path.open("rb") as file:
+                        read_member(str(path), file, inventory)
+                except OSError as error:
+                    unopened(error)
+                except DialtraceError as error:
+                    warn(f"skipped a file: {str(error).rstrip('.')}")
 
 
-def _read_file(path: Path, text: str, inventory: Inventory, warn: Callable[[str], None]) -> None:
-    documents = [(line, document) for line, document in _parse(path, text) if document is not None]
-    if not documents:
-        raise bad_line(path, 1, "the file is empty", _EXPECTED)
-    for line, document in documents:
-        if isinstance(document, dict) and document.get("kind") == "Config" and "clusters" in document:
-            raise bad_line(path, line, "this is a kubeconfig", "Give it with --kubeconfig.")
-        if isinstance(document, dict) and "items" in document and "kind" not in document:
-            # kubectl sorts keys, so a List's kind comes after its items.
-            inventory.cut_short(f"{printable(str(path))} may be cut off: its list has no `kind`", warn)
-        for item in _objects(document):
-            if item is None:
-                raise bad_line(path, line, "expected a Kubernetes object, which has a `kind`", _EXPECTED)
-            inventory.add(item)
+def _read(name: str, blocks: Iterator[str], inventory: Inventory, *, strict: bool) -> None:
+    cut_off: list[int] = []
+    for body in objects_in(blocks, cut_off, strict=strict):
+        inventory.add(body)
+    if cut_off:
+        inventory.cut_short(f"{printable(name)} may be cut off: its list has no `kind`", to_warn=True)
 
 
-def _objects(document: Any) -> Iterator[dict[str, Any] | None]:
-    """A document's objects, or None in place of what is not one."""
-    for entry in document if isinstance(document, list) else [document]:
-        if not isinstance(entry, dict):
-            yield None
-        elif "items" in entry and isinstance(entry["items"], list | None):
-            # The API server's own lists (NodeList) leave the kind out of their items.
-            kind = str(entry.get("kind") or "").removesuffix("List")
-            implied = {"kind": kind, "apiVersion": entry.get("apiVersion")}
-            for item in entry["items"] or ():
-                if isinstance(item, dict) and (kind or "kind" in item):
-                    yield item if "kind" in item else item | implied
-                elif "kind" in entry:
-                    yield None
-        else:
-            yield entry if isinstance(entry.get("kind"), str) else None
+def objects_in(blocks: Iterator[str], cut_off: list[int], *, strict: bool = False) -> Iterator[Object]:
+    """Each object with its kind. `strict` makes anything else Unreadable; otherwise it is passed over."""
+    held_back: list[Object] = []
+    for line, body, within in documents_in(blocks, cut_off):
+        if not isinstance(body, dict):
+            if strict and body is not None and within is None:
+                raise Unreadable(line, NOT_AN_OBJECT)
+        elif within is None and "items" in body and not body["items"]:
+            yield from (item | _implied(body) for item in held_back if _implied(body))
+            held_back = []
+        elif kind := text(body, "kind"):
+            if strict and kind == "Config" and "clusters" in body:
+                raise Unreadable(line, "this is a kubeconfig: give it with --kubeconfig")
+            yield body
+        elif within is not None and _implied(within):
+            yield body | _implied(within)
+        elif kind := kind_by_shape(body):
+            yield body | {"kind": kind}
+        elif within is not None:
+            if len(held_back) < _MOST_HELD_BACK:
+                held_back.append(body)  # the List's own kind may yet come
+        elif strict:
+            raise Unreadable(line, NOT_AN_OBJECT)
 
 
-def _parse(path: Path, text: str) -> list[tuple[int, Any]]:
-    text = _PASTED_LINE.sub("\n", "\n" + text)[1:]
-    if as_json := _JSON_START.match(text):
-        return list(_json_documents(path, text, as_json.end()))
-    return _yaml_documents(path, text)
-
-
-def _json_documents(path: Path, text: str, start: int) -> Iterator[tuple[int, Any]]:
-    """One value or several: appended outputs, JSON Lines, or `cluster-info dump` with logs between."""
-    decoder, line, counted_to = json.JSONDecoder(strict=False), 1, 0
-    while True:
-        line, counted_to = line + text.count("\n", counted_to, start), start
-        try:
-            document, end = decoder.raw_decode(text, start)
-        except json.JSONDecodeError as error:
-            raise bad_line(path, error.lineno, f"not valid JSON ({error.msg})", _EXPECTED) from None
-        except (RecursionError, ValueError):
-            raise bad_line(path, line, "this JSON is nested or numbered beyond reason", _EXPECTED) from None
-        yield line, document
-        between = _BETWEEN_JSON.match(text, end)
-        start = between.end() if between else end
-        if start == len(text):
-            return
-
-
-def _yaml_documents(path: Path, text: str) -> list[tuple[int, Any]]:
-    import yaml
-
-    from dialtrace.cluster.quick_yaml import load_documents
-
-    try:
-        return load_documents(text)
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise bad_line(path, line, f"not valid YAML ({error.problem})", _EXPECTED) from None
-    except yaml.reader.ReaderError as error:
-        line = line_at(text, text.find(chr(error.character)))
-        raise bad_line(path, line, "not valid YAML (a control character)", _EXPECTED) from None
+def _implied(listing: Object) -> Object:
+    """The API server's own lists (NodeList) leave the kind out of their items."""
+    kind = (text(listing, "kind") or "").removesuffix("List")
+    return {"kind": kind, "apiVersion": listing.get("apiVersion")} if kind else {}

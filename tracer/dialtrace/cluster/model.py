@@ -178,6 +178,11 @@ class Vip:
     declared: bool = True  # False where it only looks like one on a NIC
 
 
+# Among a HostAddress's flags, beside those that `ip addr` prints.
+BRIEF = "brief"  # from `ip -br`, so its true flags and label are unknown
+KEEPALIVED = "keepalived"  # the kernel's record of who added it
+
+
 @dataclass(frozen=True)
 class HostAddress:
     address: str

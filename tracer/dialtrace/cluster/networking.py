@@ -7,6 +7,7 @@ from dialtrace.cluster.fields import each, section, sections, text, texts
 from dialtrace.cluster.ip import canonical, host_and_port, is_on_every_node
 from dialtrace.cluster.item import DnsDomain, Fact, Item, PodRange, ServiceRange
 from dialtrace.cluster.model import ApiLocation, ProxySettings, Route
+from dialtrace.cluster.saved_text import Unreadable
 from dialtrace.cluster.vips import infrastructure_vips
 from dialtrace.flows import ports
 
@@ -31,16 +32,14 @@ def read_infrastructure(item: Item) -> Iterator[Fact]:
 
 
 def read_kubeadm_config(item: Item) -> Iterator[Fact]:
-    import yaml
-
-    from dialtrace.cluster.quick_yaml import load_documents
+    from dialtrace.cluster.yaml_stream import yaml_documents
 
     try:
-        documents = load_documents(text(section(item.body, "data"), "ClusterConfiguration") or "")
-    except yaml.YAMLError:
+        documents = list(yaml_documents(iter(texts(section(item.body, "data"), "ClusterConfiguration"))))
+    except Unreadable:
         item.unreadable.append("ClusterConfiguration")
         return
-    for _, body in documents:
+    for _, body, _ in documents:
         if isinstance(body, dict):
             inner = Item("ClusterConfiguration", item.namespace, item.name, body, item.unreadable)
             yield from read_cluster_configuration(inner)
