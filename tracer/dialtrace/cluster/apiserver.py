@@ -1,161 +1,151 @@
 """List the cluster's objects from its API server, which may well be the thing that is down."""
 
-import queue
 import threading
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
 from http import HTTPStatus
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import yaml
-from lightkube import KubeConfig
-from lightkube.config.client_adapter import Client as open_client
-from lightkube.config.client_adapter import ConnectionParams
-from lightkube.config.kubeconfig import SingleConfig
-from lightkube.config.models import User
-from lightkube.core.exceptions import ConfigError
-
-from dialtrace.cluster.fields import Object, section, sections, text
+from dialtrace.cluster.fields import Object, number, section, sections, text
 from dialtrace.cluster.inventory import Inventory
-from dialtrace.cluster.saved_text import bad_line, read_text
+from dialtrace.cluster.kubeconfig import ApiServer
+from dialtrace.cluster.networking import KUBEADM_CONFIG
 from dialtrace.text import printable
 
+
+class Collection(NamedTuple):
+    kind: str
+    path: str
+
+
+_ADMISSION = "/apis/admissionregistration.k8s.io/v1"
+_OPENSHIFT = "/apis/config.openshift.io/v1"
 # Everything that is ever asked for. deploy/access/rbac.yaml grants exactly this.
-COLLECTIONS = {
-    "Node": "/api/v1/nodes",
-    "Infrastructure": "/apis/config.openshift.io/v1/infrastructures",
-    "Service": "/api/v1/services",
-    "Endpoints": "/api/v1/endpoints",
-    "EndpointSlice": "/apis/discovery.k8s.io/v1/endpointslices",
-    "Pod": "/api/v1/pods",
-}
+COLLECTIONS = (
+    Collection("Node", "/api/v1/nodes"),
+    Collection("ConfigMap", f"/api/v1/namespaces/kube-system/configmaps/{KUBEADM_CONFIG}"),
+    Collection("Infrastructure", f"{_OPENSHIFT}/infrastructures"),
+    Collection("Service", "/api/v1/services"),
+    Collection("Endpoints", "/api/v1/endpoints"),
+    Collection("EndpointSlice", "/apis/discovery.k8s.io/v1/endpointslices"),
+    Collection("ValidatingWebhookConfiguration", f"{_ADMISSION}/validatingwebhookconfigurations"),
+    Collection("MutatingWebhookConfiguration", f"{_ADMISSION}/mutatingwebhookconfigurations"),
+    Collection("APIService", "/apis/apiregistration.k8s.io/v1/apiservices"),
+    Collection("ServiceCIDR", "/apis/networking.k8s.io/v1/servicecidrs"),
+    Collection("Network", f"{_OPENSHIFT}/networks"),
+    Collection("Network", "/apis/operator.openshift.io/v1/networks"),
+    Collection("Proxy", f"{_OPENSHIFT}/proxies"),
+    Collection("Pod", "/api/v1/pods"),
+    Collection("Route", "/apis/route.openshift.io/v1/routes"),  # last: an aggregated API, which may hang
+)
 PAGE_OBJECTS = 500  # kubectl's own page size: bounds memory here and in the API server
 FIRST_ANSWER_S = 5.0  # a healthy server answers in milliseconds, and the trace is waiting
 NEXT_PAGE_S = 10.0  # a page of pods is several megabytes
-
-_EXPECTED = "--kubeconfig takes a file such as ~/.kube/config; objects go to --cluster."
-
-
-@dataclass(frozen=True)
-class ApiServer:
-    config: SingleConfig
-    proxy_url: str | None = None
-    tls_server_name: str | None = None
+_RETRIES = 10  # as client-go
+_LONGEST_RETRY_AFTER_S = 30
+_EXPIRIES = 3
 
 
-@dataclass(frozen=True)
-class _Page:
-    kind: str
-    items: list[Object]
-    forbidden: bool = False
+class _Refused(Exception):
+    """The server answered, and not with objects."""
 
-
-def from_kubeconfig(path: Path) -> ApiServer:
-    try:
-        document = yaml.safe_load(read_text(path, _EXPECTED))
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
-        mark = getattr(error, "problem_mark", None)
-        raise bad_line(path, mark.line + 1 if mark else 1, "not valid YAML", _EXPECTED) from None
-    if not isinstance(document, dict) or not document.get("clusters") or not document.get("contexts"):
-        raise bad_line(path, 1, "it has no `clusters` and `contexts`", _EXPECTED)
-    try:
-        config = KubeConfig.from_dict(document | {"users": document.get("users") or []}, path).get()
-    except (ConfigError, KeyError, TypeError, ValueError):
-        config = None
-    clusters = (
-        c for c in sections(document, "clusters") if config and c.get("name") == config.context.cluster
-    )
-    settings = section(next(clusters, {}), "cluster")
-    # Without a server lightkube would try localhost:8080, which nobody asked for.
-    if config is None or text(settings, "server") is None:
-        advice = "Check it with `kubectl config view --minify`."
-        raise bad_line(path, 1, "its current-context names no complete cluster and user", advice)
-    if config.user and config.user.exec:
-        # lightkube knows only the beta version of credential plugins, which answer alike in both.
-        config.user.exec.apiVersion = "client.authentication.k8s.io/v1beta1"
-    return ApiServer(config, text(settings, "proxy-url"), text(settings, "tls-server-name"))
-
-
-def from_service_account(directory: Path) -> ApiServer | None:
-    try:
-        config = KubeConfig.from_service_account(directory).get()
-    except (ConfigError, KeyError, OSError):
-        return None
-    return ApiServer(config) if config else None
+    def __init__(self, response: Any) -> None:
+        super().__init__(f"it answered {response.status_code} {response.reason_phrase}")
 
 
 def read_api_server(server: ApiServer, inventory: Inventory, warn: Callable[[str], None]) -> None:
     """Add what can be had. Whatever goes wrong is a warning: a trace without names beats none."""
-    where = printable(server.config.cluster.server)
-    forbidden: list[str] = []
-    answered = False
+    where, lister = printable(server.url), _Lister(server, inventory)
+
+    def cut_short(kind: str, error: Exception) -> None:
+        sentence = f"the listing from {where} was cut short at {kind} objects: {_reason(error)}"
+        inventory.cut_short(sentence, to_warn=True)
+
     try:
-        for page in _with_deadlines(_pages(server)):
-            answered = True
-            forbidden += [page.kind] if page.forbidden else []
-            for item in page.items:
-                inventory.add(item | {"kind": page.kind})
+        with server.open_client() as client:
+            for collection in COLLECTIONS:
+                try:
+                    lister.read(client, collection)
+                except _Refused as error:
+                    if not lister.answered:
+                        raise
+                    cut_short(collection.kind, error)
     except Exception as error:  # TLS, HTTP, JSON and credential plugins each have their own
-        reason = printable(str(error) or type(error).__name__)[:200]
-        if answered:
-            inventory.cut_short(f"the listing from {where} was cut short: {reason}", to_warn=True)
-            return
-        warn(
-            f"cannot read the cluster context from {where}: {reason}. "
-            "Going on without it; saved objects can be given with --cluster."
-        )
-    if forbidden:
-        warn(f"{where} forbids this user to list {', '.join(forbidden)}. Going on without them.")
+        if lister.answered:
+            cut_short(collection.kind, error)
+        else:
+            warn(
+                f"cannot read the cluster context from {where}: {_reason(error)}. "
+                "Going on without it; saved objects can be given with --cluster."
+            )
+    if lister.forbidden:
+        kinds = ", ".join(dict.fromkeys(lister.forbidden))
+        warn(f"{where} forbids this user to list {kinds}. Going on without them.")
 
 
-def _pages(server: ApiServer) -> Iterator[_Page]:
-    extensions = {"sni_hostname": server.tls_server_name} if server.tls_server_name else {}
-    config = server.config._replace(user=server.config.user or User())
-    with open_client(config, ConnectionParams(proxy=server.proxy_url)) as client:
-        for kind, path in COLLECTIONS.items():
-            query: dict[str, Any] = {"limit": PAGE_OBJECTS}
-            while True:
-                response = client.get(path, params=query, extensions=extensions)
-                status = response.status_code
-                if status == HTTPStatus.FORBIDDEN or (status == HTTPStatus.NOT_FOUND and kind != "Node"):
-                    yield _Page(kind, [], forbidden=status == HTTPStatus.FORBIDDEN)
-                    break
-                if status != HTTPStatus.OK:
-                    raise ConnectionError(f"it answered {status} {response.reason_phrase}")
-                body = response.json()
-                yield _Page(kind, sections(body, "items"))
-                query["continue"] = text(section(body, "metadata"), "continue")
-                if query["continue"] is None:
-                    break
+def _reason(error: Exception) -> str:
+    return printable(str(error) or type(error).__name__)[:200]
 
 
-def _with_deadlines(pages: Iterator[_Page]) -> Iterator[_Page]:
-    """Socket timeouts do not cover a DNS look-up or a credential plugin; a thread left behind does."""
-    results: queue.SimpleQueue[_Page | Exception | None] = queue.SimpleQueue()
-    wanted = threading.Semaphore()
+class _Lister:
+    def __init__(self, server: ApiServer, inventory: Inventory) -> None:
+        self._extensions, self._inventory = server.request_extensions, inventory
+        self.answered = False
+        self.forbidden: list[str] = []
 
-    def fetch() -> None:
+    def read(self, client: Any, collection: Collection) -> None:
+        kind, token, pages, expiries = collection.kind, None, 0, 0
+        while True:
+            query = {"limit": PAGE_OBJECTS} | ({"continue": token} if token else {})
+            response = self._get(client, collection.path, query)
+            status = response.status_code
+            if status == HTTPStatus.GONE and token and expiries < _EXPIRIES:
+                # etcd has compacted the snapshot being paged through. What is read twice is kept once.
+                token, expiries = None, expiries + 1
+                continue
+            if not pages and status == HTTPStatus.NOT_FOUND and kind != "Node":
+                return
+            if not pages and status == HTTPStatus.FORBIDDEN:
+                self.forbidden.append(kind)
+                return
+            if status != HTTPStatus.OK:
+                raise _Refused(response)
+            body = response.json()
+            self.answered, pages = True, pages + 1
+            for item in sections(body, "items") if "items" in body else [body]:
+                self._inventory.add(item | {"kind": kind})
+            token = text(section(body, "metadata"), "continue")
+            if token is None:
+                return
+
+    def _get(self, client: Any, path: str, query: Object) -> Any:
+        def request() -> Any:
+            return client.get(path, params=query, extensions=self._extensions)
+
+        for _ in range(_RETRIES):
+            response = _within(NEXT_PAGE_S if self.answered else FIRST_ANSWER_S, request)
+            wait_s = number(response.headers.get("Retry-After"))
+            busy = response.status_code == HTTPStatus.TOO_MANY_REQUESTS or response.is_server_error
+            if not busy or wait_s is None or wait_s > _LONGEST_RETRY_AFTER_S:
+                break
+            time.sleep(wait_s)
+        return response
+
+
+def _within(patience_s: float, work: Callable[[], Any]) -> Any:
+    """Socket timeouts do not cover a DNS lookup or a trickle of bytes; a thread left behind does."""
+    result: Future[Any] = Future()
+
+    def run() -> None:
         try:
-            for page in pages:
-                results.put(page)
-                if not wanted.acquire(timeout=NEXT_PAGE_S):
-                    return
-            results.put(None)
+            result.set_result(work())
         except Exception as error:
-            results.put(error)
+            result.set_exception(error)
 
-    threading.Thread(target=fetch, name="api-server", daemon=True).start()
-    patience_s = FIRST_ANSWER_S
-    while True:
-        try:
-            result = results.get(timeout=patience_s)
-        except queue.Empty:
-            raise TimeoutError(f"no answer in {patience_s:.0f} s") from None
-        if result is None:
-            return
-        if isinstance(result, Exception):
-            raise result
-        yield result
-        wanted.release()
-        patience_s = NEXT_PAGE_S
+    thread = threading.Thread(target=run, name="api-server", daemon=True)
+    thread.start()
+    thread.join(patience_s)
+    if not result.done():
+        raise TimeoutError(f"no answer in {patience_s:.0f} s")
+    return result.result()

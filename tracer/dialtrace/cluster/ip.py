@@ -27,6 +27,13 @@ def canonical_subnet(text: str) -> str | None:
         return None
 
 
+def in_subnet(address: str, cidr: str) -> bool:
+    try:
+        return ipaddress.ip_address(address) in ipaddress.ip_network(cidr, strict=False)
+    except ValueError:
+        return False
+
+
 def is_on_every_node(address: str) -> bool:
     """Whether many hosts hold this address at once, so that it identifies none."""
     parsed = ipaddress.ip_address(address)

@@ -7,12 +7,16 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from dialtrace.cluster.ip import canonical, is_on_every_node
 from dialtrace.cluster.model import Cluster, HostAddress, Vip
 from dialtrace.cluster.options import ContextOptions
 from dialtrace.errors import DialtraceError
 from dialtrace.text import printable
+
+if TYPE_CHECKING:
+    from dialtrace.cluster.inventory import Inventory
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
@@ -23,16 +27,15 @@ def load_cluster(
     """`on_node` says that the trace is of this machine, so its addresses and service account apply."""
     if not on_node and options == ContextOptions():
         return Cluster()
-    from dialtrace.cluster.vips import distinct, nic_vips
+    from dialtrace.cluster.vips import with_found_vips
 
     given_vips = [_flag_vip(value) for value in options.vips]
     host = _host_addresses(options, on_node, netns, warn)
     cluster = _objects(options, on_node, warn)
-    cluster = replace(
-        cluster,
-        vips=distinct([*cluster.vips, *given_vips, *nic_vips(host)]),
-        host_addresses=host,
-        server_count=options.server_count,
+    cluster = with_found_vips(
+        replace(
+            cluster, vips=(*cluster.vips, *given_vips), host_addresses=host, server_count=options.server_count
+        )
     )
     return replace(cluster, node=options.node or _this_node(cluster))
 
@@ -65,27 +68,28 @@ def _objects(options: ContextOptions, on_node: bool, warn: Callable[[str], None]
         return Cluster()
     from dialtrace.cluster.inventory import Inventory
     from dialtrace.cluster.manifests import read_manifests
-    from dialtrace.cluster.networking import api_locations
 
     inventory = Inventory()
     with _collector_paused():
         for location in options.cluster:
             read_manifests(Path(location), inventory, warn)
         if options.kubeconfig is not None or in_pod:
-            from dialtrace.cluster import apiserver
-
-            server = (
-                apiserver.from_service_account(SERVICE_ACCOUNT)
-                if options.kubeconfig is None
-                else apiserver.from_kubeconfig(Path(options.kubeconfig).expanduser())
-            )
-            if server is not None:
-                if options.kubeconfig is not None:
-                    inventory.add_facts(
-                        api_locations(server.config.cluster.server, "the kubeconfig's server")
-                    )
-                apiserver.read_api_server(server, inventory, warn)
+            _read_api_server(options.kubeconfig, inventory, warn)
         return inventory.cluster(warn)
+
+
+def _read_api_server(path: str | None, inventory: "Inventory", warn: Callable[[str], None]) -> None:
+    from dialtrace.cluster.apiserver import read_api_server
+    from dialtrace.cluster.kubeconfig import from_kubeconfig, from_service_account
+    from dialtrace.cluster.networking import api_locations
+
+    server = (
+        from_service_account(SERVICE_ACCOUNT) if path is None else from_kubeconfig(Path(path).expanduser())
+    )
+    if server is not None:
+        if path is not None:
+            inventory.add_facts(api_locations(server.url, "the kubeconfig's server"))
+        read_api_server(server, inventory, warn)
 
 
 @contextmanager

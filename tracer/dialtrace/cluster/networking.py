@@ -8,7 +8,7 @@ from dialtrace.cluster.ip import canonical, host_and_port, is_on_every_node
 from dialtrace.cluster.item import DnsDomain, Fact, Item, PodRange, ServiceRange
 from dialtrace.cluster.model import ApiLocation, ProxySettings, Route
 from dialtrace.cluster.saved_text import Unreadable
-from dialtrace.cluster.vips import infrastructure_vips
+from dialtrace.cluster.vips import CONTROL_PLANE_ENDPOINT, infrastructure_vips
 from dialtrace.flows import ports
 
 KUBEADM_CONFIG = "kubeadm-config"
@@ -47,7 +47,7 @@ def read_kubeadm_config(item: Item) -> Iterator[Fact]:
 
 def read_cluster_configuration(item: Item) -> Iterator[Fact]:
     endpoint = text(item.body, "controlPlaneEndpoint")
-    yield from api_locations(endpoint, "ClusterConfiguration controlPlaneEndpoint", ports.API)
+    yield from api_locations(endpoint, CONTROL_PLANE_ENDPOINT, ports.API)
     networking = section(item.body, "networking")
     yield from map(DnsDomain, texts(networking, "dnsDomain"))
     for key, kind in (("podSubnet", PodRange), ("serviceSubnet", ServiceRange)):

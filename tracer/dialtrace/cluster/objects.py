@@ -7,7 +7,7 @@ from sys import intern
 from dialtrace.cluster import fields
 from dialtrace.cluster.containers import Container, read_container
 from dialtrace.cluster.fields import Object, each, of_type, section, sections, text, texts
-from dialtrace.cluster.ip import canonical
+from dialtrace.cluster.ip import canonical, in_subnet
 from dialtrace.cluster.item import EndpointsListed, Fact, Item, PodRange, ServiceRange
 from dialtrace.cluster.model import Endpoint, Node, Pod, Role, Service, ServicePort, Subnet
 from dialtrace.cluster.vips import kube_vip_vips
@@ -15,6 +15,7 @@ from dialtrace.flows import ports
 
 _OVN_SUBNETS = "k8s.ovn.org/node-subnets"
 _HYBRID_SUBNET = "k8s.ovn.org/hybrid-overlay-node-subnet"
+_CALICO_INTERFACES = ("projectcalico.org/IPv4Address", "projectcalico.org/IPv6Address")
 _CONTROL_PLANE_LABELS = tuple(
     f"node-role.kubernetes.io/{role}" for role in ("control-plane", "master", "controlplane")
 )
@@ -77,7 +78,9 @@ def _pod_subnets(item: Item) -> tuple[Subnet, ...]:
     for origin, values in declared.items():
         for subnet in item.subnets(values, origin):
             subnets.setdefault(subnet.cidr, subnet)
-    return tuple(subnets.values())
+    # Calico's own allocator ignores podCIDR, which then may well be the machines' network.
+    interfaces = [value.partition("/")[0] for value in texts(annotations, *_CALICO_INTERFACES)]
+    return tuple(s for s in subnets.values() if not any(in_subnet(ip, s.cidr) for ip in interfaces))
 
 
 def _ovn_subnets(annotation: str | None) -> list[str]:

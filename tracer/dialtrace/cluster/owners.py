@@ -4,8 +4,8 @@ import socket
 from collections import defaultdict
 from collections.abc import Iterable
 
-from dialtrace.cluster.ip import is_on_every_node
-from dialtrace.cluster.model import Cluster, Pod, Service, Vip
+from dialtrace.cluster.ip import in_subnet, is_on_every_node
+from dialtrace.cluster.model import Cluster, Node, Pod, Service, Subnet, Vip
 
 _FINISHED = ("Succeeded", "Failed")
 
@@ -44,6 +44,20 @@ class Owners:
         if address in self._nodeless:
             return None
         return self.nodes.get(address) or self._subnets.node_of(address)
+
+
+def is_ignored(cluster: Cluster, node: Node, subnet: Subnet) -> bool:
+    """Whether this is a `podCIDR` that the network plugin does not use, as Calico and Cilium may not."""
+    if not subnet.origin.startswith("spec."):
+        return False
+    # No plugin that uses it would give it to another machine, or its pods an address outside it.
+    if any(in_subnet(ip, subnet.cidr) for n in cluster.nodes if n.name != node.name for ip in n.internal_ips):
+        return True
+    pods = (
+        p for p in cluster.pods if p.node == node.name and not p.host_network and p.phase not in _FINISHED
+    )
+    family = [ip for pod in pods for ip in pod.ips if (":" in ip) == (":" in subnet.cidr)]
+    return any(ip not in node.internal_ips and not in_subnet(ip, subnet.cidr) for ip in family)
 
 
 def _unanimous(claims: Iterable[tuple[str, str]]) -> dict[str, str | None]:
