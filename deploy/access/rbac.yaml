@@ -33,11 +33,6 @@ rules:
   - apiGroups: [route.openshift.io]
     resources: [routes]
     verbs: [list]
-  # kubeadm keeps the API's name and the cluster's ranges here.
-  - apiGroups: [""]
-    resources: [configmaps]
-    resourceNames: [kubeadm-config]
-    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -47,6 +42,32 @@ roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
   name: dialtrace
+subjects:
+  - kind: ServiceAccount
+    name: dialtrace
+    namespace: dialtrace
+---
+# kubeadm keeps the API's name and the cluster's ranges in this one ConfigMap.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: dialtrace-kubeadm-config
+  namespace: kube-system
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [kubeadm-config]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: dialtrace-kubeadm-config
+  namespace: kube-system
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: dialtrace-kubeadm-config
 subjects:
   - kind: ServiceAccount
     name: dialtrace

@@ -46,6 +46,70 @@ def infrastructure(platform="baremetal", **settings):
     return resource("Infrastructure", "cluster", api="config.openshift.io/v1", status=status)
 
 
+def webhooks(name, client, *rules, kind="Validating", **settings):
+    hook = {"name": f"{name}.example.com", "clientConfig": client, "rules": list(rules), **settings}
+    return resource(
+        f"{kind}WebhookConfiguration", name, api="admissionregistration.k8s.io/v1", webhooks=[hook]
+    )
+
+
+def api_service(name, behind, **condition):
+    spec = {"service": behind, "groupPriorityMinimum": 100, "versionPriority": 100}
+    spec["version"], _, spec["group"] = name.partition(".")
+    status = {"conditions": [{"type": "Available", **condition}]} if condition else {}
+    return resource("APIService", name, api="apiregistration.k8s.io/v1", spec=spec, status=status)
+
+
+def kubeadm_config(endpoint, **networking):
+    settings = yaml.safe_dump({"controlPlaneEndpoint": endpoint, "networking": networking})
+    return resource("ConfigMap", "kubeadm-config", "kube-system", data={"ClusterConfiguration": settings})
+
+
+def openshift(kind, name="cluster", namespace=None, group="config", **body):
+    return resource(kind, name, namespace, api=f"{group}.openshift.io/v1", **body)
+
+
+_HYBRID = {"hybridOverlayConfig": {"hybridClusterNetwork": [{"cidr": "10.132.0.0/14"}]}}
+PLUMBING = [
+    webhooks(
+        "quota",
+        {"service": {"namespace": "quota", "name": "guard"}},
+        {"operations": ["CREATE", "UPDATE"], "apiGroups": ["apps"], "resources": ["deployments"]},
+    ),
+    api_service(
+        "v1beta1.metrics.k8s.io",
+        {"namespace": "kube-system", "name": "metrics-server"},
+        status="False",
+        reason="MissingEndpoints",
+        lastTransitionTime="2026-01-01T00:00:00Z",
+    ),
+    kubeadm_config("API.example:8443", podSubnet="10.244.0.0/16,fd00:10::/56", dnsDomain="corp.local"),
+    resource("ServiceCIDR", "kubernetes", api="networking.k8s.io/v1", spec={"cidrs": ["10.96.0.0/12"]}),
+    openshift("Infrastructure", status={"apiServerInternalURI": "https://[2001:DB8::5]:6443"}),
+    openshift(
+        "Network", spec={"clusterNetwork": [{"cidr": "10.128.0.0/14"}], "serviceNetwork": ["172.30.0.0/16"]}
+    ),
+    openshift("Network", group="operator", spec={"defaultNetwork": {"ovnKubernetesConfig": _HYBRID}}),
+    openshift(
+        "Proxy",
+        spec={"httpsProxy": "http://me:hun/ter@2@proxy.example:3128/", "noProxy": "a.example"},
+        status={"noProxy": ".svc, a.example"},
+    ),
+    openshift(
+        "Route",
+        "konnectivity-server",
+        "clusters-a",
+        group="route",
+        annotations={"haproxy.router.openshift.io/balance": "source"},
+        spec={
+            "host": "Tunnel.example",
+            "to": {"name": "konnectivity-server"},
+            "tls": {"termination": "passthrough"},
+        },
+    ),
+]
+
+
 def listed(*objects):
     return {"apiVersion": "v1", "items": list(objects), "kind": "List", "metadata": {"resourceVersion": ""}}
 

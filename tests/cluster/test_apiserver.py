@@ -2,17 +2,22 @@ import json
 import socket
 import subprocess
 import sys
+from dataclasses import replace
 
 import pyarrow.parquet as pq
 import pytest
+import yaml
 
 from dialtrace.cluster import apiserver
 from dialtrace.cluster import load as loading
 from dialtrace.cluster.options import ContextOptions
 from dialtrace.errors import DialtraceError
-from tests.cluster.objects import load, node, pod, unexpected
+from tests.cluster.objects import kubeadm_config, load, node, pod, unexpected
 from tests.lab import Lab
 from tests.lab.kube import ControlPlane, kubeconfig
+from tests.lab.tools import REPOSITORY
+
+ACCESS = REPOSITORY / "deploy" / "access"
 
 
 def saved(tmp_path, config):
@@ -53,6 +58,20 @@ def test_a_file_that_is_no_kubeconfig_is_an_error(tmp_path, content, complaint):
     assert "s3cret" not in str(error.value)
 
 
+def test_the_shipped_roles_grant_what_is_read_and_nothing_else():
+    granted = set()
+    for role in yaml.safe_load_all((ACCESS / "rbac.yaml").read_text()):
+        for rule in role.get("rules", ()):
+            (group,), (verb,) = rule["apiGroups"], rule["verbs"]
+            root = f"/apis/{group}/v1" if group else "/api/v1"
+            if role["kind"] == "Role":
+                root += f"/namespaces/{role['metadata']['namespace']}"
+            names = rule.get("resourceNames", [])
+            assert verb == ("get" if names else "list")
+            granted |= {"/".join([root, resource, *names]) for resource in rule["resources"]}
+    assert granted == {collection.path for collection in apiserver.COLLECTIONS}
+
+
 def test_no_server_is_contacted_unless_asked_for(tmp_path, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as server:
         port = server.getsockname()[1]
@@ -77,7 +96,11 @@ class TestTheRealServer:
     def plane():
         with Lab() as lab:
             plane = ControlPlane(lab.host("master-0", "192.0.2.10/24"))
-            plane.create(node("master-0", "192.0.2.10"), *(pod(f"pod-{i}") for i in range(5)))
+            plane.create(
+                node("master-0", "192.0.2.10"),
+                *(pod(f"pod-{i}") for i in range(5)),
+                kubeadm_config("api.example"),
+            )
             yield plane
 
     def read(self, plane, path):
@@ -90,10 +113,14 @@ class TestTheRealServer:
         cluster, warnings = self.read(plane, plane.kubeconfig)
         assert warnings == []
         for form in (["yaml"], ["yaml", "--show-managed-fields"], ["json"], ["kyaml"]):
-            kinds = "nodes,pods,services,endpoints,endpointslices"
+            kinds = "nodes,pods,services,endpoints,endpointslices,validatingwebhookconfigurations"
+            kinds += ",mutatingwebhookconfigurations,apiservices,servicecidrs"
             dump = plane.kubectl("get", kinds, "-A", "-o", *form)
-            (tmp_path / "dump").write_text(dump.stderr + dump.stdout)
-            assert load(tmp_path / "dump") == cluster, form
+            more = plane.kubectl("get", "configmap", "kubeadm-config", "-n", "kube-system", "-o", *form)
+            (tmp_path / "dump").write_text(dump.stderr + dump.stdout + more.stdout)
+            assert load(tmp_path / "dump") == replace(cluster, api_locations=cluster.api_locations[:1]), form
+        assert (cluster.api_names, cluster.api_addresses) == (("api.example",), ("192.0.2.10",))
+        assert [subnet.cidr for subnet in cluster.service_subnets] == ["172.30.0.0/16"]
         assert len(cluster.pods) == 5
         assert [(e.service, e.address) for e in cluster.endpoints] == [("kubernetes", "192.0.2.10")]
 
@@ -107,6 +134,15 @@ class TestTheRealServer:
         assert "CERTIFICATE_VERIFY_FAILED" in self.read(plane, saved(tmp_path, config))[1][0]
         config["clusters"][0]["cluster"]["tls-server-name"] = "kubernetes.default"
         assert self.read(plane, saved(tmp_path, config))[0].kinds["Node"] == 1
+
+    def test_impersonating_the_shipped_account_reads_all_that_an_administrator_does(self, plane, tmp_path):
+        for name in ("namespace", "rbac"):
+            plane.kubectl("apply", "-f", ACCESS / f"{name}.yaml")
+        config = json.loads(plane.kubeconfig.read_text())
+        config["users"][0]["user"]["as"] = "system:serviceaccount:dialtrace:dialtrace"
+        assert self.read(plane, saved(tmp_path, config)) == (self.read(plane, plane.kubeconfig)[0], [])
+        config["users"][0]["user"]["as"] = "nobody"
+        assert "forbids" in self.read(plane, saved(tmp_path, config))[1][0]
 
     def test_a_wrong_token_is_a_warning(self, plane):
         cluster, (warning,) = self.read(plane, plane.kubeconfig_with("wrong", "wrong"))

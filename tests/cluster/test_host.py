@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from dialtrace.cluster.load import load_cluster
@@ -20,6 +22,7 @@ IP_ADDR = """\
     inet 192.0.2.5/32 scope global vip
     inet 192.0.2.77/32 scope global ens3
     inet 192.0.2.78/24 scope global secondary deprecated ens3
+    inet 198.51.100.7/32 scope global ens3
     inet 172.20.0.1/32 scope global deprecated ens3
     inet6 2001:db8::5/128 scope global nodad deprecated noprefixroute
     inet6 2001:db8::10/128 scope global deprecated dynamic noprefixroute
@@ -33,10 +36,11 @@ def saved(tmp_path, content):
     return str(path)
 
 
-def test_only_a_lone_static_address_that_is_deprecated_or_labelled_looks_like_a_vip(tmp_path):
+def test_only_a_lone_static_address_that_is_marked_or_beside_the_hosts_own_looks_like_a_vip(tmp_path):
     cluster = load(addresses=saved(tmp_path, IP_ADDR))
     assert [(vip.address, vip.declared) for vip in cluster.vips] == [
         ("192.0.2.5", False),
+        ("192.0.2.77", False),
         ("2001:db8::5", False),
     ]
     flags = frozenset({"dynamic", "noprefixroute"})
@@ -76,6 +80,26 @@ def test_the_wrong_file_is_an_error_that_names_the_file_and_line(tmp_path, conte
         load(addresses=saved(tmp_path, content))
 
 
+def test_every_appended_output_is_read(tmp_path):
+    def output(address, length):
+        entry = {"local": address, "prefixlen": length, "scope": "global"}
+        return json.dumps([{"ifname": "eth0", "addr_info": [entry]}])
+
+    content = f"$ ip -j -4 a\n{output('192.0.2.10', 24)}\n$ ip -j -6 a\n{output('2001:db8::5', 128)}"
+    content += output("2001:db8::10", 64)
+    cluster = load(addresses=saved(tmp_path, content))
+    assert len(cluster.host_addresses) == 3
+    assert [vip.address for vip in cluster.vips] == ["2001:db8::5"]
+
+
+def test_brief_output_warns_unless_the_full_one_is_there_too(tmp_path):
+    brief, warnings = "ens3@if4  UP  192.0.2.10/24 192.0.2.77/32 2001:db8::10/128\n", []
+    cluster = load(addresses=saved(tmp_path, brief), warn=warnings.append)
+    assert [vip.address for vip in cluster.vips] == ["192.0.2.77"]
+    assert len(warnings) == 1 and "`ip -br addr`" in warnings[0]
+    assert load(addresses=saved(tmp_path, brief + IP_ADDR)) == load(addresses=saved(tmp_path, IP_ADDR))
+
+
 def test_this_node_is_the_one_with_the_hosts_own_address_not_the_one_that_claims_its_vip(tmp_path):
     nodes = node("master-1", "192.0.2.5"), node("master-0", "192.0.2.10")
     assert cluster_of(tmp_path, *nodes, addresses=saved(tmp_path, IP_ADDR)).node == "master-0"
@@ -90,8 +114,8 @@ def test_netlink_and_every_form_of_ip_addr_agree(lab, tmp_path):
     host.add_vip("2001:db8::5")
     host.ip("address add 10.9.0.1 peer 10.9.0.2/32 dev eth0")
 
-    def printed(*flags):
-        return load(addresses=saved(tmp_path, host.run("ip", *flags, "addr").stdout))
+    def printed(*flags, **options):
+        return load(addresses=saved(tmp_path, host.run("ip", *flags, "addr").stdout), **options)
 
     def without_macs(cluster):
         return {(a.address, a.prefix_length, a.interface, a.flags, a.label) for a in cluster.host_addresses}
@@ -101,4 +125,8 @@ def test_netlink_and_every_form_of_ip_addr_agree(lab, tmp_path):
     for flags in ([], ["-json"], ["-json", "-pretty"], ["-details", "-stats"], ["-color=always"]):
         assert set(printed(*flags).host_addresses) == set(live.host_addresses), flags
     assert without_macs(printed("-oneline")) == without_macs(live)
-    assert {"192.0.2.10", "2001:db8::5"} <= {entry.address for entry in printed("-brief").host_addresses}
+    for flags in (["-brief"], ["-brief", "-json"]):
+        warnings = []
+        held = printed(*flags, warn=warnings.append).host_addresses
+        assert {"192.0.2.10", "2001:db8::5"} <= {entry.address for entry in held}
+        assert "hides the flags" in warnings[0], flags

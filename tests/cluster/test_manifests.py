@@ -3,15 +3,19 @@ import json
 import subprocess
 import sys
 import tarfile
+import tracemalloc
 
 import pytest
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dialtrace.cluster import saved_text
 from dialtrace.cluster.inventory import Inventory
+from dialtrace.cluster.manifests import holds_objects, read_member
 from dialtrace.errors import DialtraceError
 from tests.cluster.objects import (
+    PLUMBING,
     cluster_of,
     endpoints,
     infrastructure,
@@ -34,6 +38,10 @@ YAML = yaml.safe_dump(listed(*OBJECTS))
 JSON = json.dumps(listed(*OBJECTS), indent=4)
 SECRET = resource("Secret", "key", "default", data={"password": "aHVudGVyMg=="})
 
+PROMPTS = (
+    *("(venv) me@host:~$ ", "C:\\Users\\me>", "master-0:~ # ", "~ \u276f ", "+ ", "-bash-4.2$ ", "# "),
+    *("[12:01] {prod} % ", " ~/src \ue0b0 main \ue0b0 ", "bastion: ~ $ ", "\u250c\u2500[me]\n\u2514\u2500> "),
+)
 SAVED = {
     "json": JSON,
     "compact json": json.dumps(listed(*OBJECTS)),
@@ -53,6 +61,17 @@ SAVED = {
     "kubectl's warning": f"Warning: v1 Endpoints is deprecated in v1.33+; use EndpointSlice\n{YAML}",
     "retyped": YAML.replace("kind: Node", "kind: node").replace("InternalIP\n", "internalIp\n"),
     "numbers with a point": JSON.replace(": 443", ": 443.0"),
+    **{
+        f"{prompt} round {form}": f"{prompt}kubectl get all -o {form}\n{output}\n{prompt}"
+        for form, output in (("yaml", YAML), ("json", JSON))
+        for prompt in PROMPTS
+    },
+    "a banner": f"Last login: Fri Dec 25 19:00:01 2026 from 192.0.2.1\n  * Support: example.com\n{YAML}",
+    "prompts between outputs": "".join(f"m0:~ # oc get x\n{yaml.safe_dump(one)}" for one in OBJECTS),
+    "no kinds": json.dumps(
+        [{k: v for k, v in o.items() if k not in ("kind", "apiVersion")} for o in OBJECTS]
+    ),
+    "comments": YAML.replace("\n  status:", "\n  # checked\n# twice\n  status:"),
     "fenced": f"```yaml\n{YAML}```\n",
     "indented": "".join(f"    {line}\n" for line in YAML.splitlines()),
     "bom and crlf": YAML.replace("\n", "\r\n").encode("utf-8-sig"),
@@ -75,6 +94,91 @@ def test_a_file_gives_the_same_context_however_it_was_saved(tmp_path, form):
     clean = cluster_of(tmp_path, *OBJECTS)
     assert clean.kinds == {"Node": 1, "Pod": 1, "Service": 1, "Endpoints": 1, "Infrastructure": 1}
     assert load(save(tmp_path / "saved", SAVED[form])) == clean
+
+
+@pytest.mark.parametrize(
+    "form", ["json", "compact json", "cluster-info dump", "indented", "powershell", "gzipped"]
+)
+@pytest.mark.parametrize("block_bytes", [97, 256])
+def test_where_the_blocks_of_a_long_file_end_changes_nothing(tmp_path, monkeypatch, form, block_bytes):
+    clean = cluster_of(tmp_path, *OBJECTS)
+    monkeypatch.setattr(saved_text, "_BLOCK_BYTES", block_bytes + block_bytes % 2 * (form == "powershell"))
+    assert load(save(tmp_path / "saved", SAVED[form])) == clean
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32", "cp1252"])
+def test_letters_beyond_ascii_survive_each_encoding(tmp_path, encoding):
+    body = node("a", labels={"topology.kubernetes.io/zone": "Zürich-Süd"})
+    content = yaml.safe_dump(body, allow_unicode=True).encode(encoding)
+    assert load(save(tmp_path / "saved", content)).nodes[0].zone == "Zürich-Süd"
+
+
+@pytest.mark.parametrize("dump", [json.dumps, lambda body: yaml.dump(body, Dumper=yaml.CSafeDumper)])
+def test_a_long_list_is_never_held_whole(tmp_path, dump):
+    bulky = [node(f"n{i}", annotations={"note": f"{i}".ljust(100_000, "x")}) for i in range(400)]
+    path = save(tmp_path / "nodes", dump(listed(*bulky)))
+    tracemalloc.start()
+    try:
+        assert len(load(path).nodes) == 400
+        assert tracemalloc.get_traced_memory()[1] < path.stat().st_size / 2
+    finally:
+        tracemalloc.stop()
+
+
+def test_an_insights_archives_objects_are_known_by_their_shape(tmp_path):
+    addresses = {"addresses": [{"type": "InternalIP", "address": "192.0.2.10"}]}
+    files = {
+        "node/master-0": {"status": addresses},
+        "machines/openshift-machine-api/master-0": {"spec": {"providerSpec": {}}, "status": addresses},
+        "pod/services/proxy": {"spec": {"containers": []}},
+        "network": {"spec": {"clusterNetwork": [{"cidr": "10.128.0.0/14"}]}},
+        "clusteroperator/network": {"status": {"conditions": []}},
+    }
+    for name, body in files.items():
+        save(tmp_path / f"config/{name}.json", json.dumps({"metadata": {"name": "x"}} | body))
+    save(tmp_path / "config/alerts.json", '["podIP", 7]')
+    assert load(tmp_path).kinds == {"Node": 1, "Pod": 1, "Network": 1}
+
+
+def test_a_dumps_member_that_breaks_off_keeps_its_first_objects_and_marks_the_context():
+    inventory = Inventory()
+    with pytest.raises(DialtraceError, match=r"dump/all\.json, line \d+: not valid JSON"):
+        read_member("dump/all.json", JSON[: JSON.index("172.30.0.1")].encode(), inventory)
+    cluster = inventory.cluster(pytest.fail)
+    assert cluster.kinds == {"Node": 1, "Pod": 1}
+    assert "dump/all.json" in cluster.incomplete[0]
+
+
+def test_only_files_that_may_hold_objects_are_opened():
+    assert holds_objects("namespaces/events/core/pods.yaml") and holds_objects("nodes.json.gz")
+    for name in ("ns/core/secrets.yaml", "secrets/ns/key.json", "ns/events.json", "a.log", "._nodes.json"):
+        assert not holds_objects(name), name
+
+
+def _laughs(levels):
+    lines = [f"a{n}: &a{n} [{', '.join([f'*a{n - 1}' if n else 'x'] * 10)}]" for n in range(levels)]
+    return "\n".join(["kind: Node", *lines])
+
+
+@pytest.mark.parametrize(
+    ("content", "complaint"),
+    [
+        (_laughs(10), "its aliases stand for"),
+        (f"kind: Pod\ns: &s {'x' * 100_000}\nargs: [{'*s, ' * 1000}]", "its aliases stand for"),
+        (f"kind: {'[' * 100_000}", "nested beyond reason|nesting depth"),
+        (f'{{"kind": {"[" * 100_000}', "nested or numbered beyond reason"),
+        (gzip.compress(b"kind: Node\n") + gzip.compress(b" " * (1 << 20)) * 3000, "times its size"),
+    ],
+    ids=["aliases", "aliased text", "deep yaml", "deep json", "inflation"],
+)
+def test_a_small_file_that_stands_for_a_huge_one_is_refused(tmp_path, content, complaint):
+    with pytest.raises(DialtraceError, match=complaint):
+        load(save(tmp_path / "hostile", content))
+
+
+def test_anchors_and_merge_keys_that_a_person_wrote_resolve(tmp_path):
+    text = "kind: List\nitems:\n- &n {kind: Node, metadata: {name: a}}\n- <<: *n\n  metadata: {name: b}\n"
+    assert [found.name for found in load(save(tmp_path / "a.yaml", text)).nodes] == ["a", "b"]
 
 
 def test_the_api_servers_own_list_implies_the_kind_of_its_items(tmp_path):
@@ -162,7 +266,7 @@ def test_names_and_addresses_that_look_like_other_yaml_types_stay_text(tmp_path)
 
 @given(st.data())
 def test_a_field_of_the_wrong_type_never_crashes(data):
-    body = json.loads(json.dumps(data.draw(st.sampled_from(OBJECTS))))
+    body = json.loads(json.dumps(data.draw(st.sampled_from([*OBJECTS, *PLUMBING]))))
     parent, key = body, data.draw(st.sampled_from(sorted(body)))
     while parent[key] and isinstance(parent[key], dict | list) and data.draw(st.integers(0, 4)):
         parent = parent[key]

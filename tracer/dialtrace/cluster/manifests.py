@@ -16,13 +16,13 @@ from dialtrace.cluster.fields import Object, text
 from dialtrace.cluster.inventory import KINDS, Inventory
 from dialtrace.cluster.kindless import TELLING_KEYS, kind_by_shape
 from dialtrace.cluster.networking import KUBEADM_CONFIG
-from dialtrace.cluster.pasted import NOT_AN_OBJECT, documents_in
+from dialtrace.cluster.pasted import NOT_AN_OBJECT, NoOutput, documents_in
 from dialtrace.cluster.saved_text import Unreadable, bad_line, file_blocks, text_blocks
 from dialtrace.errors import DialtraceError
 from dialtrace.text import printable
 
 _EXPECTED = (
-    "--cluster takes what `kubectl get nodes,pods,services,endpointslices -A -o yaml` "
+    "--cluster takes what `kubectl get nodes,pods,services,endpointslices,apiservices -A -o yaml` "
     "(or `-o json`) writes, or a directory of such files."
 )
 _NO_KNOWN_KIND = "no Node, Pod, Service or other object that dialtrace reads"
@@ -71,6 +71,8 @@ def read_member(name: str, data: bytes | IO[bytes], inventory: Inventory) -> Non
         first = list(islice(blocks, 2))
         if len(first) > 1 or (first and _may_hold_known_kind(first[0])):
             _read(name, chain(first, blocks), inventory, strict=False)
+    except NoOutput:
+        pass
     except Unreadable as error:
         inventory.cut_short(f"{printable(name)} could not be read past line {error.line}")
         raise bad_line(name, error.line, error.problem, "") from None

@@ -16,7 +16,11 @@ _KEY = rf"""(?!{_COMMAND})(?:[a-z]\w*|Kind|"\w+"|'\w+'|<<)[ ]?:\s"""
 _YAML_START = rf"---\s|(?:-[ ]+(?:&\w+\s+)?)?{_KEY}|[-\[]?[ ]*\{{\s*{_KEY}"
 _YAML_LINE = rf"{_YAML_START}|[-?:]\s|\.\.\.\s|[\[\]{{}}][\s,\]}}]|[ \t\n]|\Z"
 _OUTPUT_START = re.compile(rf"^([ ]*+)(?:({JSON_START})|{_YAML_START})", re.MULTILINE)
-_FOREIGN_LINE = re.compile(rf"\n(?![ ])(?!{_YAML_LINE}).*")
+_FOREIGN_LINE = re.compile(rf"\n(?:(?![ ])|[ ](?![ ]|.*:\s))(?!{_YAML_LINE}).*")
+
+
+class NoOutput(Unreadable):
+    """The text holds nothing that starts as an object or a list of them does."""
 
 
 def documents_in(blocks: Iterator[str], cut_off: list[int]) -> Iterator[Document]:
@@ -25,8 +29,8 @@ def documents_in(blocks: Iterator[str], cut_off: list[int]) -> Iterator[Document
     start = _OUTPUT_START.search(head)
     if start is None:
         if not head.strip():
-            raise Unreadable(1, "the file is empty")
-        raise Unreadable(line_at(head, len(head) - len(head.lstrip())), NOT_AN_OBJECT)
+            raise NoOutput(1, "the file is empty")
+        raise NoOutput(line_at(head, len(head) - len(head.lstrip())), NOT_AN_OBJECT)
     blocks = chain(["\n" * head.count("\n", 0, start.start()) + head[start.start() :]], blocks)
     if start[2]:
         yield from json_documents(blocks)

@@ -4,7 +4,7 @@ Scalars stay strings. YAML 1.1 would read the IPv6 address 2001:0:0:1:2:3:4:5 as
 and a node called `no` as false.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import yaml
@@ -38,7 +38,7 @@ class _BlockFile:
     def __init__(self, blocks: Iterator[str]) -> None:
         self._blocks, self._block, self._lines_before = filter(None, blocks), "", 0
 
-    def read(self, _size: int) -> str:
+    def read(self, _size: int = -1, /) -> str:
         self._lines_before += self._block.count("\n")
         self._block = next(self._blocks, "")
         return self._block
@@ -49,18 +49,19 @@ class _BlockFile:
 
 class _Builder:
     def __init__(self, parser: Any) -> None:
-        self._next = parser.get_event
+        self._next: Callable[[], Any] = parser.get_event
         self._anchors: dict[str, tuple[Any, int]] = {}  # each with its size if it were written out
         self._aliased = 0
 
     def documents(self) -> Iterator[Document]:
         while (event := self._next()) is not None:
+            line = event.start_mark.line + 1 if event.start_mark else 1
             if type(event) is events.MappingStartEvent:
-                yield from self._top_mapping(event.start_mark.line + 1)
+                yield from self._top_mapping(line)
             elif type(event) is events.SequenceStartEvent:
-                yield from self._entries(event.start_mark.line + 1, None)
-            elif isinstance(event, events.NodeEvent):
-                yield Document(event.start_mark.line + 1, self._value(event))
+                yield from self._entries(line, None)
+            elif type(event) in (events.ScalarEvent, events.AliasEvent):
+                yield Document(line, self._value(event))
 
     def _entries(self, line: int, within: Object | None) -> Iterator[Document]:
         while type(event := self._next()) is not events.SequenceEndEvent:
