@@ -88,9 +88,10 @@ def test_an_outage_that_is_over_is_a_note():
     assert (diagnosis.verdict, notes(diagnosis)) == ("healthy", ["port-filtered"])
 
 
-def test_an_address_that_nobody_has_dialled_for_a_long_time_is_a_note():
+def test_an_address_that_nobody_has_dialled_for_a_long_time_is_still_broken():
     diagnosis = diagnose(every(2, timed_out, end=20), every(30, worked, end=3600, server_ip=PEER))
-    assert (diagnosis.verdict, notes(diagnosis)) == ("healthy", ["port-filtered"])
+    assert faults(diagnosis) == [("port-filtered", SERVER)]
+    assert "none tried in the last 59 min" in diagnosis.findings[0].summary
 
 
 def mesh(broken):
@@ -140,11 +141,11 @@ def test_with_no_location_the_finding_says_where_to_capture():
     assert f"capture on {CLIENT} and {SERVER}" in finding.next_steps[-1]
 
 
-def test_probes_that_never_wait_a_second_and_are_never_answered_are_a_note():
+def test_probes_that_never_wait_a_second_and_are_never_answered_are_unexplained():
     diagnosis = diagnose(
         every(10, timed_out, handshake="abandoned", syn_retries=0), every(10, worked, server_ip=PEER)
     )
-    assert (diagnosis.verdict, notes(diagnosis)) == ("healthy", ["port-filtered"])
+    assert (diagnosis.verdict, len(diagnosis.unexplained)) == ("inconclusive", 1)
 
 
 def test_a_missing_route_is_told_without_the_unspecified_address():

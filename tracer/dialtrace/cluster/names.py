@@ -8,8 +8,8 @@ from functools import lru_cache
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dialtrace.cluster.lookup import Column, Lookup, first, known, unless
-from dialtrace.cluster.model import Cluster, Pod, Role
+from dialtrace.cluster.column_map import Column, ColumnMap, first, known, unless
+from dialtrace.cluster.model import Cluster, Pod, Role, Service
 from dialtrace.cluster.owners import Owners
 from dialtrace.cluster.roles import Roles
 from dialtrace.flows.schema import with_columns
@@ -32,6 +32,7 @@ _TITLES: dict[str, str] = {
 NAMED_COLUMNS = ("namespace", "pod", "client_role", "server_role", "client_node", "server_node", "node")
 NAMING_COLUMNS = (
     *("client_ip", "server_ip", "server_port", "backend_ip", "backend_port", "sni", "comm", "server_comm"),
+    *("server_name", "protocol"),
     *NAMED_COLUMNS,
 )
 # Enough for every pod of the largest supported cluster (150,000), in about 30 MB.
@@ -48,11 +49,12 @@ class Names:
         self._node = cluster.node
         self._owners = owners = Owners(cluster)
         self._roles = Roles(cluster, owners)
-        self._namespaces = Lookup(
+        self._namespaces = ColumnMap(
             {address: pod.namespace for address, pod in owners.pods.items()}, pa.string()
         )
-        self._pods = Lookup({address: pod.name for address, pod in owners.pods.items()}, pa.string())
+        self._pods = ColumnMap({address: pod.name for address, pod in owners.pods.items()}, pa.string())
         self._knows_nodes = bool(owners.nodes) or owners.has_subnets
+        self._zones: dict[str | None, str] = {node.name: node.zone for node in cluster.nodes if node.zone}
         self._node_of = lru_cache(_REMEMBERED_ADDRESSES)(owners.node_of)
 
     def of(self, address: str) -> str | None:
@@ -72,6 +74,16 @@ class Names:
     def pod_at(self, address: str) -> Pod | None:
         """The running pod with this address to itself: never one on the host's network."""
         return self._owners.pods.get(address)
+
+    def service_at(self, address: str) -> Service | None:
+        return self._owners.services.get(address)
+
+    def host_at(self, address: str) -> str | None:
+        """The node whose own address it is."""
+        return self._owners.hosts.get(address)
+
+    def zone_of(self, address: str) -> str | None:
+        return self._zones.get(self._node_of(address)) if self._zones else None
 
     def apply(self, table: pa.Table, observed_at: str | None = None) -> pa.Table:
         """Fill in the naming columns that the table has, from whichever other columns it has."""

@@ -1,16 +1,18 @@
 """What each end of a connection is. Roles are small integers here, and strings only in the result."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dialtrace.cluster.lookup import Column, Lookup, first, unless, where
+from dialtrace.cluster.column_map import Column, ColumnMap, first, unless, where
 from dialtrace.cluster.model import Cluster, Role
 from dialtrace.cluster.owners import Owners
+from dialtrace.cluster.services import is_konnectivity_server
 from dialtrace.flows import ports
+from dialtrace.flows.masks import any_of
 
 ROLE_OF_PORT: Mapping[int, Role] = {
     ports.API: Role.KAS,
@@ -37,6 +39,8 @@ ROLE_OF_COMM: Mapping[str, Role] = {
     "kube-scheduler": Role.SCHEDULER,
     "haproxy": Role.LOAD_BALANCER,
 }
+# A live trace names pods with no API server, and these names are the same in every distribution.
+_ROLE_OF_POD_PREFIX = {"konnectivity-agent-": Role.KONNECTIVITY_AGENT, "kube-apiserver-": Role.KAS}
 _SOLE_CLIENT_OF_PORT = {2379: Role.KAS, 2380: Role.ETCD, 8090: Role.KAS}
 _KONNECTIVITY_SNI_PREFIX = "konnectivity"
 _KUBERNETES_SNI_PREFIX = "kubernetes.default"
@@ -48,8 +52,8 @@ _NAMES = pa.array([role.value for role in Role])
 _PORT = pa.int32()
 
 
-def _roles(mapping: Mapping[Any, Role], keys: pa.DataType | None = None) -> Lookup:
-    return Lookup({key: _CODES[role] for key, role in mapping.items()}, pa.int8(), keys)
+def _roles(mapping: Mapping[Any, Role], keys: pa.DataType | None = None) -> ColumnMap:
+    return ColumnMap({key: _CODES[role] for key, role in mapping.items()}, pa.int8(), keys)
 
 
 def _role(role: Role) -> pa.Scalar:
@@ -93,6 +97,10 @@ class Roles:
             {address: vip.role for address, vip in owners.vips.items() if vip.role}
             | dict.fromkeys(owners.services, Role.SERVICE)
         )
+        self._parts = ColumnMap(_parts_by_address(cluster, owners), pa.int32())
+        self._knows_masters = bool(_api_servers(cluster, owners)) and any(
+            n.control_plane for n in cluster.nodes
+        )
         self._pods = _roles({f"{p.namespace}/{p.name}": p.roles[0] for p in owners.running if p.roles})
 
     def of(self, column: Callable[[str], Column], namespace: Column, pod: Column) -> tuple[Column, Column]:
@@ -102,10 +110,12 @@ class Roles:
         """
         port, sni, comm = column("server_port"), column("sni"), column("comm")
         by_port = self._by_port(port)
-        by_sni = where(_starts(sni, _KONNECTIVITY_SNI_PREFIX), _role(Role.KONNECTIVITY_SERVER))
+        name = first(sni, column("server_name"))
+        by_sni = where(_starts(name, _KONNECTIVITY_SNI_PREFIX), _role(Role.KONNECTIVITY_SERVER))
+        by_process = self._by_comm(column("server_comm"))
         server = server_guess = first(
             by_sni,
-            self._by_comm(column("server_comm")),
+            by_process,
             by_port,
             where(_starts(sni, _KUBERNETES_SNI_PREFIX), _role(Role.KAS)),
             self._by_port(column("backend_port")),
@@ -115,20 +125,43 @@ class Roles:
 
         address = column("server_ip")
         listener = first(self._listeners(sni, port), self._listeners(address, port))
+        implied = self._unless_contradicted(server_guess, column, address)
         if (front := self._fronts(address)) is not None:
-            front = first(where(_among(port, _SPECIFIC_PORTS), by_port), front)
-        if listener is not None or front is not None:
-            server = first(by_sni, listener, front, server_guess)
+            front = first(where(_among(port, _SPECIFIC_PORTS), implied), front)
+        if listener is not None or front is not None or implied is not server_guess:
+            server = first(by_sni, listener, front, by_process, implied)
 
         on_host = self._host_clients(column("client_ip"), port)
         if listener is not None or on_host is not None or pod is not None:
             # A process name that we do not know still rules out what the port implies.
-            implied = first(on_host, _agents(first(by_sni, listener), by_port), unless(pod, sole_client))
+            by_name = (where(_starts(pod, start), _role(role)) for start, role in _ROLE_OF_POD_PREFIX.items())
+            implied = first(
+                *by_name, on_host, _agents(first(by_sni, listener), by_port), unless(pod, sole_client)
+            )
             client = first(by_comm, self._of_pods(namespace, pod), unless(comm, implied))
         return (
             _improved(column("client_role"), client_guess, client),
             _improved(column("server_role"), server_guess, server),
         )
+
+    def _unless_contradicted(self, guess: Column, column: Callable[[str], Column], address: Column) -> Column:
+        """A port gives a role only until the payload or the context says otherwise."""
+        if guess is None:
+            return None
+        wrong = []
+        if (protocol := column("protocol")) is not None:
+            tunnels = pc.equal(guess, _role(Role.KONNECTIVITY_SERVER))
+            wrong.append(pc.and_(tunnels, pc.equal(protocol, "http")))
+        if (parts := self._parts(first(column("backend_ip"), address))) is not None:
+            bit = pc.shift_left(pa.scalar(1, pa.int32()), guess.cast(pa.int32()))
+            wrong.append(pc.equal(pc.bit_wise_and(parts, bit), 0))
+        if self._knows_masters and address is not None:
+            # Whatever else serves the API's port is a balancer, or an address that is no longer in use.
+            stranger = pc.is_null(parts) if parts is not None else pc.is_valid(address)
+            remote = pc.invert(pc.or_(pc.starts_with(address, "127."), pc.equal(address, "::1")))
+            wrong.append(pc.and_(pc.and_(stranger, remote), pc.equal(guess, _role(Role.KAS))))
+        mask = any_of(*wrong) if wrong else None
+        return guess if mask is None or not pc.any(mask).as_py() else pc.if_else(mask, None, guess)
 
     def _of_pods(self, namespace: Column, pod: Column) -> Column:
         if namespace is None or pod is None or not self._pods:
@@ -165,6 +198,30 @@ def _api_servers(cluster: Cluster, owners: Owners) -> list[tuple[str, tuple[int,
         and endpoint.address not in owners.vips
         and endpoint.address not in owners.services
     ]
+
+
+def _parts_by_address(cluster: Cluster, owners: Owners) -> dict[str, int]:
+    """For each address whose holder is known, a bit for each role that it could play."""
+
+    def bits(roles: Iterable[Role]) -> int:
+        return sum(1 << _CODES[role] for role in set(roles))
+
+    anything = bits(Role)
+    # A control-plane pod has sidecars and guards that its containers' names do not give away.
+    but_a_kubelet = anything & ~bits([Role.KUBELET])
+    found = {a: but_a_kubelet if pod.control_plane else bits(pod.roles) for a, pod in owners.pods.items()}
+    behind: dict[tuple[str, str], int] = {}
+    for endpoint in cluster.endpoints:
+        key = (endpoint.namespace, endpoint.service)
+        if is_konnectivity_server(endpoint.service) and endpoint.address in found:
+            found[endpoint.address] |= bits([Role.KONNECTIVITY_SERVER])
+        parts = found.get(endpoint.address, but_a_kubelet)
+        behind[key] = behind.get(key, 0) | parts
+    for address, service in owners.services.items():
+        found[address] = behind.get((service.namespace, service.name), but_a_kubelet)
+    return found | dict.fromkeys(
+        [*owners.hosts, *owners.vips, *(a for a, _ in _api_servers(cluster, owners))], anything
+    )
 
 
 def _listeners(cluster: Cluster, owners: Owners) -> dict[tuple[str, int], Role]:

@@ -41,6 +41,7 @@ class TraceInfo:
     clock_us: int | None = None  # the source's own time, since the epoch; at the end, the end
     gaps: tuple[tuple[int, int], ...] = ()  # spans between those two that were not traced
     ports: frozenset[int] | None = None  # None is all ports
+    named_ports: frozenset[int] = frozenset()  # those that the user asked about, which are always judged
     capabilities: frozenset[Capability] = frozenset()
     addresses: tuple[str, ...] = ()  # the observing host's own
     vrrp_addresses: tuple[str, ...] = ()  # those that VRRP advertised, which are VIPs

@@ -1,21 +1,23 @@
-"""All that a rule may read: the rollups, grouped by server, and the cluster context."""
+"""All that a rule may read: the rollups, by server, and the cluster context. Rules change none of it."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence, Set
+from copy import copy
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import TypeVar
+from functools import wraps
+from typing import Any, TypeVar, cast
 
 from dialtrace.cluster.model import Cluster
 from dialtrace.cluster.names import Names
 from dialtrace.flows.outcome import Outcome
 from dialtrace.flows.tick import Capability, Source, TraceInfo
-from dialtrace.rules.diagnosis import DialPath, Finding, Severity
+from dialtrace.rules.lookup_rollups import LookupRollup
 from dialtrace.rules.replies import SILENT_AFTER_US, Reply
 from dialtrace.rules.rollups import Rollup
 
 Key = TypeVar("Key", bound=Hashable)
 Item = TypeVar("Item")
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 SECOND_US = 1_000_000
 
@@ -27,8 +29,13 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list
     return dict(groups)
 
 
-def total(rollups: Iterable[Rollup]) -> int:
+def total(rollups: Iterable[Rollup | LookupRollup]) -> int:
     return sum(rollup.rows for rollup in rollups)
+
+
+def in_order(rollups: Iterable[Rollup]) -> list[Rollup]:
+    """Each once, earliest first."""
+    return sorted(set(rollups), key=lambda s: s.number)
 
 
 def is_loopback(address: str) -> bool:
@@ -42,6 +49,23 @@ def client_host(rollup: Rollup) -> str:
 
 def server_host(rollup: Rollup) -> str:
     return rollup.server_node or rollup.server_ip
+
+
+def final_destination(rollup: Rollup) -> tuple[str, int]:
+    return rollup.backend_ip or rollup.server_ip, rollup.backend_port or rollup.server_port
+
+
+def once_per_case(function: Function) -> Function:
+    """Remember what `function(case, *arguments)` gives. It must not depend on which rollups are claimed."""
+
+    @wraps(function)
+    def remembered(case: "Case", *arguments: Hashable) -> Any:
+        key = (function, *arguments)
+        if key not in case.memo:
+            case.memo[key] = function(case, *arguments)
+        return case.memo[key]
+
+    return cast(Function, remembered)
 
 
 @dataclass(eq=False)
@@ -61,15 +85,19 @@ class Server:
         return [*self.connected, *self.back_elsewhere]
 
 
-def final_destination(rollup: Rollup) -> tuple[str, int]:
-    return rollup.backend_ip or rollup.server_ip, rollup.backend_port or rollup.server_port
-
-
 class Case:
-    def __init__(self, rollups: list[Rollup], info: TraceInfo, cluster: Cluster, names: Names) -> None:
-        self.rollups, self.info, self.cluster, self.names = rollups, info, cluster, names
-        self._explained: set[int] = set()
-        self._blamed: set[DialPath] = set()
+    def __init__(
+        self,
+        rollups: list[Rollup],
+        info: TraceInfo,
+        cluster: Cluster,
+        names: Names,
+        lookups: Sequence[LookupRollup] = (),
+    ) -> None:
+        self.rollups, self.lookups = rollups, lookups
+        self.info, self.cluster, self.names = info, cluster, names
+        self.memo: dict[Hashable, Any] = {}
+        self._hidden: Set[Rollup] = frozenset()
         self._parts = {part.node: part for part in info.parts}
         self._last_us = info.clock_us or max((rollup.active_us for rollup in rollups), default=0)
         self._servers: dict[tuple[str | None, str, int], Server] = {}
@@ -87,6 +115,7 @@ class Case:
         self.never_answered = [s for s in self.servers if s.abandoned and not s.connected and not s.failed]
         self.by_address = grouped(self.servers, lambda server: server.address)
         self.by_port = grouped(self.servers, lambda server: server.port)
+        self.by_client = grouped(rollups, lambda rollup: rollup.client_ip)
         self._find_recoveries()
 
     def _find_recoveries(self) -> None:
@@ -106,6 +135,19 @@ class Case:
             if not any(s.first_us < ended_us and not s.retried for s in other_ways):
                 server.back_elsewhere = other_ways
 
+    def without(self, hidden: Set[Rollup]) -> "Case":
+        """The same case, in which `unclaimed` leaves these out."""
+        narrowed = copy(self)
+        narrowed._hidden = hidden
+        return narrowed
+
+    def unclaimed(self, rollups: Iterable[Rollup], *outcomes: Outcome) -> list[Rollup]:
+        """Those that are this rule's to judge, with one of these outcomes if any are given.
+
+        They are the control plane's, and no rule that overrides this one accounts for them.
+        """
+        return [s for s in rollups if s not in self._hidden and (not outcomes or s.outcome in outcomes)]
+
     def server_of(self, rollup: Rollup) -> Server:
         # Each node has a loopback of its own.
         key = (rollup.node if is_loopback(rollup.server_ip) else None, rollup.server_ip, rollup.server_port)
@@ -113,20 +155,16 @@ class Case:
             server = self._servers[key] = Server(rollup.server_ip, rollup.server_port)
         return server
 
-    @cached_property
-    def by_client(self) -> dict[str, list[Rollup]]:
-        return grouped(self.rollups, lambda rollup: rollup.client_ip)
-
-    @cached_property
+    @property
     def has_connects(self) -> bool:
         """Without a success, too few failures to blame anyone say nothing about health."""
-        return any(server.connected for server in self.servers)
+        return any(s not in self._hidden for server in self.servers for s in server.connected)
 
-    def view(self, rollup: Rollup) -> TraceInfo:
+    def view(self, rollup: Rollup | LookupRollup) -> TraceInfo:
         """The trace that saw this rollup."""
         return self._parts.get(rollup.node, self.info)
 
-    def end_us(self, rollup: Rollup) -> int:
+    def end_us(self, rollup: Rollup | LookupRollup) -> int:
         return self.view(rollup).clock_us or self._last_us
 
     def can_see(self, capability: Capability) -> bool:
@@ -145,26 +183,14 @@ class Case:
             return self.end_us(rollup) - (rollup.client_data_time or rollup.first_us) > SILENT_AFTER_US
         return rollup.reply >= Reply.ALERT
 
-    def record(self, finding: Finding) -> None:
-        if finding.severity == Severity.FAULT:
-            self._blamed.update(finding.paths)
+    def is_trouble(self, rollup: Rollup) -> bool:
+        """Whether anything went wrong with it, at the connect or afterwards."""
+        return (
+            rollup.outcome >= Outcome.REFUSED
+            or bool(rollup.stall_side or rollup.hole_side)
+            or self.unserved(rollup)
+        )
 
-    def is_blamed(self, rollup: Rollup) -> bool:
-        """Whether an earlier rule has reported a fault on its path."""
-        return DialPath(rollup.client_ip, rollup.server_ip, rollup.server_port) in self._blamed
-
-    def explain(self, rollups: Iterable[Rollup]) -> None:
-        """One cause gives one fault: later rules will not see these."""
-        self._explained.update(rollup.number for rollup in rollups)
-
-    def explain_trouble(self, servers: Iterable[Server]) -> None:
-        """Explain everything that went wrong at these servers."""
-        for server in servers:
-            self.explain(server.failed)
-            self.explain(s for s in server.rollups if s.stall_side or s.hole_side or self.unserved(s))
-
-    def unexplained(self, rollups: Iterable[Rollup], *outcomes: Outcome) -> list[Rollup]:
-        """Those that no earlier rule accounts for, with one of these outcomes if any are given."""
-        return [
-            s for s in rollups if s.number not in self._explained and (not outcomes or s.outcome in outcomes)
-        ]
+    def trouble(self, servers: Iterable[Server], since_us: int = 0) -> list[Rollup]:
+        """All that went wrong at these servers from a moment on."""
+        return [s for each in servers for s in each.rollups if s.active_us >= since_us and self.is_trouble(s)]

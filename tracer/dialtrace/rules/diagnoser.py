@@ -1,98 +1,30 @@
-"""Runs the rules, over a finished trace or a running one."""
+"""Keeps what the rules need of a trace, finished or running, in bounded memory."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Protocol
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dialtrace.cluster.model import Cluster
+from dialtrace.cluster.model import Cluster, Vip
 from dialtrace.cluster.names import Names
+from dialtrace.cluster.vips import distinct
+from dialtrace.flows.lookups import no_lookups
 from dialtrace.flows.schema import no_rows
 from dialtrace.flows.tick import Source, Tick, TraceInfo
-from dialtrace.rules import tunnels
-from dialtrace.rules.case import Case, total
-from dialtrace.rules.diagnosis import Diagnosis, Finding, Severity, Skipped, Verdict
-from dialtrace.rules.faults import (
-    client_gave_up,
-    conntrack_full,
-    duplicate_vip,
-    endpoint_is_vip,
-    firewall_reject,
-    intermittent_timeouts,
-    konnectivity_partial_mesh,
-    lb_hairpin,
-    listen_queue_full,
-    listener_down,
-    mtu_black_hole,
-    node_ip_is_overlay,
-    node_ip_is_vip,
-    port_exhaustion,
-    port_filtered,
-    silent_connection_loss,
-    stale_backend,
-    tls_handshake_failure,
-)
+from dialtrace.rules.arbiter import RULE_IDS as RULE_IDS
+from dialtrace.rules.case import Case
+from dialtrace.rules.diagnosis import Diagnosis
+from dialtrace.rules.lookup_rollups import listed_lookups, roll_up_lookups
 from dialtrace.rules.rollups import INPUT_COLUMNS, listed, roll_up
-from dialtrace.text import counted, printable
+from dialtrace.rules.verdict import diagnosis_of
 
-
-class Rule(Protocol):
-    ID: str
-
-    def needs(self, case: Case) -> str | None:
-        """What it lacks to give a clean bill of health, or None."""
-
-    def findings(self, case: Case) -> Iterator[Finding]: ...
-
-
-# The more specific come first, and explain away the symptoms that the later ones would report.
-RULES: tuple[Rule, ...] = (
-    node_ip_is_vip,
-    endpoint_is_vip,
-    node_ip_is_overlay,
-    port_exhaustion,
-    conntrack_full,
-    listen_queue_full,
-    lb_hairpin,
-    duplicate_vip,
-    mtu_black_hole,
-    stale_backend,
-    client_gave_up,
-    firewall_reject,
-    listener_down,
-    port_filtered,
-    intermittent_timeouts,
-    silent_connection_loss,
-    tls_handshake_failure,
-    konnectivity_partial_mesh,
-)
-RULE_IDS = tuple(rule.ID for rule in RULES)
-
-# Rows are rolled_up at fixed counts, so that the result does not depend on how they were batched.
+# Rows are rolled up at fixed counts, so that the result does not depend on how they were batched.
 ROWS_AT_ONCE = 50_000
-# About 100 MB as Python objects. Only a flood from many addresses comes near it.
+# About 150 MB as Python objects. Only a flood from many addresses comes near it.
 MOST_ROLLUPS = 150_000
-MOST_NOTES = 20
 FORGOTTEN = "connections too old for the rules to keep"
-
-
-def _headline(verdict: Verdict, faults: int, case: Case, checks: int, incomplete: bool) -> str:
-    if verdict == Verdict.INCONCLUSIVE:
-        text = (
-            "Too little to judge"
-            if case.rollups
-            else "Nothing to judge: no connections, and too little cluster context"
-        )
-    else:
-        scope = counted(total(case.rollups), "connection") if case.rollups else "the cluster context"
-        text = (
-            f"{counted(faults, 'fault')} in {scope}"
-            if faults
-            else f"{counted(checks, 'check')} found no fault in {scope}"
-        )
-    return text + ("; the data is incomplete." if incomplete else ".")
+FORGOTTEN_LOOKUPS = "lookups too old for the rules to keep"
 
 
 def _bounded(rolled_up: pa.Table) -> tuple[pa.Table, int]:
@@ -104,71 +36,80 @@ def _bounded(rolled_up: pa.Table) -> tuple[pa.Table, int]:
     return kept, pc.sum(rolled_up["rows"]).as_py() - pc.sum(kept["rows"]).as_py()
 
 
-def judge(rolled_up: pa.Table, info: TraceInfo, cluster: Cluster, names: Names | None = None) -> Diagnosis:
-    """Diagnose rollups from `roll_up`, or several lots of them concatenated."""
-    kept, forgotten = _bounded(roll_up(rolled_up))
-    if forgotten:
-        info = replace(info, lost={**info.lost, FORGOTTEN: info.lost.get(FORGOTTEN, 0) + forgotten})
-    case = Case(listed(kept), info, cluster, names or Names(cluster))
-    found: list[Finding] = []
-    skipped: list[Skipped] = []
-    for rule in RULES:
-        # A fault can be plain where health could not be shown: every connect failing, say.
-        own = list(rule.findings(case))
-        for finding in own:
-            case.record(finding)
-        found += own
-        if not any(finding.severity == Severity.FAULT for finding in own) and (missing := rule.needs(case)):
-            skipped.append(Skipped(rule.ID, missing))
-    faults = [finding for finding in found if finding.severity == Severity.FAULT]
-    notes = [finding for finding in found if finding.severity == Severity.NOTE]
-    checked = tuple(rule_id for rule_id in RULE_IDS if all(rule_id != entry.id for entry in skipped))
-    verdict = Verdict.FAULT if faults else Verdict.HEALTHY if checked else Verdict.INCONCLUSIVE
-    incomplete = tuple(f"{printable(reason)}: {count:,}" for reason, count in info.lost.items() if count)
-    return Diagnosis(
-        verdict=verdict,
-        headline=_headline(verdict, len(faults), case, len(checked), bool(incomplete)),
-        findings=(*faults, *notes[:MOST_NOTES]),
-        skipped=tuple(skipped),
-        checked=checked,
-        incomplete=incomplete,
-        tunnels=tuple(agent.told(case) for agent in tunnels.agents(case) if agent.named),
-        clock_offsets_us=tuple((part.node, part.offset_us) for part in info.parts if part.node),
-        connections=total(case.rollups) + info.lost.get(FORGOTTEN, 0),
-        start_us=info.start_us,
-        end_us=info.clock_us,
+def _with_losses(info: TraceInfo, connections: int, lookups: int) -> TraceInfo:
+    more = {FORGOTTEN: connections, FORGOTTEN_LOOKUPS: lookups}
+    return replace(
+        info, lost={**info.lost, **{why: info.lost.get(why, 0) + n for why, n in more.items() if n}}
     )
 
 
+def judge(
+    rolled_up: pa.Table,
+    info: TraceInfo,
+    cluster: Cluster,
+    names: Names | None = None,
+    lookups: pa.Table | None = None,
+) -> Diagnosis:
+    """Diagnose what `roll_up` and `roll_up_lookups` gave, or several lots of it concatenated."""
+    kept, forgotten = _bounded(roll_up(rolled_up))
+    asked, forgotten_lookups = _bounded(roll_up_lookups(no_lookups() if lookups is None else lookups))
+    info = _with_losses(info, forgotten, forgotten_lookups)
+    if advertised := [Vip(address, None, "VRRP") for address in info.vrrp_addresses]:
+        cluster, names = replace(cluster, vips=distinct([*cluster.vips, *advertised])), None
+    case = Case(listed(kept), info, cluster, names or Names(cluster), listed_lookups(asked))
+    return diagnosis_of(case, info.lost.get(FORGOTTEN, 0))
+
+
+class _Accumulator:
+    """One table's rollups so far, and the rows that wait to join them."""
+
+    def __init__(self, roll: Callable[[pa.Table], pa.Table], empty: pa.Table) -> None:
+        self._roll, self._waiting, self._rolled = roll, empty, roll(empty)
+        self._unmerged = 0
+        self.forgotten = 0
+
+    def add(self, rows: pa.Table) -> None:
+        if not rows.num_rows:
+            return
+        waiting = pa.concat_tables([self._waiting, rows])
+        while waiting.num_rows >= ROWS_AT_ONCE:
+            self.add_rollups(self._roll(waiting.slice(0, ROWS_AT_ONCE)), at_once=True)
+            waiting = waiting.slice(ROWS_AT_ONCE)
+        # A live trace adds a few rows at a time, and each chunk costs more than its rows.
+        self._waiting = waiting.combine_chunks() if waiting.column(0).num_chunks > 64 else waiting
+
+    def add_rollups(self, rollups: pa.Table, *, at_once: bool = False) -> None:
+        self._rolled = pa.concat_tables([self._rolled, rollups])
+        self._unmerged += rollups.num_rows
+        if at_once or self._unmerged >= 2 * ROWS_AT_ONCE:
+            self._rolled, forgotten = _bounded(self._roll(self._rolled))
+            self._unmerged, self.forgotten = 0, self.forgotten + forgotten
+
+    def rollups(self, *more_rows: pa.Table) -> pa.Table:
+        return pa.concat_tables([self._rolled, self._roll(pa.concat_tables([self._waiting, *more_rows]))])
+
+
 class Diagnoser:
-    """Takes a trace's named ticks, in bounded memory, and gives its diagnosis at any time."""
+    """Takes a trace's named ticks, and gives its diagnosis at any time."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster, self._names = cluster, Names(cluster)
-        self._recent = self._open = no_rows().select(INPUT_COLUMNS)
-        self._rollups = roll_up(self._recent)
-        self._forgotten = 0
+        self._open = no_rows().select(INPUT_COLUMNS)
+        self._connects = _Accumulator(roll_up, self._open)
+        self._lookups = _Accumulator(roll_up_lookups, no_lookups())
         self._info = TraceInfo(Source.CAPTURE)
 
     def add(self, tick: Tick) -> None:
         self._info, self._open = tick.info, tick.open.select(INPUT_COLUMNS)
-        if not tick.final.num_rows:
-            return
-        recent = pa.concat_tables([self._recent, tick.final.select(INPUT_COLUMNS)])
-        while recent.num_rows >= ROWS_AT_ONCE:
-            self._rollups, forgotten = _bounded(roll_up(self._with(recent.slice(0, ROWS_AT_ONCE))))
-            self._forgotten += forgotten
-            recent = recent.slice(ROWS_AT_ONCE)
-        # A live trace adds a few rows at a time, and each chunk costs more than its rows.
-        self._recent = recent.combine_chunks() if recent.column(0).num_chunks > 64 else recent
+        self._connects.add(tick.final.select(INPUT_COLUMNS))
+        self._lookups.add(tick.lookups)
 
-    def _with(self, rows: pa.Table) -> pa.Table:
-        return pa.concat_tables([self._rollups, roll_up(rows)])
+    def add_rollups(self, rolled_up: pa.Table) -> None:
+        """Connects that were rolled up elsewhere, as a fleet's are."""
+        self._connects.add_rollups(rolled_up)
 
     def diagnosis(self) -> Diagnosis:
-        info = self._info
-        if self._forgotten:
-            info = replace(info, lost={**info.lost, FORGOTTEN: self._forgotten})
+        info = _with_losses(self._info, self._connects.forgotten, self._lookups.forgotten)
         return judge(
-            self._with(pa.concat_tables([self._recent, self._open])), info, self._cluster, self._names
+            self._connects.rollups(self._open), info, self._cluster, self._names, self._lookups.rollups()
         )

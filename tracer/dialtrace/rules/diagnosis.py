@@ -34,6 +34,7 @@ class Scope(StrEnum):
 class Party:
     address: str
     name: str | None = None
+    zone: str | None = None
 
 
 @dataclass(frozen=True)

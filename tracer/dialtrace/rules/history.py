@@ -1,12 +1,14 @@
 """Tell a lasting failure from a recurring one and from an outage that is over."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 from dialtrace.flows.tick import Source
-from dialtrace.rules.case import SECOND_US, Case, grouped, total
+from dialtrace.rules.case import SECOND_US, Case, Server, grouped, in_order, once_per_case, total
+from dialtrace.rules.holes import missing_us
+from dialtrace.rules.presence import client_is_gone, has_exited, server_is_gone
 from dialtrace.rules.rollups import Rollup
 
 # A run of failures, or of successes, that chance gives less often than this marks a real change.
@@ -29,9 +31,10 @@ def longest_gap_us(rollups: Sequence[Rollup]) -> int:
 
 
 def silence_us(case: Case, rollups: Sequence[Rollup]) -> int:
-    """How long the trace went on after them."""
+    """How long the trace went on after them. A hole in it is no silence."""
     latest = max(rollups, key=lambda s: s.active_us)
-    return case.end_us(latest) - latest.active_us
+    end_us = case.end_us(latest)
+    return end_us - latest.active_us - missing_us(case.view(latest), latest.active_us, end_us)
 
 
 def is_recent(case: Case, rollups: Sequence[Rollup]) -> bool:
@@ -49,8 +52,26 @@ def rows_after(rollups: Sequence[Rollup], time_us: int) -> int:
     )
 
 
-def _overlaps(spans: Sequence[tuple[int, int]], first_us: int, last_us: int) -> bool:
-    return any(begin_us < last_us and end_us > first_us for begin_us, end_us in spans)
+@once_per_case
+def _successes_us(case: Case, server: Server) -> list[int]:
+    return sorted(
+        moment for s in server.connected if not case.unserved(s) for moment in (s.first_us, s.last_us)
+    )
+
+
+def spells(case: Case, bad: Sequence[Rollup]) -> Iterator[list[Rollup]]:
+    """Each server's failures, parted wherever it worked and then stayed well for a while."""
+    for server, own in grouped(bad, case.server_of).items():
+        worked_us = _successes_us(case, server) if len(own) > 1 else []
+        spell, ended_us = own[:1], own[0].active_us
+        for rollup in own[1:]:
+            between = bisect_left(worked_us, rollup.first_us) - bisect_right(worked_us, spell[-1].last_us)
+            if between > 0 and rollup.first_us - ended_us > QUIET_US:
+                yield spell
+                spell = []
+            spell.append(rollup)
+            ended_us = max(ended_us, rollup.active_us)
+        yield spell
 
 
 class History:
@@ -59,6 +80,13 @@ class History:
     def __init__(self, case: Case, bad: Sequence[Rollup], good: Sequence[Rollup]) -> None:
         self.case, self.bad, self.good = case, bad, good
         self._bad_by_client = grouped(bad, lambda s: s.client_ip)
+
+    @classmethod
+    def during(cls, case: Case, spell: Sequence[Rollup]) -> "History":
+        """With only the successes that began among the failures."""
+        good = case.server_of(spell[0]).connected
+        begin, end = (bisect_left(good, s.number, key=lambda s: s.number) for s in (spell[0], spell[-1]))
+        return cls(case, spell, good[begin:end])
 
     @cached_property
     def _good_by_client(self) -> dict[str, list[Rollup]]:
@@ -115,10 +143,44 @@ class History:
         recoveries = max(recoveries, self.episodes - 1)  # where each client dials only once
         return min(0.9, (recoveries + 1) / (total(self.good) + 1)) if recoveries else 0.0
 
+    def _unworked(self) -> list[Rollup]:
+        """The failures after which their own client never got through."""
+        return [s for s in self.bad if s.last_us > self._worked_us.get(s.client_ip, 0)]
+
+    def _has_gone(self, run: Sequence[Rollup]) -> bool:
+        """Whether it stopped because one end is no more."""
+        return not is_recent(self.case, run) and (
+            server_is_gone(self.case, run) or all(client_is_gone(self.case, s) for s in run)
+        )
+
+    def _failing_for_all(self) -> list[Rollup]:
+        """The failures since anyone last got through."""
+        worked_us = max(self._worked_us.values(), default=0)
+        run = [s for s in self.bad if s.last_us > worked_us]
+        return run if run and not self._has_gone(run) else []
+
+    def _shut_out(self) -> Iterator[list[Rollup]]:
+        """Each client that failed while others were getting through, and has not worked since.
+
+        If nobody got through meanwhile, the server was down for all, and is back.
+        """
+        serving = sorted((s.first_us, s.last_us) for s in self.good if not s.retried)
+        until_us = list(accumulate((last_us for _, last_us in serving), max))
+        for run in grouped(self._unworked(), lambda s: s.client_ip).values():
+            begun = bisect_left(serving, (max(s.last_us for s in run), 0))
+            left = not is_recent(self.case, run) and all(has_exited(self.case, s) for s in run)
+            if begun and until_us[begun - 1] > run[0].first_us and not left and not self._has_gone(run):
+                yield run
+
+    def unrecovered(self) -> list[Rollup]:
+        """The failures that were not seen to end, however long ago they were."""
+        alone = (s for run in self._shut_out() if total(run) > 1 for s in run)
+        return in_order([*self._failing_for_all(), *alone])
+
     def lasting(
         self, convincing: Callable[[Sequence[Rollup]], bool], background: float = 0.0
     ) -> list[Rollup]:
-        """The failures, of one client or of all, that go on to the end and are more than bad luck.
+        """The unrecovered failures, of one client or of all, that are more than bad luck.
 
         `background` is how flaky this server's peers are.
         """
@@ -132,24 +194,14 @@ class History:
                 total(run) >= (ENOUGH if self.good else 1)
                 and chance ** total(run) * among < CHANCE  # among many clients, one is bound to be unlucky
                 and convincing(run)
-                and is_recent(self.case, run)
             )
 
-        trailing = [s for s in self.bad if s.last_us > self._worked_us.get(s.client_ip, 0)]
-        worked_us = max(self._worked_us.values(), default=0)
-        if holds([s for s in trailing if s.last_us > worked_us], 1):
-            return trailing
-        # One client is shut out only if it failed while others were getting through. Otherwise the
-        # server was down for all, and this client has not tried since it came back.
         clients = len(self._bad_by_client.keys() | self._good_by_client.keys())
-        serving_us = [(s.first_us, s.last_us) for s in self.good if not s.retried]
-        found = [
-            s
-            for run in grouped(trailing, lambda s: s.client_ip).values()
-            if holds(run, clients) and _overlaps(serving_us, run[0].first_us, max(s.last_us for s in run))
-            for s in run
-        ]
-        return sorted(found, key=lambda s: s.number)
+        if holds(self._failing_for_all(), 1):
+            # Those from an earlier outage, whose clients never tried again, are not part of this one.
+            *_, latest = spells(self.case, self._unworked())
+            return in_order([*self._failing_for_all(), *latest])
+        return in_order(s for run in self._shut_out() if holds(run, clients) for s in run)
 
     @cached_property
     def share(self) -> float:
@@ -164,7 +216,7 @@ class History:
     def has_stopped(self, quiet_us: int = QUIET_US) -> bool:
         """Whether failures that came and went have been absent for too long to be merely resting."""
         if not is_recent(self.case, self.bad):
-            return True
+            return not self._failing_for_all()
         rate = min(self.share, self.episodes / (self.episodes + 1))
         return silence_us(self.case, self.bad) > quiet_us and (1 - rate) ** self.successes_since < CHANCE
 

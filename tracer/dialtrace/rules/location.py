@@ -3,11 +3,13 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from dialtrace.flows.schema import Location
+from dialtrace.flows.schema import NO_ADDRESS, Location
 from dialtrace.flows.tick import TraceInfo
 from dialtrace.rules import wording
-from dialtrace.rules.case import Case, total
+from dialtrace.rules.advice import tcpdump, trace_nodes
+from dialtrace.rules.case import Case, is_loopback, once_per_case, total
 from dialtrace.rules.diagnosis import Evidence
+from dialtrace.rules.presence import is_cluster_ip
 from dialtrace.rules.rollups import Rollup
 from dialtrace.text import printable
 
@@ -17,7 +19,6 @@ _WHERE = {
     Location.SERVER_NODE: "arrived at the server's node and were dropped there",
     Location.RETURN_PATH: "were answered, and the answers were lost on the way back",
 }
-_CAPTURE = "at the same time (tcpdump -i any -s 256 -w FILE tcp or icmp or icmp6)"
 
 
 def _places(rollups: Sequence[Rollup]) -> Counter[Location]:
@@ -41,11 +42,20 @@ def location_evidence(rollups: Sequence[Rollup]) -> list[Evidence]:
     ]
 
 
+def on_the_path(rollups: Sequence[Rollup]) -> str | None:
+    """What to blame in place of the server, where the connects died between the two hosts."""
+    return {Location.FORWARD_PATH: "on the way there", Location.RETURN_PATH: "on the way back"}.get(
+        location_of(rollups) or Location.SERVER_NODE
+    )
+
+
 def where_to_look(case: Case, bad: Sequence[Rollup]) -> str:
     """The next step for connects that died on the way: look where most did, or find out where."""
     place = next((place for place, _ in _places(bad).most_common()), None)
     first = next((s for s in bad if s.location == place), bad[0])
-    client, server = printable(first.client_node or first.client_ip), _far_end(case, first)
+    near, far = _near_end(case, first), far_hosts(case, first)
+    client = printable(near)
+    server = far_host(case, first)
     match place:
         case Location.CLIENT_NODE:
             return f"Look at the firewall, network policies and routes on {client}: nft list ruleset"
@@ -55,20 +65,51 @@ def where_to_look(case: Case, bad: Sequence[Rollup]) -> str:
             return f"Look at the security groups, routers and firewalls on the way from {client} to {server}."
         case Location.RETURN_PATH:
             return f"Look at the route from {server} back to {client}, and any stateless filter on it."
-    step = (
-        f"To see where they die, capture on {client} and {server} {_CAPTURE}, "
-        "then run: dialtrace diagnose NODE=FILE NODE=FILE"
-    )
+    if far == [near] or is_loopback(first.server_ip):
+        return f"Both ends are on {client}, where a live trace says why the kernel drops them: dialtrace live"
+    hosts = [near, *(host for host in far[: wording.NAMED_IN_A_SENTENCE + 1] if host != near)]
+    where = wording.listing(map(printable, hosts), len(hosts)) if far else f"{client} and on {server}"
+    if far and all(host in _node_names(case) for host in hosts):
+        step = f"To see where they die, trace both ends at once: {trace_nodes(*hosts)}"
+    else:
+        step = (
+            f"To see where they die, capture on {where} at the same time ({tcpdump()}), "
+            "then run: dialtrace diagnose NODE=FILE NODE=FILE"
+        )
     return f"{_why_not_known(case, first, bad)} {step}" if len(case.info.parts) > 1 else step
 
 
-def _far_end(case: Case, rollup: Rollup) -> str:
-    """Nothing can be captured on a Service's address, but connects that worked show what is behind it."""
-    if host := rollup.server_node or rollup.backend_ip:
-        return printable(host)
+@once_per_case
+def _node_names(case: Case) -> set[str]:
+    return {node.name for node in case.cluster.nodes}
+
+
+def _near_end(case: Case, rollup: Rollup) -> str:
+    dialled_here = rollup.direction in ("outbound", "local") or rollup.client_ip in NO_ADDRESS
+    return rollup.client_node or (rollup.node if dialled_here else None) or rollup.snat_ip or rollup.client_ip
+
+
+def far_hosts(case: Case, rollup: Rollup) -> list[str]:
+    """The machines that were dialled. Nothing runs at a Service's address, so those behind it, if known."""
+    if rollup.server_node or rollup.backend_ip:
+        return [rollup.server_node or rollup.backend_ip or ""]
     worked = (s for server in case.by_address[rollup.server_ip] for s in server.connected)
     behind = [s.server_node or s.backend_ip for s in worked if s.backend_ip]
-    return wording.listing(printable(host) for host in behind if host) or printable(rollup.server_ip)
+    if service := case.names.service_at(rollup.server_ip):
+        own = (
+            e for e in case.cluster.endpoints if (e.namespace, e.service) == (service.namespace, service.name)
+        )
+        behind += (e.node or case.names.node_of(e.address) or e.address for e in own)
+    elif not behind and not is_cluster_ip(case, rollup.server_ip):
+        return [rollup.server_ip]
+    return list(dict.fromkeys(filter(None, behind)))
+
+
+def far_host(case: Case, rollup: Rollup) -> str:
+    return (
+        wording.listing(map(printable, far_hosts(case, rollup)))
+        or f"the hosts behind {printable(rollup.server_ip)}"
+    )
 
 
 def _why_not_known(case: Case, first: Rollup, bad: Sequence[Rollup]) -> str:

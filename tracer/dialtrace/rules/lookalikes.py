@@ -4,7 +4,15 @@ from collections.abc import Sequence
 
 from dialtrace.cluster.model import Role
 from dialtrace.flows.schema import NO_ADDRESS
-from dialtrace.rules.case import SECOND_US, Case, Server, is_loopback, total
+from dialtrace.rules.case import (
+    SECOND_US,
+    Case,
+    Server,
+    grouped,
+    is_loopback,
+    once_per_case,
+    total,
+)
 from dialtrace.rules.history import ENOUGH, span_us
 from dialtrace.rules.replies import Reply
 from dialtrace.rules.rollups import Rollup
@@ -15,18 +23,43 @@ AT_ONCE_US = SECOND_US // 4
 CHECK_INTERVAL_US = SECOND_US * 9 // 10
 
 
-def fell_back(case: Case, failed: Rollup) -> bool:
-    """Whether a dual-stack client failed at once in a family that it does not need, and used the other."""
+@once_per_case
+def _connected_by(case: Case, port: int) -> dict[tuple[str | None, str | None, bool, bool], list[Rollup]]:
+    """By node, process, whether over IPv6 and whether over loopback."""
+    connected = (s for server in case.by_port[port] for s in server.connected)
+    return grouped(connected, lambda s: (s.node, s.comm, ":" in s.server_ip, is_loopback(s.server_ip)))
+
+
+def _fell_back(case: Case, failed: Rollup) -> bool:
     local = is_loopback(failed.server_ip)
     if not (local or failed.errno in ("ENETUNREACH", "EADDRNOTAVAIL") or failed.client_ip in NO_ADDRESS):
         return False
+    other_family = (failed.node, failed.comm, ":" not in failed.server_ip, local)
     return any(
-        (s.node, s.comm) == (failed.node, failed.comm)
-        and s.first_us - AT_ONCE_US <= failed.last_us <= s.last_us
-        for server in case.by_port[failed.server_port]
-        if (":" in server.address) != (":" in failed.server_ip) and is_loopback(server.address) == local
-        for s in server.connected
+        s.first_us - AT_ONCE_US <= failed.last_us <= s.last_us
+        for s in _connected_by(case, failed.server_port).get(other_family, [])
     )
+
+
+@once_per_case
+def fallbacks(case: Case) -> frozenset[Rollup]:
+    """A dual-stack client's failures in a family that it does not need, after which it used the other."""
+    return frozenset(s for server in case.failing for s in server.failed if _fell_back(case, s))
+
+
+@once_per_case
+def _fronts_of(case: Case, client_ip: str, port: int) -> set[str]:
+    """The addresses whose connections it relays to this port."""
+    return {s.front_ip for s in case.by_client[client_ip] if s.front_ip and s.server_port == port}
+
+
+@once_per_case
+def _checks_health(case: Case, client_ip: str, server: Server) -> bool:
+    # A check may speak TLS, as a monitor does; but the cluster's own clients are on its nodes and pods.
+    outsider = bool(case.cluster.nodes) and not (case.names.of(client_ip) or case.names.node_of(client_ip))
+    own = (s for s in server.connected if s.client_ip == client_ip)
+    checks = [s for s in own if s.reply == Reply.NOTHING_ASKED or (outsider and not s.lasting)]
+    return total(checks) >= ENOUGH and span_us(checks) >= (total(checks) - 1) * CHECK_INTERVAL_US
 
 
 def is_balancer(case: Case, rollup: Rollup) -> bool:
@@ -35,10 +68,8 @@ def is_balancer(case: Case, rollup: Rollup) -> bool:
         return True
     if rollup.comm is not None:  # known, and not a balancer's
         return False
-    own = [s for s in case.by_client[rollup.client_ip] if s.server_port == rollup.server_port]
-    checks = [s for s in own if s.server_ip == rollup.server_ip and s.reply == Reply.NOTHING_ASKED]
-    steady = total(checks) >= ENOUGH and span_us(checks) >= (total(checks) - 1) * CHECK_INTERVAL_US
-    return steady or any(s.front_ip for s in own)
+    relays = _fronts_of(case, rollup.client_ip, rollup.server_port)
+    return bool(relays) or _checks_health(case, rollup.client_ip, case.server_of(rollup))
 
 
 def _dialled_for(front: Sequence[Rollup], back: Sequence[Rollup]) -> bool:
@@ -76,9 +107,7 @@ def failures_behind(case: Case, front: Server, unserved: Sequence[Rollup]) -> li
         during = [s for s in tries if s.first_us <= ended_us and s.active_us >= began_us]
         for client in {s.client_ip for s in during} if server is not front else ():
             legs = [s for s in during if s.client_ip == client]
-            relays = any(
-                s.front_ip == front.address and s.server_port == server.port for s in case.by_client[client]
-            )
+            relays = front.address in _fronts_of(case, client, server.port)
             same_host = {client, front.address} <= own and server.port == front.port
             if relays or (client not in victims and (same_host or _dialled_for(unserved, legs))):
                 found += legs

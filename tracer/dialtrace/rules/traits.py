@@ -22,8 +22,10 @@ def konnectivity(rows: dict[str, pa.Array]) -> pa.Array:
     front_end = one_of(rows["server_port"], 8090)
     found = any_of(
         all_of(by_role, pc.invert(front_end)),
-        one_of(rows["server_port"], *KONNECTIVITY_AGENT),
-        one_of(rows["backend_port"], *KONNECTIVITY_AGENT),
+        all_of(
+            any_of(*(one_of(rows[port], *KONNECTIVITY_AGENT) for port in ("server_port", "backend_port"))),
+            pc.invert(one_of(rows["protocol"], "http")),
+        ),
     )
     # A short snap length cuts the name off the front leg, but not the random that it shares.
     randoms = rows["tls_random"].filter(found).drop_null()

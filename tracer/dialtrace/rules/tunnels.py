@@ -5,11 +5,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from dialtrace.cluster.model import Role
+from dialtrace.cluster.services import ServiceIndex
+from dialtrace.flows import ports
 from dialtrace.flows.outcome import Outcome
 from dialtrace.flows.ports import KONNECTIVITY_AGENT
 from dialtrace.rules import wording
-from dialtrace.rules.case import SECOND_US, Case, grouped, total
+from dialtrace.rules.case import SECOND_US, Case, grouped, in_order, once_per_case, total
+from dialtrace.rules.control_plane import applications
 from dialtrace.rules.diagnosis import Tunnels
+from dialtrace.rules.presence import is_cluster_ip, is_pod_address
 from dialtrace.rules.replies import Reply
 from dialtrace.rules.rollups import Rollup
 from dialtrace.rules.traits import BRIEF_US
@@ -88,11 +92,7 @@ class _Servers:
                 self._by_namespace[pod.namespace] = Wanted(
                     pod.server_count, f"--server-count of {pod.namespace}/{pod.name}"
                 )
-        endpoints = [
-            e
-            for e in case.cluster.endpoints
-            if e.service == "konnectivity-server" or KONNECTIVITY_AGENT & set(e.ports)
-        ]
+        endpoints = ServiceIndex(case.cluster).konnectivity_servers()
         self.addresses = {e.address for e in endpoints}
         for namespace, own in grouped((e for e in endpoints if e.ready), lambda e: e.namespace).items():
             count = max(len({e.address for e in own if (":" in e.address) == six}) for six in (False, True))
@@ -131,6 +131,20 @@ def _by_flags(case: Case) -> list[Rollup]:
         for address, port in dict.fromkeys((ip, pod.proxy_port) for pod in pods for ip in pod.ips)
         for s in case.by_client.get(address, [])
         if s.server_port == port and not (s.sni or s.comm) and s.server_role not in (Role.SERVICE, Role.KAS)
+    ]
+
+
+def _by_process(case: Case) -> list[Rollup]:
+    """An agent's own dials where no name was seen, less those that it makes for an API server."""
+    return [
+        s
+        for s in case.rollups
+        if s.client_role == Role.KONNECTIVITY_AGENT
+        and (s.comm or s.pod)
+        and not s.sni
+        and s.server_role in (None, Role.INGRESS_VIP, Role.API_VIP, Role.LOAD_BALANCER)
+        and s.server_port not in (ports.API, ports.KUBELET)
+        and not (is_cluster_ip(case, s.server_ip) or is_pod_address(case, s.server_ip))
     ]
 
 
@@ -191,14 +205,25 @@ def _on_route(case: Case, servers: _Servers, route: list[Rollup], *, named: bool
                 yield agent
 
 
-def agents(case: Case) -> Iterator[Agent]:
+def _agents(case: Case) -> Iterator[Agent]:
     servers = _Servers(case)
-    legs = [s for s in case.rollups if s.konnectivity and not s.front_ip]
+    legs = [s for s in case.rollups if s.konnectivity and not s.front_ip and s not in applications(case)]
     direct = (s for s in case.rollups if s.server_port in KONNECTIVITY_AGENT)
     routers = {client for client, own in grouped(direct, lambda s: s.client_ip).items() if _is_router(own)}
     fronts = [s for s in legs if not (s.client_ip in routers and s.server_port in KONNECTIVITY_AGENT)]
     known = {(s.client_ip, s.server_port) for s in fronts}
     candidates = [s for s in _by_flags(case) if (s.client_ip, s.server_port) not in known]
-    for rollups, named in ((fronts, True), (candidates, False)):
+    agents_known = {s.client_ip for s in fronts}
+    for client, own in grouped(_by_process(case), lambda s: s.client_ip).items():
+        if client not in agents_known:
+            # An agent dials one address for its tunnels. Any other is a webhook's.
+            one_address = len({(s.server_ip, s.server_port) for s in own}) == 1
+            (fronts if one_address and own[0].comm else candidates).extend(own)
+    for rollups, named in ((fronts, True), (in_order(candidates), False)):
         for route in grouped(rollups, lambda s: (s.server_ip, s.server_port)).values():
             yield from _on_route(case, servers, route, named=named)
+
+
+@once_per_case
+def agents(case: Case) -> list[Agent]:
+    return list(_agents(case))

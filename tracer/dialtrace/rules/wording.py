@@ -25,7 +25,8 @@ def listing(items: Iterable[str], most: int = NAMED_IN_A_SENTENCE) -> str:
 
 def party(case: Case, address: str, fallback: str | None = None) -> Party:
     name = case.names.of(address) or fallback
-    return Party(address, name and printable(name))
+    zone = case.names.zone_of(address)
+    return Party(address, name and printable(name), zone and printable(zone))
 
 
 def label(who: Party, port: int | None = None) -> str:

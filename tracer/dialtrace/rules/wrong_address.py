@@ -1,13 +1,19 @@
 """What the rules about a wrongly advertised address have in common."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from dialtrace.cluster.model import Vip
 from dialtrace.cluster.names import role_title
-from dialtrace.rules import findings
-from dialtrace.rules.case import Case
-from dialtrace.rules.diagnosis import Confidence, Evidence, Finding, Party
+from dialtrace.flows.outcome import Outcome
+from dialtrace.rules.case import Case, in_order
+from dialtrace.rules.claims import Claim, claim
+from dialtrace.rules.comparison import tally
+from dialtrace.rules.diagnosis import Confidence, Evidence, Party
+from dialtrace.rules.evidence import inferred, path_evidence
 from dialtrace.text import printable
+
+# Whatever else seems wrong at an address that should never have been dialled.
+CAUSES = ("mtu-black-hole", "stale-backend", "certificate-rejected", "webhook-unreachable", "overlay-blocked")
 
 
 def needs_vips(case: Case) -> str | None:
@@ -29,10 +35,10 @@ def title(vip: Vip) -> str:
 def why_a_vip(vip: Vip) -> Evidence:
     if vip.declared:
         return Evidence(f"{printable(vip.origin)} declares {vip.address} a VIP.")
-    return findings.inferred(f"{vip.address} is set up as keepalived sets up a VIP: {printable(vip.origin)}.")
+    return inferred(f"{vip.address} is set up as keepalived sets up a VIP: {printable(vip.origin)}.")
 
 
-def finding(
+def wrongly_advertised(
     case: Case,
     rule_id: str,
     culprit: Party,
@@ -41,23 +47,22 @@ def finding(
     next_steps: Sequence[str],
     *,
     sure: bool = True,
-) -> Finding:
-    """The fault, which absorbs the connects that failed on their way to the address."""
-    servers = case.by_address.get(culprit.address, [])
+    other_ports: Collection[int] = (),
+) -> Claim:
+    """The fault, which absorbs what went wrong on the way to the address, except on `other_ports`."""
+    direct = case.trouble(s for s in case.by_address.get(culprit.address, []) if s.port not in other_ports)
     through_nat = [s for server in case.failing for s in server.failed if s.backend_ip == culprit.address]
-    direct = [s for server in servers for s in server.failed]
-    bad = sorted(case.unexplained({*direct, *through_nat}), key=lambda s: s.number)
-    case.explain_trouble(servers)
-    case.explain(bad)
+    bad = in_order(s for s in case.unclaimed([*direct, *through_nat]) if s.outcome >= Outcome.REFUSED)
     if bad:
-        summary += f"; {findings.tally(case, bad, whose=True)}"
-    return findings.build(
+        summary += f"; {tally(case, bad, whose=True)}"
+    return claim(
         case,
         rule_id,
         summary,
         bad,
         culprits=[culprit],
-        evidence=[*evidence, *findings.path_evidence(case, bad)],
+        evidence=[*evidence, *path_evidence(case, bad)],
         next_steps=next_steps,
+        covers=[*direct, *through_nat],
         confidence=Confidence.OBSERVED if sure else Confidence.INFERRED,
     )

@@ -2,22 +2,25 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator
-from ipaddress import ip_address, ip_network
 
 from dialtrace.flows.outcome import Outcome
 from dialtrace.flows.ports import HTTPS
 from dialtrace.rules import wording
-from dialtrace.rules.case import SECOND_US, Case, final_destination, grouped, total
-from dialtrace.rules.diagnosis import Confidence, Finding
-from dialtrace.rules.findings import build, inferred, period, seen
+from dialtrace.rules.advice import quoted
+from dialtrace.rules.case import SECOND_US, Case, final_destination, grouped, once_per_case, total
+from dialtrace.rules.claims import Claim, claim
+from dialtrace.rules.diagnosis import Confidence
+from dialtrace.rules.evidence import inferred, period, seen
 from dialtrace.rules.history import ENOUGH, QUIET_US, longest_gap_us, rows_after
 from dialtrace.rules.lookalikes import is_balancer
 from dialtrace.rules.needs import connects
+from dialtrace.rules.presence import has_exited
 from dialtrace.rules.replies import Reply
 from dialtrace.rules.rollups import Rollup
-from dialtrace.text import counted, duration, printable
+from dialtrace.text import counted, duration
 
 ID = "client-gave-up"
+OVERRIDES = ("firewall-reject", "listener-down")
 
 # Attempts closer together than this are one try (a command run by hand), not a retry loop.
 LEAST_RETRYING_US = 2 * SECOND_US
@@ -29,27 +32,9 @@ def needs(case: Case) -> str | None:
     return connects(case)
 
 
-def _pod_is_gone(case: Case, rollup: Rollup) -> bool:
-    pods = case.cluster.pods
-    if rollup.pod:
-        same = [pod for pod in pods if (pod.namespace, pod.name) == (rollup.namespace, rollup.pod)]
-    else:
-        same = [pod for pod in pods if rollup.client_ip in pod.ips and not pod.host_network]
-    if same:
-        return all(pod.deleting or pod.phase in ("Succeeded", "Failed") for pod in same)
-    if rollup.pid is not None or not pods or case.names.of(rollup.client_ip):
-        return False
-    # No listed pod has the address, so it is a former pod's if it lies among theirs.
-    declared = (subnet.cidr for node in case.cluster.nodes for subnet in node.pod_subnets)
-    around = (f"{ip}/{64 if ':' in ip else 24}" for pod in pods if not pod.host_network for ip in pod.ips)
-    return any(
-        ip_address(rollup.client_ip) in ip_network(cidr, strict=False) for cidr in {*declared, *around}
-    )
-
-
 def _has_exited(case: Case, tries: list[Rollup], own: list[Rollup]) -> bool:
     last = tries[-1]
-    if last.pid in case.view(last).exited_pids or _pod_is_gone(case, last):
+    if has_exited(case, last):
         return True
     # In packets, an exit is the client closing its long-lived connections as it falls silent.
     ended_us = max(s.active_us for s in tries)
@@ -73,6 +58,15 @@ def _last_tries(failed: list[Rollup], served_us: list[int]) -> list[Rollup]:
     return tries if retried and served_us[-1] > max(s.active_us for s in failed) else []
 
 
+@once_per_case
+def _latest_dials_us(case: Case, client_ip: str) -> dict[tuple[str | None, str | None, int], int]:
+    """By process, pod and port."""
+    dials = sorted(
+        (s for s in case.by_client[client_ip] if s.outcome != Outcome.OLDER), key=lambda s: s.last_us
+    )
+    return {(s.comm, s.pod, final_destination(s)[1]): s.last_us for s in dials}
+
+
 def _stayed_away(case: Case, tries: list[Rollup]) -> bool:
     last = max(tries, key=lambda s: s.last_us)
     ended_us = max(s.active_us for s in tries)
@@ -82,12 +76,14 @@ def _stayed_away(case: Case, tries: list[Rollup]) -> bool:
     # A trace that lost events may have lost the client's return.
     if any(view.lost.values()) or any(end_us > ended_us for _, end_us in view.gaps):
         return False
-    own = [s for s in case.by_client[last.client_ip] if (s.comm, s.pod) == (last.comm, last.pod)]
     server, destination = case.server_of(last), final_destination(last)
-    to_it = [s for s in own if case.server_of(s) is server or final_destination(s) == destination]
     # Another server on the same port is a failover, but for 443, where it could be anything.
-    to_peers = [s for s in own if final_destination(s)[1] == destination[1] != HTTPS]
-    dialled_again = any(s.last_us > last.last_us for s in (*to_it, *to_peers) if s.outcome != Outcome.OLDER)
+    latest_us = _latest_dials_us(case, last.client_ip)
+    if destination[1] != HTTPS and latest_us[last.comm, last.pod, destination[1]] > last.last_us:
+        return False
+    own = [s for s in case.by_client[last.client_ip] if (s.comm, s.pod) == (last.comm, last.pod)]
+    to_it = [s for s in own if case.server_of(s) is server or final_destination(s) == destination]
+    dialled_again = any(s.last_us > last.last_us for s in to_it if s.outcome != Outcome.OLDER)
     # With a connection that still works, it may simply have no need of another.
     still_talking = any(
         s.outcome in (Outcome.CONNECTED, Outcome.OLDER)
@@ -99,7 +95,7 @@ def _stayed_away(case: Case, tries: list[Rollup]) -> bool:
     return not (dialled_again or still_talking or is_balancer(case, last) or _has_exited(case, tries, own))
 
 
-def findings(case: Case) -> Iterator[Finding]:
+def claims(case: Case) -> Iterator[Claim]:
     for server in case.servers:
         # A proxy with no live backend accepts each connect, and then closes it.
         turned_away = [s for s in server.connected if s.reply in (Reply.CLOSED, Reply.SILENCE)]
@@ -109,26 +105,27 @@ def findings(case: Case) -> Iterator[Finding]:
         served_us = sorted(moment for s in served if not s.retried for moment in (s.first_us, s.last_us))
         if not served_us:
             continue
-        failed = sorted(case.unexplained([*server.failed, *turned_away]), key=lambda s: s.number)
+        failed = sorted(case.unclaimed([*server.failed, *turned_away]), key=lambda s: s.number)
         loops = (
             _last_tries(own, served_us)
             for own in grouped(failed, lambda s: (s.client_ip, s.comm, s.pod)).values()
         )
         if quitters := [tries for tries in loops if tries and _stayed_away(case, tries)]:
-            yield _finding(case, served, quitters)
+            yield _claim(case, served, quitters)
 
 
-def _finding(case: Case, served: list[Rollup], quitters: list[list[Rollup]]) -> Finding:
+def _claim(case: Case, served: list[Rollup], quitters: list[list[Rollup]]) -> Claim:
     tries = sorted((s for own in quitters for s in own), key=lambda s: s.number)
-    case.explain(tries)
     ended_us = max(s.active_us for s in tries)
     later = [s for s in served if s.last_us > ended_us]
     first = tries[0]
     alive = first.pid is not None or case.names.pod_at(first.client_ip) is not None
     restart = (
-        f": kubectl -n {first.namespace} delete pod {first.pod}" if first.pod and first.namespace else "."
+        f": kubectl -n {quoted(first.namespace)} delete pod {quoted(first.pod)}"
+        if first.pod and first.namespace
+        else "."
     )
-    return build(
+    return claim(
         case,
         ID,
         f"{wording.clients(case, tries)} stopped dialling {wording.server(case, first)} after "
@@ -156,7 +153,7 @@ def _finding(case: Case, served: list[Rollup], quitters: list[list[Rollup]]) -> 
         ],
         next_steps=[
             "Read the client's log from the time of its last try.",
-            f"Restart it{printable(restart)}",
+            f"Restart it{restart}",
             "Have it retry for ever, or exit when it stops, so that it is restarted.",
         ],
         confidence=Confidence.INFERRED,

@@ -2,17 +2,18 @@
 
 from collections.abc import Iterator
 
-from dialtrace.flows.outcome import Outcome
 from dialtrace.flows.tick import Capability
 from dialtrace.rules import limits, wording
 from dialtrace.rules.case import Case, grouped, total
-from dialtrace.rules.diagnosis import Finding, Party
-from dialtrace.rules.findings import build, path_evidence, period
+from dialtrace.rules.claims import Claim, claim
+from dialtrace.rules.diagnosis import Party
+from dialtrace.rules.evidence import path_evidence, period
 from dialtrace.rules.needs import kernel
 from dialtrace.rules.rollups import Rollup
 from dialtrace.text import counted, printable
 
 ID = "conntrack-full"
+OVERRIDES = ("stale-backend", "packet-loss", "webhook-unreachable")
 
 
 def needs(case: Case) -> str | None:
@@ -32,23 +33,14 @@ def _node(case: Case, hit: list[Rollup]) -> Party:
     return wording.party(case, next(declared, first.snat_ip or first.client_ip), first.node)
 
 
-def findings(case: Case) -> Iterator[Finding]:
-    dropped = case.unexplained(s for s in case.rollups if s.limit_hit == "conntrack")
+def claims(case: Case) -> Iterator[Claim]:
+    dropped = (s for s in case.rollups if s.limit_hit == "conntrack")  # whoever's they were
     for hit in grouped(dropped, lambda s: s.server_ip if s.location == "server-node" else s.node).values():
-        # The kernel does not report every drop, so the table also explains the timeouts among them.
-        began_us, ended_us = hit[0].first_us, max(s.active_us for s in hit)
-        case.explain(hit)
-        case.explain(
-            s
-            for server in case.failing
-            for s in server.failed
-            if s.node == hit[0].node
-            and s.outcome == Outcome.UNANSWERED
-            and s.first_us <= ended_us
-            and s.active_us >= began_us
-        )
+        # A server that never answers, and fails more often than the table drops, has some other trouble.
+        struck, drops = set(map(case.server_of, hit)), total(hit)
+        servers = (s for s in case.failing if s in struck or s.connected or total(s.failed) <= drops)
         node = _node(case, hit)
-        yield build(
+        yield claim(
             case,
             ID,
             f"The conntrack table on {wording.label(node)} is full: it dropped the SYNs of "
@@ -62,4 +54,5 @@ def findings(case: Case) -> Iterator[Finding]:
                 "Stop what is leaking connections, or raise the limit.",
             ],
             severity=limits.severity(case, hit),
+            covers=(s for s in limits.unreported(case, hit, servers) if s.node == hit[0].node),
         )

@@ -6,15 +6,18 @@ from itertools import pairwise
 
 from dialtrace.flows.outcome import Outcome
 from dialtrace.rules import wording
+from dialtrace.rules.advice import quoted
 from dialtrace.rules.case import SECOND_US, Case, grouped, total
-from dialtrace.rules.diagnosis import Evidence, Finding, Severity
-from dialtrace.rules.findings import build, inferred, period, seen
+from dialtrace.rules.claims import Claim, claim
+from dialtrace.rules.diagnosis import Evidence, Severity
+from dialtrace.rules.evidence import inferred, period, seen
 from dialtrace.rules.history import QUIET_US, is_recent
 from dialtrace.rules.needs import packets
 from dialtrace.rules.rollups import Rollup
 from dialtrace.text import counted, printable
 
 ID = "duplicate-vip"
+OVERRIDES = ("stale-backend", "certificate-rejected")
 
 # A failover is one change of MAC address, and failing back is a second.
 LEAST_CHANGES = 3
@@ -54,7 +57,7 @@ def _changes(answered: list[Rollup]) -> list[int]:
     return [moment for (_, before), (moment, after) in pairwise(answers) if before != after]
 
 
-def _finding(case: Case, rollups: list[Rollup]) -> Finding | None:
+def _claim(case: Case, rollups: list[Rollup]) -> Claim | None:
     # Only a connect answered at its first SYN says who held the address at a known time.
     answered = [
         s
@@ -70,7 +73,9 @@ def _finding(case: Case, rollups: list[Rollup]) -> Finding | None:
     disputed = (
         bool(contested) and max(s.active_us for s in contested) - contested[0].first_us >= LEAST_CONTEST_US
     )
-    if not disputed and (not flapping or _is_routed(case, rollups[0].server_ip)):
+    if not disputed and (
+        not flapping or _is_routed(case, rollups[0].server_ip) or _returns_directly(rollups, answered)
+    ):
         return None
     shown = answered[1:] + answered[:1] if flapping else contested  # the first example shows a change
     macs = [printable(mac) for s in shown for mac in (s.server_mac, s.second_mac, s.rival_mac) if mac]
@@ -88,10 +93,8 @@ def _finding(case: Case, rollups: list[Rollup]) -> Finding | None:
         disputed and is_recent(case, contested)
     )
     vip = wording.party(case, shown[0].server_ip)
-    if current:
-        case.explain_trouble(case.by_address[vip.address])
     how = f"the one that answers changed {len(changes):,} times" if flapping else "both keep claiming it"
-    return build(
+    return claim(
         case,
         ID,
         f"More than one machine {'holds' if current else 'held'} {wording.label(vip)}: {holders}; {how}",
@@ -99,12 +102,29 @@ def _finding(case: Case, rollups: list[Rollup]) -> Finding | None:
         culprits=[vip],
         evidence=[*evidence, inferred("Its holders cannot hear each other's VRRP or leader election.")],
         next_steps=[
-            f"Find the holders; on each master: ip -brief addr | grep -F {printable(vip.address)}",
+            f"Find the holders; on each master: ip -brief addr | grep -F {quoted(vip.address)}",
             "Check that VRRP (IP protocol 112) passes between them, and that their router IDs and "
             "passwords match.",
         ],
         severity=Severity.FAULT if current else Severity.NOTE,
+        covers=case.trouble(case.by_address[vip.address], min(s.first_us for s in shown)),
     )
+
+
+def _returns_directly(rollups: list[Rollup], answered: list[Rollup]) -> bool:
+    """Whether one balancer takes the SYNs, and each of its backends answers from its own MAC address."""
+    if any(s.second_mac or s.stall_side or s.rival_mac for s in rollups):
+        return False
+    # Had the address moved, a connection to the earlier holder could not have gone on working.
+    working_until_us: dict[str | None, int] = {}
+    for s in answered:
+        if any(mac != s.server_mac and until_us > s.first_us for mac, until_us in working_until_us.items()):
+            return True
+        if s.lasting:
+            working_until_us[s.server_mac] = max(
+                working_until_us.get(s.server_mac, 0), s.server_data_time or 0
+            )
+    return False
 
 
 def _is_routed(case: Case, address: str) -> bool:
@@ -116,14 +136,16 @@ def _is_routed(case: Case, address: str) -> bool:
     return bool(networks) and all(n.num_addresses > 1 and ip not in n for n in networks)
 
 
-def findings(case: Case) -> Iterator[Finding]:
+def claims(case: Case) -> Iterator[Claim]:
     # A node's own address can answer from several MAC addresses: a balancing bond, or two NICs on a link.
     fixed = {ip for node in case.cluster.nodes for ip in node.internal_ips} - {
         vip.address for vip in case.cluster.vips
     }
-    with_macs = (s for s in case.rollups if (s.server_mac or s.rival_mac) and s.server_ip not in fixed)
+    with_macs = case.unclaimed(
+        s for s in case.rollups if (s.server_mac or s.rival_mac) and s.server_ip not in fixed
+    )
     for rollups in grouped(with_macs, lambda s: s.server_ip).values():
         # MAC addresses mean something only on one link, so each node's view is judged by itself.
-        found = (_finding(case, own) for own in grouped(rollups, lambda s: s.node).values())
-        if finding := min(filter(None, found), key=lambda f: f.severity != Severity.FAULT, default=None):
-            yield finding
+        found = (_claim(case, own) for own in grouped(rollups, lambda s: s.node).values())
+        if worst := max(filter(None, found), key=lambda one: one.is_fault, default=None):
+            yield worst

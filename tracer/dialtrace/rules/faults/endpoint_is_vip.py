@@ -6,10 +6,12 @@ from dialtrace.cluster.ip import NODE_LOCAL_API
 from dialtrace.cluster.model import Endpoint
 from dialtrace.rules import wording, wrong_address
 from dialtrace.rules.case import Case
-from dialtrace.rules.diagnosis import Evidence, Finding
+from dialtrace.rules.claims import Claim
+from dialtrace.rules.diagnosis import Evidence
 from dialtrace.text import printable
 
 ID = "endpoint-is-vip"
+OVERRIDES = wrong_address.CAUSES
 
 
 def _endpoints(case: Case) -> list[Endpoint]:
@@ -22,7 +24,7 @@ def needs(case: Case) -> str | None:
     return wrong_address.needs_vips(case)
 
 
-def findings(case: Case) -> Iterator[Finding]:
+def claims(case: Case) -> Iterator[Claim]:
     vips, endpoints, nodes = wrong_address.vips(case), _endpoints(case), case.cluster.nodes
     # A hosted control plane is on none of its cluster's nodes, and publishes its balancer on purpose.
     if len(endpoints) == 1 and nodes and not any(node.control_plane for node in nodes):
@@ -31,7 +33,7 @@ def findings(case: Case) -> Iterator[Finding]:
     exempt = {*NODE_LOCAL_API, *(address for node in nodes for address in node.internal_ips)}
     for endpoint in endpoints:
         if (vip := vips.get(endpoint.address)) and vip.address not in exempt:
-            yield wrong_address.finding(
+            yield wrong_address.wrongly_advertised(
                 case,
                 ID,
                 wording.party(case, vip.address),

@@ -6,30 +6,24 @@ from dialtrace.flows.outcome import Outcome
 from dialtrace.flows.schema import NO_ADDRESS
 from dialtrace.rules import wording
 from dialtrace.rules.case import Case, total
-from dialtrace.rules.diagnosis import Finding
-from dialtrace.rules.findings import (
-    build,
-    healthy_peers,
-    never_sent,
-    past_trouble,
-    path_evidence,
-    related,
-    scope_of,
-    tally,
-)
+from dialtrace.rules.claims import Claim, claim
+from dialtrace.rules.comparison import healthy_peers, related, scope_of, tally
+from dialtrace.rules.evidence import path_evidence
 from dialtrace.rules.history import History
-from dialtrace.rules.lookalikes import fell_back
 from dialtrace.rules.needs import connects
 from dialtrace.rules.rollups import Rollup
+from dialtrace.rules.symptoms import symptoms
+from dialtrace.rules.unsent import never_sent
 
 ID = "firewall-reject"
+OVERRIDES = ("port-filtered",)
 
 
 def needs(case: Case) -> str | None:
     return connects(case)
 
 
-def _forbidden_here(case: Case, bad: list[Rollup]) -> Finding:
+def _forbidden_here(case: Case, bad: list[Rollup]) -> Claim:
     return never_sent(
         case,
         ID,
@@ -41,21 +35,15 @@ def _forbidden_here(case: Case, bad: list[Rollup]) -> Finding:
     )
 
 
-def findings(case: Case) -> Iterator[Finding]:
+def claims(case: Case) -> Iterator[Claim]:
     lasting: list[Rollup] = []
-    past: list[Rollup] = []
     for server in case.failing:
-        case.explain(s for s in case.unexplained(server.failed, Outcome.REJECTED) if fell_back(case, s))
-        if rejected := case.unexplained(server.failed, Outcome.REJECTED):
+        if case.unclaimed(server.failed, Outcome.REJECTED):
             # ICMP errors are rate-limited, so some of the rejected connects just time out.
-            bad = case.unexplained(server.failed, Outcome.REJECTED, Outcome.UNANSWERED, Outcome.UNREACHABLE)
+            bad = case.unclaimed(server.failed, Outcome.REJECTED, Outcome.UNANSWERED, Outcome.UNREACHABLE)
             run = History(case, bad, server.successes).lasting(lambda run: total(run) > 1)
             if any(s.outcome == Outcome.REJECTED for s in run):
                 lasting += run
-                case.explain(bad)
-            else:
-                past += rejected
-    case.explain(past)
     for bad in related(lasting):
         if all(s.client_ip in NO_ADDRESS for s in bad):
             yield _forbidden_here(case, bad)
@@ -63,7 +51,7 @@ def findings(case: Case) -> Iterator[Finding]:
         senders = [wording.label(wording.party(case, s.icmp_from)) for s in bad if s.icmp_from]
         where = wording.listing(senders) or ("the client's node" if bad[0].errno == "EPERM" else "the path")
         port = bad[0].server_port
-        yield build(
+        yield claim(
             case,
             ID,
             f"A firewall on {where} rejects connects from {wording.clients(case, bad)} to "
@@ -77,5 +65,5 @@ def findings(case: Case) -> Iterator[Finding]:
                 "endpoint: kube-proxy rejects connects to one that has none.",
             ],
             scope=scope_of(case, bad),
+            covers=symptoms(case, bad),
         )
-    yield from past_trouble(case, ID, past)

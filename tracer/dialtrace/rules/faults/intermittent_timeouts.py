@@ -5,23 +5,19 @@ from collections.abc import Iterator
 from dialtrace.flows.outcome import Outcome
 from dialtrace.rules import wording
 from dialtrace.rules.case import Case, grouped, total
-from dialtrace.rules.diagnosis import Evidence, Finding, Party
-from dialtrace.rules.findings import (
-    build,
-    healthy_peers,
-    past_trouble,
-    path_evidence,
-    related,
-    scope_of,
-    tally,
-)
+from dialtrace.rules.claims import Claim, claim
+from dialtrace.rules.comparison import healthy_peers, related, scope_of, tally
+from dialtrace.rules.diagnosis import Evidence, Party
+from dialtrace.rules.evidence import path_evidence
 from dialtrace.rules.history import History
-from dialtrace.rules.location import where_to_look
+from dialtrace.rules.location import on_the_path, where_to_look
 from dialtrace.rules.needs import connects
 from dialtrace.rules.rollups import Rollup
+from dialtrace.rules.symptoms import cut_short_by
 from dialtrace.text import counted
 
 ID = "intermittent-timeouts"
+OVERRIDES = ("silent-connection-loss",)
 
 # Any large network loses a connect now and then. It is a pattern when it happens twice and to a
 # noticeable share of a client's connects...
@@ -63,16 +59,19 @@ def _culprits(case: Case, bad: list[Rollup]) -> Iterator[Party]:
             yield wording.server_party(case, own[0])
 
 
-def _finding(case: Case, bad: list[Rollup]) -> Finding:
+def _claim(case: Case, bad: list[Rollup]) -> Claim:
     evidence = path_evidence(case, bad)
     slow = total(s for server in grouped(bad, case.server_of) for s in server.connected if s.retried)
     if slow:
         evidence.append(Evidence(f"{counted(slow, 'other connect')} worked only after the SYN was resent."))
-    return build(
+    clients, servers = wording.clients(case, bad), wording.servers(case, bad)
+    what = f"Connects from {clients} to {servers} time out now and then"
+    if where := on_the_path(bad):
+        what = f"The path between {clients} and {servers} drops some connects {where}"
+    return claim(
         case,
         ID,
-        f"Connects from {wording.clients(case, bad)} to {wording.servers(case, bad)} time out now and then: "
-        f"{tally(case, bad)}{healthy_peers(case, bad)}",
+        f"{what}: {tally(case, bad)}{healthy_peers(case, bad)}",
         bad,
         culprits=_culprits(case, bad),
         evidence=evidence,
@@ -82,14 +81,15 @@ def _finding(case: Case, bad: list[Rollup]) -> Finding:
             "ECMP or bond members, SNAT port clashes (conntrack -S) and, for a VIP, its backends.",
         ],
         scope=scope_of(case, bad),
+        covers=(s for leg in bad for s in cut_short_by(case).get(leg, ())),
     )
 
 
-def findings(case: Case) -> Iterator[Finding]:
+def claims(case: Case) -> Iterator[Claim]:
     histories = [
         History(case, bad, server.connected)
         for server in case.failing
-        if (bad := case.unexplained(server.failed, Outcome.UNANSWERED, Outcome.UNREACHABLE))
+        if (bad := case.unclaimed(server.failed, Outcome.UNANSWERED, Outcome.UNREACHABLE))
     ]
     # Once a client has the fault, fewer timeouts to a server's peer are enough to show it there too.
     proven = {(s.client_ip, s.server_port) for history in histories if _recurs(history) for s in history.bad}
@@ -99,13 +99,5 @@ def findings(case: Case) -> Iterator[Finding]:
         if total(history.bad) > 1 and any((s.client_ip, s.server_port) in proven for s in history.bad)
         for s in history.bad
     ]
-    case.explain(recurring)
     for bad in related(recurring):
-        yield _finding(case, bad)
-    rest = [case.unexplained(history.bad) for history in histories]
-    came_and_went = [
-        s for history, bad in zip(histories, rest, strict=True) if history.episodes > 1 for s in bad
-    ]
-    case.explain(came_and_went)
-    yield from past_trouble(case, ID, came_and_went)
-    yield from past_trouble(case, "port-filtered", case.unexplained(s for bad in rest for s in bad))
+        yield _claim(case, bad)

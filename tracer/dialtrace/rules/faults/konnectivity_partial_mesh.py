@@ -4,13 +4,15 @@ from collections.abc import Iterator
 
 from dialtrace.rules import tunnels, wording
 from dialtrace.rules.case import SECOND_US, Case, grouped
-from dialtrace.rules.diagnosis import Confidence, Evidence, Finding, Severity
-from dialtrace.rules.findings import MOST_PATHS_TOLD, build, inferred, period, seen
+from dialtrace.rules.claims import Claim, claim
+from dialtrace.rules.diagnosis import Confidence, Evidence, Severity
+from dialtrace.rules.evidence import MOST_PATHS_TOLD, inferred, period, seen
 from dialtrace.rules.history import QUIET_GAPS, rows_after, silence_us
 from dialtrace.rules.tunnels import Agent
 from dialtrace.text import counted, duration, printable
 
 ID = "konnectivity-partial-mesh"
+OVERRIDES: tuple[str, ...] = ()
 
 # At start-up, round robin can give an agent ten duplicates over a minute before it holds every server.
 START_UP_REDIALS = 11
@@ -75,7 +77,7 @@ def _holding(agents: list[Agent]) -> str:
     return f"{held} konnectivity tunnel{'s' * (held != '1')}"
 
 
-def _finding(case: Case, agents: list[Agent], severity: Severity) -> Finding:
+def _claim(case: Case, agents: list[Agent], severity: Severity) -> Claim:
     first, wanted = agents[0], agents[0].wanted
     rollups = [s for agent in agents for s in (*agent.redials, *agent.held)]
     one = len(agents) == 1
@@ -104,7 +106,7 @@ def _finding(case: Case, agents: list[Agent], severity: Severity) -> Finding:
     else:
         effect = ", which is normal at start-up" if wanted else ", which is normal only with --sync-forever"
     sure = wanted is not None and wanted.declared and all(agent.named for agent in agents)
-    return build(
+    return claim(
         case,
         ID,
         f"{who} hold{'s' * one} {_holding(agents)}{' each' * (not one)}, and "
@@ -118,11 +120,12 @@ def _finding(case: Case, agents: list[Agent], severity: Severity) -> Finding:
             "Check that every konnectivity server is ready and among the balancer's backends.",
         ],
         severity=severity,
+        is_incident=severity == Severity.FAULT,
         confidence=Confidence.OBSERVED if sure else Confidence.INFERRED,
     )
 
 
-def findings(case: Case) -> Iterator[Finding]:
+def claims(case: Case) -> Iterator[Claim]:
     agents = list(tunnels.agents(case))
     # Unnamed connections are only candidates: an agent content with one address is not stuck on another.
     content = {a.sample.client_ip for a in agents if not a.named and a.holds_all}
@@ -133,4 +136,4 @@ def findings(case: Case) -> Iterator[Finding]:
     ]
     for own in grouped(judged, lambda pair: (pair[0].sample.server_ip, pair[0].sample.server_port)).values():
         severity = Severity.FAULT if any(s == Severity.FAULT for _, s in own) else Severity.NOTE
-        yield _finding(case, [agent for agent, s in own if s == severity], severity)
+        yield _claim(case, [agent for agent, s in own if s == severity], severity)

@@ -5,14 +5,17 @@ from collections.abc import Iterator
 from dialtrace.flows.outcome import Outcome
 from dialtrace.rules import wording
 from dialtrace.rules.case import Case, Server, is_loopback, total
-from dialtrace.rules.diagnosis import Finding, Severity
-from dialtrace.rules.findings import build, inferred, path_evidence, seen, tally
+from dialtrace.rules.claims import Claim, claim, dismissal
+from dialtrace.rules.comparison import tally
+from dialtrace.rules.diagnosis import Severity
+from dialtrace.rules.evidence import inferred, path_evidence, seen
 from dialtrace.rules.history import History
 from dialtrace.rules.needs import connects
 from dialtrace.rules.rollups import Rollup
 from dialtrace.text import counted
 
 ID = "lb-hairpin"
+OVERRIDES = ("stale-backend",)
 
 
 def needs(case: Case) -> str | None:
@@ -24,7 +27,7 @@ def _source(rollup: Rollup) -> str:
 
 
 def _reflected(case: Case, server: Server, returned: set[int | None]) -> list[Rollup]:
-    unanswered = case.unexplained(server.failed, Outcome.UNANSWERED)
+    unanswered = case.unclaimed(server.failed, Outcome.UNANSWERED)
     found = [
         s
         for s in unanswered
@@ -35,7 +38,7 @@ def _reflected(case: Case, server: Server, returned: set[int | None]) -> list[Ro
     return [s for s in found if _source(s) not in working]
 
 
-def findings(case: Case) -> Iterator[Finding]:
+def claims(case: Case) -> Iterator[Claim]:
     # A live trace sees the returning SYN as a connect of its own, from this host to this host.
     returning = [
         s
@@ -50,11 +53,12 @@ def findings(case: Case) -> Iterator[Finding]:
         if not (reflected := _reflected(case, server, returned)):
             continue
         backends = {_source(s): wording.party(case, _source(s), s.client_node) for s in reflected}
-        bad = [s for s in case.unexplained(server.failed, Outcome.UNANSWERED) if _source(s) in backends]
-        case.explain([*bad, *(s for s in returning if s.client_ip in backends)])
+        bad = [s for s in case.unclaimed(server.failed, Outcome.UNANSWERED) if _source(s) in backends]
+        came_back = [s for s in returning if s.client_ip in backends]
+        yield dismissal(came_back)
         vip = wording.party(case, server.address)
         over = History(case, bad, [s for s in server.connected if _source(s) in backends]).has_stopped()
-        yield build(
+        yield claim(
             case,
             ID,
             f"The balancer at {wording.label(vip, server.port)} sends "
@@ -76,4 +80,5 @@ def findings(case: Case) -> Iterator[Finding]:
                 "Or have each backend use its local API server instead of the VIP.",
             ],
             severity=Severity.NOTE if over else Severity.FAULT,
+            dismisses=over,
         )

@@ -2,35 +2,28 @@
 
 from collections.abc import Iterator
 
-from dialtrace.flows.outcome import Outcome
 from dialtrace.flows.tick import Capability
 from dialtrace.rules import limits, wording
 from dialtrace.rules.case import Case, grouped, total
-from dialtrace.rules.diagnosis import Finding
-from dialtrace.rules.findings import build, path_evidence, period
+from dialtrace.rules.claims import Claim, claim
+from dialtrace.rules.evidence import path_evidence, period
 from dialtrace.rules.needs import kernel
 from dialtrace.text import counted
 
 ID = "listen-queue-full"
+OVERRIDES = ("stale-backend", "packet-loss", "webhook-unreachable")
 
 
 def needs(case: Case) -> str | None:
     return kernel(case, Capability.DROPS)
 
 
-def findings(case: Case) -> Iterator[Finding]:
-    dropped = case.unexplained(s for s in case.rollups if s.limit_hit == "listen_queue")
+def claims(case: Case) -> Iterator[Claim]:
+    dropped = case.unclaimed(s for s in case.rollups if s.limit_hit == "listen_queue")
     for server, hit in grouped(dropped, case.server_of).items():
         # Those that did get into the queue wait there unserved.
-        began_us, ended_us = hit[0].first_us, max(s.active_us for s in hit)
-        case.explain(hit)
-        case.explain(
-            s
-            for s in server.rollups
-            if case.unserved(s)
-            or (s.outcome == Outcome.UNANSWERED and s.first_us <= ended_us and s.active_us >= began_us)
-        )
-        yield build(
+        waiting = [s for s in case.trouble([server], hit[0].first_us - limits.SLACK_US) if case.unserved(s)]
+        yield claim(
             case,
             ID,
             f"{wording.server(case, hit[0])} is not accepting fast enough: its full queue dropped the "
@@ -43,4 +36,5 @@ def findings(case: Case) -> Iterator[Finding]:
                 "raise its backlog and net.core.somaxconn only for bursts.",
             ],
             severity=limits.severity(case, hit),
+            covers=[*waiting, *limits.unreported(case, hit, [server])],
         )

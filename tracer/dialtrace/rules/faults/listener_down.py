@@ -4,24 +4,21 @@ from collections.abc import Iterator
 
 from dialtrace.flows.outcome import Outcome
 from dialtrace.rules import wording
-from dialtrace.rules.case import SECOND_US, Case, Server, grouped, total
-from dialtrace.rules.diagnosis import Confidence, Finding, Severity
-from dialtrace.rules.findings import (
-    build,
-    healthy_peers,
-    past_trouble,
-    path_evidence,
-    related,
-    scope_of,
-    tally,
-)
+from dialtrace.rules.case import SECOND_US, Case, Server, grouped, once_per_case, total
+from dialtrace.rules.claims import Claim, claim
+from dialtrace.rules.comparison import healthy_peers, related, scope_of, tally
+from dialtrace.rules.diagnosis import Confidence, Severity
+from dialtrace.rules.evidence import path_evidence
 from dialtrace.rules.history import ENOUGH, History, enough_answers, rows_after, span_us
-from dialtrace.rules.lookalikes import fell_back, is_balancer
+from dialtrace.rules.location import far_host
+from dialtrace.rules.lookalikes import is_balancer
 from dialtrace.rules.needs import connects
 from dialtrace.rules.rollups import Rollup
-from dialtrace.text import counted, duration, printable
+from dialtrace.rules.symptoms import symptoms
+from dialtrace.text import counted, duration
 
 ID = "listener-down"
+OVERRIDES = ("port-filtered",)
 
 # A server that a balancer has taken out gets this long to come back before it counts as down...
 RESTART_US = 30 * SECOND_US
@@ -30,6 +27,8 @@ ROLLING_RESTART_US = 180 * SECOND_US
 # A restart or two is routine; this many separate spells of refusals is not.
 FLAPPING_EPISODES = 5
 FLAPPING_SHARE = 0.01
+# A server that is down for the third time is not just being restarted.
+CRASH_LOOP_EPISODES = 3
 
 
 def needs(case: Case) -> str | None:
@@ -42,16 +41,20 @@ def _is_restarting(case: Case, server: Server, refused: list[Rollup]) -> bool:
         is_balancer(case, own[0]) for own in grouped(refused, lambda s: (s.client_ip, s.comm)).values()
     ):
         return False
-    balancers = {s.client_ip for s in refused}
-    peers = [
-        peer
-        for peer in case.by_port[server.port]
-        if peer is not server and any(s.client_ip in balancers for s in peer.rollups)
-    ]
-    serving = [peer for peer in peers if any(s.last_us > _last_failure_us(peer) for s in peer.connected)]
-    if peers and not serving:
+    peers = [_backends(case, client, server.port) for client in {s.client_ip for s in refused}]
+    if any(checked > 1 and not serving for checked, serving, _ in peers):
         return False
-    return span_us(refused) < (ROLLING_RESTART_US if any(peer.failed for peer in serving) else RESTART_US)
+    return span_us(refused) < (
+        ROLLING_RESTART_US if any(restarted for *_, restarted in peers) else RESTART_US
+    )
+
+
+@once_per_case
+def _backends(case: Case, balancer: str, port: int) -> tuple[int, int, int]:
+    """How many it dials on this port, how many of those serve, and how many came back from a failure."""
+    dialled = {case.server_of(s) for s in case.by_client[balancer] if s.server_port == port}
+    serving = [one for one in dialled if any(s.last_us > _last_failure_us(one) for s in one.connected)]
+    return len(dialled), len(serving), sum(bool(one.failed) for one in serving)
 
 
 def _last_failure_us(server: Server) -> int:
@@ -66,8 +69,8 @@ def _is_flapping(history: History) -> bool:
     )
 
 
-def _next_steps(first: Rollup) -> list[str]:
-    host = printable(first.server_node or first.backend_ip or first.server_ip)
+def _next_steps(case: Case, first: Rollup) -> list[str]:
+    host = far_host(case, first)
     return [
         f"On {host}, see whether anything listens, and on which address: ss -ltnp sport = "
         f":{first.backend_port or first.server_port}",
@@ -75,39 +78,39 @@ def _next_steps(first: Rollup) -> list[str]:
     ]
 
 
-def findings(case: Case) -> Iterator[Finding]:
+def claims(case: Case) -> Iterator[Claim]:
     down: list[Rollup] = []
     restarting: list[Rollup] = []
     flapping: list[Rollup] = []
-    past: list[Rollup] = []
     for server in case.failing:
-        refused = case.unexplained(server.failed, Outcome.REFUSED)
-        case.explain(refused)
-        if not (refused := [s for s in refused if not fell_back(case, s)]):
+        if not (refused := case.unclaimed(server.failed, Outcome.REFUSED)):
             continue
-        history = History(case, refused, server.successes)
         if rows_after(server.failed, max(s.last_us for s in refused)) >= ENOUGH:
-            past += refused  # it has gone on to fail in another way
-        elif not (run := history.lasting(enough_answers)):
-            (flapping if _is_flapping(history) else past).extend(refused)
-        elif _is_restarting(case, server, run):
+            continue  # it has gone on to fail in another way
+        history = History(case, refused, server.successes)
+        if not (run := history.lasting(enough_answers)):
+            if _is_flapping(history):
+                flapping += refused
+            elif (latest := history.unrecovered()) and _is_restarting(case, server, latest):
+                restarting += latest
+        elif history.episodes < CRASH_LOOP_EPISODES and _is_restarting(case, server, run):
             restarting += run
         else:
             down += run
-            case.explain_trouble([server])
     for bad in related(down):
-        yield build(
+        yield claim(
             case,
             ID,
             f"{wording.servers(case, bad)} {'is' if len({s.server_ip for s in bad}) == 1 else 'are'} not "
             f"listening: {tally(case, bad, lasting=True, whose=True)}{healthy_peers(case, bad)}",
             bad,
             evidence=path_evidence(case, bad),
-            next_steps=_next_steps(bad[0]),
+            next_steps=_next_steps(case, bad[0]),
             scope=scope_of(case, bad),
+            covers=symptoms(case, bad),
         )
     for bad in related(flapping):
-        yield build(
+        yield claim(
             case,
             ID,
             f"{wording.servers(case, bad)} refused again and again between successes: {tally(case, bad)}; "
@@ -115,13 +118,14 @@ def findings(case: Case) -> Iterator[Finding]:
             bad,
             evidence=path_evidence(case, bad),
             next_steps=[
-                *_next_steps(bad[0]),
+                *_next_steps(case, bad[0]),
                 "If it is a VIP, capture on the balancer to see which backend refuses.",
             ],
             confidence=Confidence.INFERRED,
+            covers=symptoms(case, bad),
         )
     for bad in related(restarting):
-        yield build(
+        yield claim(
             case,
             ID,
             f"{wording.servers(case, bad)} has refused the balancer's last "
@@ -131,5 +135,5 @@ def findings(case: Case) -> Iterator[Finding]:
             evidence=path_evidence(case, bad),
             next_steps=["Look again in two minutes: by then a restart is over."],
             severity=Severity.NOTE,
+            dismisses=True,
         )
-    yield from past_trouble(case, ID, past)

@@ -4,14 +4,18 @@ from collections.abc import Iterator
 
 from dialtrace.flows.tick import Capability
 from dialtrace.rules import stalls, wording
+from dialtrace.rules.advice import quoted
 from dialtrace.rules.case import SECOND_US, Case, grouped
-from dialtrace.rules.diagnosis import Confidence, Evidence, Finding, Severity
-from dialtrace.rules.findings import MOST_PATHS_TOLD, build, inferred, seen
+from dialtrace.rules.claims import Claim, claim
+from dialtrace.rules.diagnosis import Confidence, Evidence, Severity
+from dialtrace.rules.evidence import MOST_PATHS_TOLD, inferred, seen
 from dialtrace.rules.history import is_recent
+from dialtrace.rules.replies import Reply
 from dialtrace.rules.rollups import Rollup
-from dialtrace.text import counted, duration, printable
+from dialtrace.text import counted, duration
 
 ID = "mtu-black-hole"
+OVERRIDES = ("stale-backend", "silent-connection-loss", "packet-loss", "server-hung", "idle-timeout")
 
 # Every IPv6 path carries 1280-byte packets, and so does every real IPv4 one: this much payload fits.
 ALWAYS_FITS_BYTES = 1200
@@ -98,8 +102,8 @@ def _is_black_hole(case: Case, stuck: list[Rollup]) -> bool:
     return any(_waited_us(case, s) >= stalls.STUCK_US for s in telling)
 
 
-def findings(case: Case) -> Iterator[Finding]:
-    candidates = case.unexplained(s for s in case.rollups if s.stall_side or s.hole_side)
+def claims(case: Case) -> Iterator[Claim]:
+    candidates = case.unclaimed(s for s in case.rollups if s.stall_side or s.hole_side)
     waiting = (s for s in candidates if _waited_us(case, s) >= SEVERAL_STUCK_US)
     holes = [own for own in grouped(waiting, stalls.far_address).values() if _is_black_hole(case, own)]
     # One narrow link stops one sender's packets to many, and both directions of one path: one cause.
@@ -110,22 +114,22 @@ def findings(case: Case) -> Iterator[Finding]:
         merged = [other for other in merged if other not in touching]
         merged.append(sorted([*own, *(s for other in touching for s in other)], key=lambda s: s.number))
     for stuck in merged:
-        yield _finding(case, stuck)
+        yield _claim(case, stuck)
 
 
-def _finding(case: Case, stuck: list[Rollup]) -> Finding:
+def _claim(case: Case, stuck: list[Rollup]) -> Claim:
     paths = {(s.client_ip, s.server_ip) for s in stuck}
     fronts = {s.front_ip for s in stuck}
-    case.explain(
-        s
-        for s in case.rollups
-        if ((s.client_ip, s.server_ip) in paths or s.server_ip in fronts)
-        and (s.stall_side or s.hole_side or case.unserved(s))
+    same_way = [s for s in case.rollups if (s.client_ip, s.server_ip) in paths or s.server_ip in fronts]
+    hung = [s for s in same_way if s.stall_side or s.hole_side or case.unserved(s)]
+    # A TLS handshake is the smallest thing that takes full-size packets.
+    mended = any(
+        s.last_us > stuck[-1].last_us and s.reply == Reply.SERVED and not case.is_trouble(s) for s in same_way
     )
     senders, receivers = zip(*(stalls.ends(case, s) for s in stuck), strict=True)
     told_mtu = next((s.icmp_mtu for s in stuck if s.icmp_mtu), None)
     size = min(s.mss or 1460 for s in stuck) + _PING_OVER_MSS_BYTES
-    return build(
+    return claim(
         case,
         ID,
         f"Full-size packets from {wording.listing(map(wording.label, senders))} do not reach "
@@ -145,10 +149,11 @@ def _finding(case: Case, stuck: list[Rollup]) -> Finding:
         ],
         next_steps=[
             f"From the sender, lower the size until a reply comes: ping -M do -s {size} "
-            f"{printable(receivers[0].address)}",
+            f"{quoted(receivers[0].address)}",
             "Make the MTUs agree (an overlay or VPN needs 50 to 100 bytes of room), or let ICMP "
             "'fragmentation needed' and 'packet too big' through.",
         ],
-        severity=Severity.FAULT if is_recent(case, stuck) else Severity.NOTE,
+        severity=Severity.FAULT if is_recent(case, stuck) or not mended else Severity.NOTE,
+        covers=hung,
         confidence=Confidence.OBSERVED if any(s.stall_df for s in stuck) else Confidence.INFERRED,
     )

@@ -5,11 +5,14 @@ from ipaddress import ip_address, ip_network
 
 from dialtrace.cluster.model import Node, Subnet
 from dialtrace.rules import wrong_address
+from dialtrace.rules.advice import quoted
 from dialtrace.rules.case import Case
-from dialtrace.rules.diagnosis import Evidence, Finding, Party
+from dialtrace.rules.claims import Claim
+from dialtrace.rules.diagnosis import Evidence, Party
 from dialtrace.text import printable
 
 ID = "node-ip-is-overlay"
+OVERRIDES = wrong_address.CAUSES
 
 
 def needs(case: Case) -> str | None:
@@ -28,7 +31,7 @@ def _is_the_node_network(case: Case, node: Node, subnet: Subnet) -> bool:
     return any(_holds(subnet, address) for address in others)
 
 
-def findings(case: Case) -> Iterator[Finding]:
+def claims(case: Case) -> Iterator[Claim]:
     # Only its own subnets count: a KubeVirt guest's address is rightly in its hub's pod network.
     for node in case.cluster.nodes:
         for address in node.internal_ips:
@@ -36,7 +39,7 @@ def findings(case: Case) -> Iterator[Finding]:
             if subnet is None or _is_the_node_network(case, node, subnet):
                 continue
             name = printable(node.name)
-            yield wrong_address.finding(
+            yield wrong_address.wrongly_advertised(
                 case,
                 ID,
                 Party(address, name),
@@ -48,6 +51,6 @@ def findings(case: Case) -> Iterator[Finding]:
                 ],
                 [
                     f"Give the kubelet on {name} the machine's own address (--node-ip) and restart it.",
-                    f"Check with: kubectl get node {name} -o wide",
+                    f"Check with: kubectl get node {quoted(node.name)} -o wide",
                 ],
             )

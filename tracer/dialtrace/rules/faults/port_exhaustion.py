@@ -6,14 +6,14 @@ from dialtrace.flows.schema import NO_ADDRESS
 from dialtrace.flows.tick import Capability
 from dialtrace.rules import limits, wording
 from dialtrace.rules.case import Case, grouped, total
-from dialtrace.rules.diagnosis import Finding
-from dialtrace.rules.findings import build, path_evidence, period
-from dialtrace.rules.lookalikes import fell_back
+from dialtrace.rules.claims import Claim, claim, dismissal
+from dialtrace.rules.evidence import path_evidence, period
 from dialtrace.rules.needs import kernel
 from dialtrace.rules.rollups import Rollup
 from dialtrace.text import counted
 
 ID = "port-exhaustion"
+OVERRIDES = ("stale-backend",)
 
 
 def needs(case: Case) -> str | None:
@@ -30,17 +30,15 @@ def _with_address(case: Case, failed: Rollup) -> Rollup:
     )
 
 
-def findings(case: Case) -> Iterator[Finding]:
-    failed = case.unexplained(
-        s for server in case.failing for s in server.failed if s.errno == "EADDRNOTAVAIL"
-    )
-    case.explain(failed)
+def claims(case: Case) -> Iterator[Claim]:
+    failed = case.unclaimed(s for server in case.failing for s in server.failed if s.errno == "EADDRNOTAVAIL")
     # Dialling IPv6 from a host that has no IPv6 address gives the same error.
-    addressed = (_with_address(case, s) for s in failed if not fell_back(case, s))
+    addressed = (_with_address(case, s) for s in failed)
     for bad in grouped(addressed, lambda s: (s.node, s.client_ip)).values():
         if bad[0].client_ip == "::":
+            yield dismissal(bad)
             continue
-        yield build(
+        yield claim(
             case,
             ID,
             f"{wording.clients(case, bad)} has run out of source ports for {wording.servers(case, bad)}: "

@@ -5,28 +5,31 @@ from collections.abc import Iterator
 from dialtrace.flows.outcome import Outcome
 from dialtrace.flows.schema import NO_ADDRESS, Location
 from dialtrace.rules import wording
-from dialtrace.rules.case import Case, Server, client_host, grouped, server_host, total
-from dialtrace.rules.diagnosis import Finding, Scope, Severity
-from dialtrace.rules.findings import (
-    build,
-    getting_through,
-    healthy_peers,
-    never_sent,
-    path_evidence,
-    period,
-    related,
-    scope_of,
-    seen,
-    tally,
+from dialtrace.rules.advice import quoted
+from dialtrace.rules.case import (
+    Case,
+    Server,
+    client_host,
+    grouped,
+    in_order,
+    once_per_case,
+    server_host,
+    total,
 )
+from dialtrace.rules.claims import Claim, claim, paths_of, servers_of
+from dialtrace.rules.comparison import getting_through, healthy_peers, related, scope_of, tally
+from dialtrace.rules.diagnosis import Scope, Unexplained
+from dialtrace.rules.evidence import path_evidence, period, seen
 from dialtrace.rules.history import ENOUGH, History, enough_silence
-from dialtrace.rules.location import location_of, where_to_look
-from dialtrace.rules.lookalikes import fell_back
+from dialtrace.rules.location import far_host, location_of, on_the_path, where_to_look
 from dialtrace.rules.needs import connects
 from dialtrace.rules.rollups import Rollup
+from dialtrace.rules.symptoms import symptoms
+from dialtrace.rules.unsent import never_sent
 from dialtrace.text import counted, printable
 
 ID = "port-filtered"
+OVERRIDES = ("intermittent-timeouts", "balancer-no-backend", "packet-loss", "slow-path", "idle-timeout")
 
 
 def needs(case: Case) -> str | None:
@@ -36,22 +39,17 @@ def needs(case: Case) -> str | None:
 def _lasting(case: Case) -> list[Rollup]:
     histories = {}
     for server in case.failing:
-        silent = case.unexplained(server.failed, Outcome.UNANSWERED, Outcome.UNREACHABLE)
-        case.explain(s for s in silent if fell_back(case, s))
-        if bad := case.unexplained(silent):
+        if bad := case.unclaimed(server.failed, Outcome.UNANSWERED, Outcome.UNREACHABLE):
             histories[server] = History(case, bad, server.successes)
     background = {
         port: max(histories[server].flakiness for server in servers)
         for port, servers in grouped(histories, lambda server: server.port).items()
     }
-    found: list[Rollup] = []
-    for server, history in histories.items():
-        if run := history.lasting(enough_silence, background[server.port]):
-            found += run
-            # Their older connections stall for the same reason.
-            cut_off = {s.client_ip for s in run}
-            case.explain(s for s in server.rollups if s.client_ip in cut_off)
-    return sorted(found, key=lambda s: s.number)
+    return in_order(
+        s
+        for server, history in histories.items()
+        for s in history.lasting(enough_silence, background[server.port])
+    )
 
 
 def _reaches_nobody(case: Case, host: str, own: list[Rollup]) -> bool:
@@ -60,18 +58,24 @@ def _reaches_nobody(case: Case, host: str, own: list[Rollup]) -> bool:
         return False
     reached = sum(bool(getting_through(case, bad)) for bad in grouped(own, server_host).values())
     since_us = max(bad[0].first_us for bad in grouped(own, server_host).values())
-    return reached >= 2 and not any(
-        client_host(s) == host
+    if reached < 2:
+        return False
+    ports = {s.server_port for s in own}
+    return not any(
+        s.server_port in ports
         and server_host(s) != host
         and s.server_ip != s.client_ip
         and s.last_us > since_us
-        for port in {s.server_port for s in own}
-        for server in case.by_port[port]
-        for s in server.connected
+        for s in _connected_from(case).get(host, [])
     )
 
 
-def _cut_off_client(case: Case, own: list[Rollup], inbound: list[Rollup]) -> Finding:
+@once_per_case
+def _connected_from(case: Case) -> dict[str, list[Rollup]]:
+    return grouped((s for s in case.rollups if s.outcome == Outcome.CONNECTED), client_host)
+
+
+def _cut_off_client(case: Case, own: list[Rollup], inbound: list[Rollup]) -> Claim:
     first = own[0]
     declared = (
         ip for node in case.cluster.nodes if node.name == first.client_node for ip in node.internal_ips
@@ -83,10 +87,10 @@ def _cut_off_client(case: Case, own: list[Rollup], inbound: list[Rollup]) -> Fin
     arrived = location_of(own) in (Location.SERVER_NODE, Location.RETURN_PATH)
     way_out = (
         f"On {printable(culprit.name or address)}, check the link, the routes and the outbound firewall: "
-        f"ip route get {printable(first.server_ip)}; nft list ruleset"
+        f"ip route get {quoted(first.server_ip)}; nft list ruleset"
     )
     allowed = "Check that its address is in the security groups or network policies that the servers allow."
-    return build(
+    return claim(
         case,
         ID,
         f"{wording.label(culprit)} reaches none of the "
@@ -100,37 +104,41 @@ def _cut_off_client(case: Case, own: list[Rollup], inbound: list[Rollup]) -> Fin
         if arrived
         else [way_out, allowed, where_to_look(case, own)],
         scope=Scope.CLIENT,
+        covers=symptoms(case, [*own, *inbound]),
     )
 
 
-def _unreached_servers(case: Case, bad: list[Rollup]) -> Finding:
+def _unreached_servers(case: Case, bad: list[Rollup]) -> Claim:
     first = bad[0]
-    host = printable(first.server_node or first.backend_ip or first.server_ip)
+    host = far_host(case, first)
     unreachable = any(s.outcome == Outcome.UNREACHABLE for s in bad)
     steps = []
     if unreachable:
-        steps.append(
-            f"Check that {host} is up and has this address: ip route get {printable(first.server_ip)}"
-        )
+        steps.append(f"Check that {host} is up and has this address: ip route get {quoted(first.server_ip)}")
     elif not any(s.location for s in bad):
         steps.append(
             f"Look for what drops TCP port {first.server_port} on {host} or before it: "
             "nft list ruleset, security groups, network policies."
         )
-    return build(
+    clients, servers = wording.clients(case, bad), wording.servers(case, bad)
+    what = f"{clients} cannot reach {servers}"
+    if where := on_the_path(bad):
+        what = f"The path between {clients} and {servers} drops packets {where}"
+    return claim(
         case,
         ID,
-        f"{wording.clients(case, bad)} cannot reach {wording.servers(case, bad)}: "
+        f"{what}: "
         f"{tally(case, bad, lasting=True)}"
         f"{', so the node may be down or have no route to it' * unreachable}{healthy_peers(case, bad)}",
         bad,
         evidence=path_evidence(case, bad),
         next_steps=[*steps, where_to_look(case, bad)],
         scope=scope_of(case, bad),
+        covers=symptoms(case, bad),
     )
 
 
-def _no_route(case: Case, bad: list[Rollup]) -> Finding:
+def _no_route(case: Case, bad: list[Rollup]) -> Claim:
     evidence = [seen(f"connect() failed before any packet was sent, {period(bad)}.", bad)]
     return never_sent(case, ID, bad, "has no route to", evidence, look_for="the missing route")
 
@@ -150,18 +158,21 @@ def _by_cause(case: Case, bad: list[Rollup]) -> list[list[Rollup]]:
     return [sorted(own, key=lambda s: s.number) for own in causes.values()]
 
 
+@once_per_case
+def _families_answering(case: Case, port: int) -> set[bool]:
+    """True stands for IPv6."""
+    return {":" in server.address for server in case.by_port[port] if server.connected}
+
+
 def _not_racing(case: Case, server: Server) -> list[Rollup]:
     """Connects given up early again and again, as a probe's are, unless Happy Eyeballs explains them."""
-    tries = case.unexplained(server.abandoned)
+    tries = case.unclaimed(server.abandoned)
     if total(tries) < ENOUGH or not enough_silence(tries):
         return []
-    other_family = (
-        peer for peer in case.by_port[server.port] if (":" in peer.address) != (":" in server.address)
-    )
-    return [] if any(peer.connected for peer in other_family) else tries
+    return [] if (":" not in server.address) in _families_answering(case, server.port) else tries
 
 
-def findings(case: Case) -> Iterator[Finding]:
+def claims(case: Case) -> Iterator[Claim | Unexplained]:
     rest = _lasting(case)
     for host, own in grouped(rest, client_host).items():
         if _reaches_nobody(case, host, own):
@@ -177,12 +188,9 @@ def findings(case: Case) -> Iterator[Finding]:
         yield (_no_route if unrouted else _unreached_servers)(case, bad)
     impatient = [s for server in case.never_answered for s in _not_racing(case, server)]
     for tries in related(impatient):
-        yield build(
-            case,
-            ID,
+        yield Unexplained(
             f"{wording.servers(case, tries)} answered none of {counted(total(tries), 'connect')} from "
             f"{wording.clients(case, tries)}, but each was given up within a second, too soon to be sure",
-            tries,
-            evidence=path_evidence(case, tries),
-            severity=Severity.NOTE,
+            tuple(servers_of(case, tries)),
+            paths=paths_of(tries),
         )

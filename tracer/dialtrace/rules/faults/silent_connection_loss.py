@@ -6,47 +6,32 @@ from dataclasses import replace
 
 from dialtrace.flows.outcome import Outcome
 from dialtrace.rules import stalls, wording
-from dialtrace.rules.case import SECOND_US, Case, Server, grouped, total
-from dialtrace.rules.diagnosis import Evidence, Finding, Party, Severity
-from dialtrace.rules.findings import MOST_PATHS_TOLD, build, inferred, seen
+from dialtrace.rules.case import Case, Server, grouped, total
+from dialtrace.rules.claims import Claim, claim
+from dialtrace.rules.diagnosis import Evidence, Party, Severity
+from dialtrace.rules.evidence import MOST_PATHS_TOLD, inferred, seen
 from dialtrace.rules.history import QUIET_US, rows_after, silence_us
 from dialtrace.rules.rollups import Rollup
 from dialtrace.text import counted, duration
 
 ID = "silent-connection-loss"
+OVERRIDES = ("tls-handshake-failure",)
 
 # Linux resends for about 15 minutes, so a connection lost that long ago has been replaced.
 RELEVANT_US = 15 * QUIET_US
-# After a failover, the new holder answers the next resend with a reset: that loss was not silent.
-FAILOVER_US = 30 * SECOND_US
-# A sender with a 5 s deadline closes after the resend at 3 s, and may never make the next.
-GAVE_UP_US = 2_900_000
+_TELLING = (Outcome.CONNECTED, Outcome.UNANSWERED, Outcome.UNREACHABLE)
 
 
 def needs(case: Case) -> str | None:
     return stalls.needs(case)
 
 
-def _is_lost(rollup: Rollup) -> bool:
-    if rollup.outcome not in (Outcome.CONNECTED, Outcome.OLDER):
-        return False
-    if rollup.end_us is None:
-        return stalls.is_stuck(rollup)
-    began_us = rollup.stall_time or 0
-    if rollup.end_us <= began_us:  # what is resent after a close loses nothing
-        return False
-    if rollup.closed_by_client == (rollup.stall_side == "client"):
-        return stalls.is_stuck(rollup, GAVE_UP_US)
-    answered = 0 <= rollup.end_us - (began_us + (rollup.stall_us or 0)) < SECOND_US
-    return stalls.is_stuck(rollup, FAILOVER_US if answered else stalls.STUCK_US)
-
-
-def _outside_outages(server: Server, lost: list[Rollup]) -> Iterator[Rollup]:
-    """Leave out those after whose stall the next connect went unanswered too."""
-    silent = (s for s in server.failed if s.outcome in (Outcome.UNANSWERED, Outcome.UNREACHABLE))
+def _outside_outages(case: Case, server: Server, lost: list[Rollup]) -> Iterator[Rollup]:
+    """Leave out those after whose stall the next connect to that address met trouble too, as in a cut."""
+    tried = (s for each in case.by_address[server.address] for s in each.rollups if s.outcome in _TELLING)
     connects = sorted(
-        (moment, s.outcome == Outcome.CONNECTED)
-        for s in (*silent, *server.connected)
+        (moment, s.outcome == Outcome.CONNECTED and not s.retried)
+        for s in tried
         for moment in (s.first_us, s.last_us)
     )
     for rollup in lost:
@@ -81,16 +66,17 @@ def _told(case: Case, rollup: Rollup) -> Evidence:
     return replace(seen(text, [rollup]), time_us=rollup.stall_time)
 
 
-def findings(case: Case) -> Iterator[Finding]:
-    dead = case.unexplained(s for s in case.rollups if s.stall_side and _is_lost(s))
+def claims(case: Case) -> Iterator[Claim]:
+    dead = case.unclaimed(s for s in case.rollups if s.stall_side and stalls.is_lost(s))
     stuck = [
-        s for server, own in grouped(dead, case.server_of).items() for s in _outside_outages(server, own)
+        s
+        for server, own in grouped(dead, case.server_of).items()
+        for s in _outside_outages(case, server, own)
     ]
     # Where both directions of a path stall, the client's view names the far end.
     dialled = {(s.client_ip, s.server_ip) for s in stuck if s.stall_side == "client"}
     stuck = [s for s in stuck if s.stall_side == "client" or (s.client_ip, s.server_ip) not in dialled]
     for lost in grouped(stuck, lambda s: _ends(case, s)[1].address).values():
-        case.explain(lost)
         working = max(_new_connects(case, s) for s in lost[:MOST_PATHS_TOLD])
         senders, receivers = zip(*(_ends(case, s) for s in lost), strict=True)
         # With no new connect to compare, the far end may simply have been switched off.
@@ -100,7 +86,7 @@ def findings(case: Case) -> Iterator[Finding]:
             if working
             else "and no new connect shows whether it is up"
         )
-        yield build(
+        yield claim(
             case,
             ID,
             f"{counted(total(lost), 'connection')} from {wording.listing(map(wording.label, senders))} to "

@@ -6,16 +6,20 @@ from dataclasses import dataclass
 from dialtrace.flows.outcome import Outcome
 from dialtrace.rules import wording
 from dialtrace.rules.case import SECOND_US, Case, Server, grouped, total
-from dialtrace.rules.diagnosis import Confidence, Evidence, Finding, Severity
-from dialtrace.rules.findings import build, inferred, path_evidence, period, seen, since
+from dialtrace.rules.claims import Claim, claim
+from dialtrace.rules.comparison import since
+from dialtrace.rules.diagnosis import Confidence, Evidence, Severity
+from dialtrace.rules.evidence import inferred, path_evidence, period, seen
 from dialtrace.rules.history import CHANCE, History, rows_after
 from dialtrace.rules.lookalikes import failures_behind
 from dialtrace.rules.needs import connects
 from dialtrace.rules.replies import Reply
 from dialtrace.rules.rollups import Rollup
+from dialtrace.rules.stalls import STUCK_US
 from dialtrace.text import counted, printable
 
 ID = "stale-backend"
+OVERRIDES = ("client-gave-up",)
 
 # A balancer that has not picked a backend for this long, while busy, has dropped it.
 DROPPED_AFTER_US = 5 * SECOND_US
@@ -36,7 +40,7 @@ def needs(case: Case) -> str | None:
 
 
 def _behind_nat(case: Case, front: Server) -> Iterator[_Stale]:
-    failed = case.unexplained(front.failed)
+    failed = case.unclaimed(front.failed)
     worked = grouped(front.connected, lambda s: s.backend_ip)
     for backend, bad in grouped(failed, lambda s: s.backend_ip).items():
         others = [s for s in front.connected if s.backend_ip and s.backend_ip != backend]
@@ -68,12 +72,12 @@ def _listed_backends(case: Case, front: Server) -> set[str]:
 
 
 def _behind_proxy(case: Case, front: Server) -> Iterator[_Stale]:
-    victims = case.unexplained(s for s in front.connected if s.reply != Reply.ALERT and case.unserved(s))
+    victims = case.unclaimed(s for s in front.connected if s.reply != Reply.ALERT and case.unserved(s))
     served = [s for s in front.connected if s.reply == Reply.SERVED]
     if not victims or not rows_after(served, victims[0].first_us):
         return
     for server, legs in grouped(
-        case.unexplained(failures_behind(case, front, victims)), case.server_of
+        case.unclaimed(failures_behind(case, front, victims)), case.server_of
     ).items():
         ended_us = max(s.active_us for s in legs)
         own = [s for s in victims if s.last_us >= legs[0].first_us - SECOND_US and s.first_us <= ended_us]
@@ -81,19 +85,22 @@ def _behind_proxy(case: Case, front: Server) -> Iterator[_Stale]:
             yield _Stale(front, server.address, own, served, legs)
 
 
-def _finding(case: Case, found: list[_Stale]) -> Finding:
+def _symptoms(case: Case, stale: _Stale) -> list[Rollup]:
+    """The backend fails when dialled directly too, and the connections that it had hang."""
+    ports = {s.backend_port or s.server_port for s in stale.back_legs or stale.victims}
+    direct = (s for s in case.by_address.get(stale.backend, []) if s.port in ports)
+    through = (s for s in case.trouble([stale.front]) if s.backend_ip == stale.backend)
+    unnamed = (s for s in stale.front.failed if s.backend_ip is None)
+    since_us = stale.victims[0].first_us - STUCK_US
+    return [*case.trouble(direct, since_us), *(s for s in (*through, *unnamed) if s.active_us >= since_us)]
+
+
+def _claim(case: Case, found: list[_Stale]) -> Claim:
     victims = sorted({s for stale in found for s in stale.victims}, key=lambda s: s.number)
     legs = sorted({s for stale in found for s in stale.back_legs}, key=lambda s: s.number)
     served = list({s for stale in found for s in stale.served})
     backends = [wording.party(case, stale.backend) for stale in found]
     over = History(case, victims, served).has_stopped(DROPPED_AFTER_US)
-    case.explain([*victims, *legs])
-    if not over:
-        for stale in found:
-            ports = {s.backend_port or s.server_port for s in stale.back_legs or stale.victims}
-            case.explain_trouble(s for s in case.by_address.get(stale.backend, []) if s.port in ports)
-            case.explain(s for s in stale.front.failed if s.backend_ip is None)
-            case.explain(s for s in stale.front.rollups if s.backend_ip == stale.backend)
     worked = rows_after(served, victims[0].first_us)
     evidence: list[Evidence] = path_evidence(case, [*victims, *legs])
     for stale in found:
@@ -107,7 +114,7 @@ def _finding(case: Case, found: list[_Stale]) -> Finding:
                     stale.victims,
                 )
             )
-    return build(
+    return claim(
         case,
         ID,
         f"{wording.servers(case, victims)} {'sent' if over else 'still sends'} connections to "
@@ -125,11 +132,13 @@ def _finding(case: Case, found: list[_Stale]) -> Finding:
             "this node.",
         ],
         severity=Severity.NOTE if over else Severity.FAULT,
+        covers=(s for stale in found for s in _symptoms(case, stale)),
+        dismisses=over,
         confidence=Confidence.OBSERVED if all(stale.named for stale in found) else Confidence.INFERRED,
     )
 
 
-def findings(case: Case) -> Iterator[Finding]:
+def claims(case: Case) -> Iterator[Claim]:
     if not case.failing and not case.never_answered:
         return
     found = [
@@ -143,4 +152,4 @@ def findings(case: Case) -> Iterator[Finding]:
     for same in grouped(
         by_backend.values(), lambda own: frozenset(id(stale.front) for stale in own)
     ).values():
-        yield _finding(case, [stale for own in same for stale in own])
+        yield _claim(case, [stale for own in same for stale in own])

@@ -3,20 +3,27 @@
 from collections.abc import Iterator
 
 from dialtrace.rules import wording
-from dialtrace.rules.case import Case, Server, grouped, total
-from dialtrace.rules.diagnosis import Evidence, Finding
-from dialtrace.rules.findings import MOST_PATHS_TOLD, build, past_trouble, period, related, seen
+from dialtrace.rules.advice import quoted
+from dialtrace.rules.case import SECOND_US, Case, Server, grouped, total
+from dialtrace.rules.claims import Claim, claim, dismissal
+from dialtrace.rules.comparison import related
+from dialtrace.rules.diagnosis import Evidence
+from dialtrace.rules.evidence import MOST_PATHS_TOLD, period, seen
 from dialtrace.rules.history import ENOUGH, History, enough_answers, rows_after
-from dialtrace.rules.lookalikes import failures_behind, passes_on
+from dialtrace.rules.lookalikes import passes_on
 from dialtrace.rules.needs import packets
 from dialtrace.rules.replies import Reply
 from dialtrace.rules.rollups import Rollup
+from dialtrace.rules.symptoms import cut_short_by
 from dialtrace.text import counted, endpoint, printable
 
 ID = "tls-handshake-failure"
+OVERRIDES: tuple[str, ...] = ()
 
 # Each restart of a server cuts a handshake or two short. A fault takes a good share of them.
 LEAST_SHARE = 0.1
+# Through a balancer, a rolling restart cuts some short once for each server.
+CUT_SHORT_EPISODES = 5
 
 
 def needs(case: Case) -> str | None:
@@ -42,7 +49,8 @@ def _failing(case: Case, server: Server, failed: list[Rollup]) -> list[Rollup]:
     history = History(case, failed, served)
     if run := history.lasting(enough_answers):
         return run
-    if history.episodes >= ENOUGH and history.share >= LEAST_SHARE and not history.has_stopped():
+    least = ENOUGH if any(s.reply == Reply.ALERT for s in failed) else CUT_SHORT_EPISODES
+    if history.episodes >= least and history.share >= LEAST_SHARE and not history.has_stopped():
         return failed
     # Behind one address, each name has a server and a certificate of its own.
     by_name = grouped(failed, lambda s: s.sni)
@@ -54,7 +62,7 @@ def _failing(case: Case, server: Server, failed: list[Rollup]) -> list[Rollup]:
     ]
 
 
-def _finding(case: Case, bad: list[Rollup]) -> Finding:
+def _claim(case: Case, bad: list[Rollup], in_front: list[Rollup]) -> Claim:
     kinds = grouped(bad, _how)
     affected = {(s.client_ip, s.sni) for s in bad}
     served = [
@@ -70,8 +78,8 @@ def _finding(case: Case, bad: list[Rollup]) -> Finding:
     first = bad[0]
     if names := wording.listing(printable(s.sni) for s in bad if s.sni):
         evidence.append(Evidence(f"The clients asked for {names}."))
-    address = printable(endpoint(first.server_ip, first.server_port))
-    return build(
+    address = quoted(endpoint(first.server_ip, first.server_port))
+    return claim(
         case,
         ID,
         f"TCP connects to {wording.servers(case, bad)} but TLS fails: "
@@ -79,6 +87,7 @@ def _finding(case: Case, bad: list[Rollup]) -> Finding:
         f"from {wording.clients(case, bad)} ended in {wording.listing(kinds)}",
         bad,
         evidence=evidence,
+        covers=in_front,
         next_steps=[
             f"Try it from the client's node: openssl s_client -connect {address} (add -servername for a "
             "route).",
@@ -90,30 +99,31 @@ def _finding(case: Case, bad: list[Rollup]) -> Finding:
     )
 
 
-def _without_hello_checks(server: Server, failed: list[Rollup]) -> list[Rollup]:
+def _hello_checks(server: Server, failed: list[Rollup]) -> list[Rollup]:
     """haproxy's ssl-hello-chk sends an SSLv3 hello of its own, and takes the alert for a sign of life."""
     proxies = {s.client_ip for s in server.connected if s.front_ip and s.reply == Reply.SERVED}
-    return [s for s in failed if s.front_ip or s.reply != Reply.ALERT or s.client_ip not in proxies]
+    return [s for s in failed if not s.front_ip and s.reply == Reply.ALERT and s.client_ip in proxies]
 
 
-def findings(case: Case) -> Iterator[Finding]:
-    failures = case.unexplained(s for s in case.rollups if s.spoke_tls and case.unserved(s))
+def claims(case: Case) -> Iterator[Claim]:
+    failures = case.unclaimed(s for s in case.rollups if s.spoke_tls and case.unserved(s))
+    if not failures:
+        return
     # A proxy passes its backend's failure on: blame the backend, whose leg is here too.
-    passed_on = {(s.front_ip, s.server_ip) for s in failures}
-    failures = [s for s in failures if (s.server_ip, s.relayed_to) not in passed_on]
-    # Earlier rules' trouble counts too: a black hole behind a proxy is silence in front of it.
+    legs = {(s.front_ip, s.server_ip) for s in failures}
+    passed_on = {s for s in failures if (s.server_ip, s.relayed_to) in legs}
+    passed_on.update(s for victims in cut_short_by(case).values() for s in victims)
+    # Other rules' trouble counts too: a black hole behind a proxy is silence in front of it.
     troubled = [s for s in case.rollups if s.hole_side or s.stall_side or case.unserved(s)]
     faults: list[Rollup] = []
-    past: list[Rollup] = []
     for server, own in grouped(failures, case.server_of).items():
-        failed = _without_hello_checks(server, own)
-        if not failed or passes_on(case, failed, troubled):
-            continue
-        closed = [s for s in failed if s.reply != Reply.ALERT]
-        if closed and any(map(case.is_blamed, failures_behind(case, server, closed))):
-            continue
-        bad = _failing(case, server, failed)
-        (faults if bad else past).extend(bad or failed)
+        checks = set(_hello_checks(server, own))
+        yield dismissal(checks)
+        failed = [s for s in own if s not in checks and s not in passed_on]
+        if failed and passes_on(case, failed, troubled):
+            passed_on.update(failed)
+        elif failed:
+            faults += _failing(case, server, failed)
     for bad in related(faults):
-        yield _finding(case, bad)
-    yield from past_trouble(case, ID, past)
+        began_us = bad[0].first_us - SECOND_US
+        yield _claim(case, bad, [s for s in passed_on if s.active_us >= began_us])

@@ -1,0 +1,152 @@
+"""Which connections are the control plane's. With no cluster context, all of them are taken to be."""
+
+from dialtrace.cluster.model import Pod, Role
+from dialtrace.flows import ports
+from dialtrace.flows.tick import Source
+from dialtrace.rules.case import Case, Server, final_destination, is_loopback, once_per_case
+from dialtrace.rules.extensions import extension_at
+from dialtrace.rules.presence import is_gone, is_pod_address
+from dialtrace.rules.rollups import Rollup
+
+# HTTPS could be anything.
+_OWN_PORTS = ports.CONTROL_PLANE - {ports.HTTPS}
+_SERVERS = frozenset(Role) - {Role.SERVICE}
+# A balancer may serve applications too, and a kubelet probes them.
+_CALLERS = (Role.KAS, Role.KONNECTIVITY_AGENT, Role.ETCD, Role.CONTROLLER_MANAGER, Role.SCHEDULER)
+_API_PREFIXES = ("api.", "api-int.", "kubernetes.default")
+
+
+def is_api_name(case: Case, name: str | None) -> bool:
+    return bool(name) and (name in case.cluster.api_names or str(name).startswith(_API_PREFIXES))
+
+
+@once_per_case
+def _masters(case: Case) -> set[str]:
+    hosting = {
+        pod.node for pod in case.cluster.pods if pod.host_network and Role.KAS in pod.roles and pod.node
+    }
+    return hosting | {node.name for node in case.cluster.nodes if node.control_plane}
+
+
+@once_per_case
+def _api_addresses(case: Case) -> set[tuple[str, int | None]]:
+    """With the port, where only that one is the API's."""
+    cluster, api = case.cluster, ("default", "kubernetes")
+    return {
+        *((vip.address, None) for vip in cluster.vips),
+        *((ip, None) for each in cluster.services if (each.namespace, each.name) == api for ip in each.ips),
+        *(
+            (e.address, port)
+            for e in cluster.endpoints
+            if (e.namespace, e.service) == api
+            for port in e.ports
+        ),
+        *((place.host, place.port) for place in cluster.api_locations),
+    }
+
+
+@once_per_case
+def _backing_pods(case: Case) -> dict[tuple[str, str], list[Pod]]:
+    found: dict[tuple[str, str], list[Pod]] = {}
+    for endpoint in case.cluster.endpoints:
+        if pod := case.names.pod_at(endpoint.address):
+            found.setdefault((endpoint.namespace, endpoint.service), []).append(pod)
+    return found
+
+
+def may_be_api_server(case: Case, rollup: Rollup) -> bool:
+    """Whether its client is, or could be, an API server or the agent that dials for one."""
+    if rollup.client_role or rollup.comm or rollup.pod:
+        return rollup.client_role in (Role.KAS, Role.KONNECTIVITY_AGENT) or rollup.comm in (
+            "hyperkube",
+            "k3s-server",
+        )
+    # From a pod's own node it is as likely the kubelet's probe.
+    return rollup.client_node in _masters(case) and rollup.client_node != rollup.server_node
+
+
+def _is_application(case: Case, rollup: Rollup) -> bool:
+    if rollup.client_role in _CALLERS or not rollup.namespace:
+        return False
+    return not case.cluster.is_system_namespace(rollup.namespace)
+
+
+def _serves_as_control_plane(pod: Pod, port: int) -> bool:
+    # An application may run an etcd or a haproxy of its own, but so does a hosted control plane.
+    return pod.control_plane or (Role.ETCD in pod.roles and port in ports.ETCD)
+
+
+def _to_pod(case: Case, rollup: Rollup) -> bool:
+    address, port = rollup.server_ip, rollup.server_port
+    if is_gone(case, address):
+        return False
+    pod = case.names.pod_at(address)
+    if pod and pod.ready is False and rollup.client_node == pod.node and not rollup.pod:
+        return False  # the kubelet's probes of one that is starting
+    if pod is None and rollup.server_role in _SERVERS:
+        return True
+    if pod and _serves_as_control_plane(pod, port):
+        return True
+    if extension_at(case, address, port):
+        return not _is_application(case, rollup)
+    return may_be_api_server(case, rollup) and (pod is None or pod.ready is not False)
+
+
+def _to_service(case: Case, rollup: Rollup, key: tuple[str, str]) -> bool:
+    port = final_destination(rollup)[1]
+    if extension_at(case, rollup.server_ip, rollup.server_port):
+        return True
+    if pods := _backing_pods(case).get(key):
+        return any(_serves_as_control_plane(pod, port) for pod in pods) or rollup.client_role == Role.KAS
+    return rollup.server_role in _SERVERS or rollup.client_role == Role.KAS or port == ports.API
+
+
+@once_per_case
+def _is_named_for_it(case: Case, server: Server) -> bool:
+    """A connect that fails shows no name, so any that showed one speaks for the rest."""
+    return any(
+        s.konnectivity or is_api_name(case, s.sni) or is_api_name(case, s.server_name) for s in server.rollups
+    )
+
+
+@once_per_case
+def _ports_by_name(case: Case) -> set[int]:
+    """Those on which the API or konnectivity is dialled by a name whose address the trace does not show."""
+    wanted = {place.port for place in case.cluster.api_locations if place.host in case.cluster.api_names}
+    wanted.update(pod.proxy_port for pod in case.cluster.pods if pod.proxy_port)
+    return {p for p in wanted if not any(_is_named_for_it(case, one) for one in case.by_port.get(p, []))}
+
+
+def _is_control_plane(case: Case, rollup: Rollup) -> bool:
+    address, port = rollup.server_ip, rollup.server_port
+    if port in case.info.named_ports or case.view(rollup).source is Source.CHECK:
+        return True
+    if not _api_addresses(case).isdisjoint({(address, None), (address, port), final_destination(rollup)}):
+        return True
+    if service := case.names.service_at(address):
+        return _to_service(case, rollup, (service.namespace, service.name))
+    if is_pod_address(case, address):
+        return _to_pod(case, rollup)
+    if rollup.client_role in _CALLERS or extension_at(case, address, port):
+        return True
+    if is_loopback(address) or case.names.of(address):
+        if is_loopback(address) and rollup.pod and _is_application(case, rollup):
+            return False
+        return rollup.server_role in _SERVERS or _is_named_for_it(case, case.server_of(rollup))
+    if _is_application(case, rollup) and (port not in _OWN_PORTS or _api_addresses(case)):
+        return False
+    return (
+        (port in _OWN_PORTS and rollup.protocol != "http")
+        or rollup.server_role in _SERVERS
+        or rollup.client_role == Role.KUBELET
+        or _is_named_for_it(case, case.server_of(rollup))
+        or (port in _ports_by_name(case) and not (rollup.comm or rollup.sni or rollup.server_name))
+    )
+
+
+@once_per_case
+def applications(case: Case) -> frozenset[Rollup]:
+    """The rollups that the context shows to be none of the control plane's business."""
+    if not (case.cluster.nodes or case.cluster.pods or case.cluster.services):
+        return frozenset()
+    return frozenset(s for s in case.rollups if not _is_control_plane(case, s))

@@ -1,0 +1,95 @@
+"""The Services that API servers themselves call: admission webhooks and aggregated APIs."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from dialtrace.cluster.model import ApiService, Endpoint, Service, Webhook
+from dialtrace.cluster.services import ServiceIndex
+from dialtrace.rules.case import Case, once_per_case
+from dialtrace.rules.diagnosis import Evidence
+from dialtrace.rules.wording import listing
+from dialtrace.text import printable
+
+
+@dataclass(eq=False)
+class Extension:
+    """One port of such a Service, or a webhook's URL."""
+
+    namespace: str | None
+    name: str  # the Service's, or the URL's host
+    port: int
+    service: Service | None = None
+    backends: list[tuple[Endpoint, int]] = field(default_factory=list)
+    webhooks: list[Webhook] = field(default_factory=list)
+    apis: list[ApiService] = field(default_factory=list)
+
+    @property
+    def title(self) -> str:
+        return printable(f"Service {self.namespace}/{self.name}" if self.namespace else self.name)
+
+    @property
+    def users(self) -> str:
+        """Such as "webhook policy.example.com"."""
+        named = [*(f"webhook {w.name}" for w in self.webhooks), *(f"APIService {a.name}" for a in self.apis)]
+        return listing(map(printable, named))
+
+    @property
+    def effect(self) -> str:
+        """What goes wrong while it cannot be called."""
+        if strict := [w for w in self.webhooks if w.failure_policy != "Ignore"]:
+            return f"with failurePolicy Fail, that blocks {_requests(strict)}"
+        if self.webhooks:
+            wait_s = max(w.timeout_s for w in self.webhooks)
+            return (
+                f"with failurePolicy Ignore, {_requests(self.webhooks)} goes unchecked, up to {wait_s} s late"
+            )
+        return "that API is unavailable, discovery fails, and namespaces cannot finish deleting"
+
+    def declarations(self) -> list[Evidence]:
+        hooks = (
+            f"{w.kind} {w.configuration}: {w.name} has failurePolicy {w.failure_policy}"
+            for w in self.webhooks
+        )
+        apis = (f"APIService {a.name} is {'un' * (a.available is False)}available" for a in self.apis)
+        return [Evidence(f"{printable(text)} and is served by {self.title}.") for text in (*hooks, *apis)][:4]
+
+
+def _requests(webhooks: Iterable[Webhook]) -> str:
+    return listing(printable(w.blocks) for w in webhooks if w.blocks) or "each request that it is asked about"
+
+
+@once_per_case
+def extensions(case: Case) -> list[Extension]:
+    cluster = case.cluster
+    if not cluster.webhooks and not cluster.api_services:
+        return []
+    index = ServiceIndex(cluster)
+    found: dict[tuple[str | None, str, int], Extension] = {}
+
+    def of(namespace: str | None, name: str, port: int) -> Extension:
+        if (key := (namespace, name, port)) not in found:
+            found[key] = Extension(*key)
+            if namespace:
+                found[key].service = index.service(namespace, name)
+                found[key].backends = list(index.backends(namespace, name, port))
+        return found[key]
+
+    for hook in cluster.webhooks:
+        of(hook.namespace, hook.service or hook.host or "", hook.port).webhooks.append(hook)
+    for api in cluster.api_services:
+        of(api.namespace, api.service, api.port).apis.append(api)
+    return list(found.values())
+
+
+@once_per_case
+def _by_address(case: Case) -> dict[tuple[str, int], Extension]:
+    found = {}
+    for each in extensions(case):
+        fronts = each.service.ips if each.service else () if each.namespace else (each.name,)
+        found |= {(address, each.port): each for address in fronts}
+        found |= {(endpoint.address, port): each for endpoint, port in each.backends}
+    return found
+
+
+def extension_at(case: Case, address: str, port: int) -> Extension | None:
+    return _by_address(case).get((address, port))
