@@ -76,6 +76,7 @@ def _info_as_json(info: TraceInfo) -> dict[str, Any]:
     return fields | {
         "ports": None if info.ports is None else sorted(info.ports),
         "senses": sorted(info.capabilities),
+        "named_ports": sorted(info.named_ports),
         "exited_pids": sorted(info.exited_pids),
         "lost": dict(info.lost),
         "skipped": dict(info.skipped),
@@ -109,6 +110,7 @@ def _info_from_json(fields: dict[str, Any]) -> TraceInfo:
         gaps=spans("gaps"),
         ports=None if fields.get("ports") is None else frozenset(each("ports", int)),
         capabilities=frozenset(one for one in Capability if one in named),  # a later release may know more
+        named_ports=frozenset(each("named_ports", int)),
         addresses=each("addresses", str),
         vrrp_addresses=each("vrrp_addresses", str),
         clock_steps=spans("clock_steps"),
