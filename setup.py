@@ -15,11 +15,12 @@ from setuptools.command.build_py import build_py
 
 PACKAGE = "tracer/dialtrace"
 ROWS = f"{PACKAGE}/flows/native"
+WIRE = f"{PACKAGE}/wire"
 
 
 def tracker(name: str, *includes: str) -> Extension:
-    """A source's native tracker, linked with the row builder that all sources share."""
-    folders = [f"{PACKAGE}/{name}/native", ROWS]
+    """A source's native tracker, linked with the parsers and the row builder that all sources share."""
+    folders = [f"{PACKAGE}/{name}/native", WIRE, ROWS]
     return Extension(
         f"dialtrace.{name}._tracker",
         sources=sorted(file for folder in folders for file in glob(f"{folder}/*.c")),
@@ -87,8 +88,9 @@ class Build(build):
 class BuildPackage(build_py):
     def run(self) -> None:
         super().run()
-        if not self.editable_mode:  # for `dialtrace demo`, which in a checkout finds them where they are
+        if not self.editable_mode:  # for `demo` and `explain`, which in a checkout find them where they are
             self.copy_tree("pcaps", str(Path(self.build_lib, "dialtrace", "pcaps")))
+            self.copy_tree("docs/faults", str(Path(self.build_lib, "dialtrace", "pages")))
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from tests.fuzz.seeds import seeds
 
 HERE = Path(__file__).parent
 FAILURES = HERE / "failures"
-NATIVE = [HERE.parents[1] / "tracer/dialtrace" / name / "native" for name in ("capture", "flows")]
+NATIVE = [HERE.parents[1] / "tracer/dialtrace" / name for name in ("capture/native", "wire", "flows/native")]
 DEFAULT_SECONDS = 600
 
 

@@ -10,6 +10,7 @@ class Totals(TypedDict):
     dropped: int
     evicted_waiting: int
     evicted_open: int
+    evicted_lookups: int
     forgotten_contests: int
     cut_short: int
     malformed: int
@@ -54,6 +55,8 @@ class Tracker:
 
     def final_count(self) -> int: ...
     def take_final(self) -> NativeRows: ...
+    def take_lookups(self) -> NativeRows: ...
+    def vrrp_addresses(self) -> tuple[str, ...]: ...
     def snapshot(self) -> NativeRows:
         """Every row that is not final yet."""
 

@@ -33,7 +33,9 @@ _NO_ROWS: NativeRows = (0, {})
 class Step(NamedTuple):
     final: NativeRows
     open: NativeRows
+    lookups: NativeRows
     totals: Totals
+    vrrp_addresses: tuple[str, ...]
     warnings: tuple[str, ...]
     gaps: tuple[tuple[int, int], ...]
     progress: float | None
@@ -108,7 +110,14 @@ class Decoding:
         still_open = self._snapshot if with_snapshot else _NO_ROWS
         playback = self._playback
         return Step(
-            final, still_open, totals, tuple(playback.warnings), tuple(playback.gaps), playback.progress
+            final,
+            still_open,
+            self._tracker.take_lookups(),
+            totals,
+            self._tracker.vrrp_addresses(),
+            tuple(playback.warnings),
+            tuple(playback.gaps),
+            playback.progress,
         )
 
 

@@ -6,10 +6,10 @@ from contextlib import closing
 
 from dialtrace.capture.decoding import Decoding, Step
 from dialtrace.capture.reader import name_of
-from dialtrace.flows.batches import to_table
+from dialtrace.flows.batches import to_lookups, to_table
 from dialtrace.flows.tick import Capability, Source, Tick, TraceInfo
 
-CAPABILITIES = frozenset({Capability.PACKETS, Capability.STALLS, Capability.INBOUND, Capability.NAT})
+CAPABILITIES = frozenset({Capability.PACKETS, Capability.STALLS, Capability.INBOUND, Capability.NAT, Capability.LOOKUPS, Capability.PAYLOAD})
 
 
 def replay_captures(
@@ -26,7 +26,7 @@ def replay_captures(
 def ticks_of(decoding: Decoding) -> Generator[Tick, None, None]:
     with closing(decoding):
         for step in decoding:
-            yield Tick(to_table(step.final), to_table(step.open), _info(decoding, step))
+            yield Tick(to_table(step.final), to_table(step.open), _info(decoding, step), to_lookups(step.lookups))
 
 
 def _info(decoding: Decoding, step: Step) -> TraceInfo:
@@ -35,6 +35,7 @@ def _info(decoding: Decoding, step: Step) -> TraceInfo:
         "packets dropped while capturing": totals["dropped"],
         "waiting connects evicted": totals["evicted_waiting"],
         "open connections evicted": totals["evicted_open"],
+        "unanswered lookups evicted": totals["evicted_lookups"],
         "contested addresses evicted": totals["forgotten_contests"],
     }
     skipped = {
@@ -54,6 +55,7 @@ def _info(decoding: Decoding, step: Step) -> TraceInfo:
         gaps=step.gaps,
         ports=decoding.ports,
         capabilities=CAPABILITIES,
+        vrrp_addresses=step.vrrp_addresses,
         seen=totals["frames"],
         lost=_nonzero(lost),
         skipped=_nonzero(skipped),

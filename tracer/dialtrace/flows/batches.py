@@ -1,21 +1,28 @@
-"""Wrap the buffers of a native tracker as a flow table, without copying them."""
+"""Wrap the buffers of a native tracker as a table, without copying them."""
 
 import pyarrow as pa
 
-from dialtrace.flows.schema import SCHEMA, no_rows
+from dialtrace.flows.lookups import no_lookups
+from dialtrace.flows.schema import no_rows
 
 NativeRows = tuple[int, dict[str, tuple[int, bytes, bytes, bytes | None]]]
 
-_FIELDS = [(field.name, field.type) for field in SCHEMA]
-
 
 def to_table(rows: NativeRows) -> pa.Table:
+    return _like(no_rows(), rows)
+
+
+def to_lookups(rows: NativeRows) -> pa.Table:
+    return _like(no_lookups(), rows)
+
+
+def _like(empty: pa.Table, rows: NativeRows) -> pa.Table:
     count, columns = rows
     if not count:
-        return no_rows()
+        return empty
     nulls: dict[pa.DataType, pa.Array] = {}
     arrays = []
-    for name, kind in _FIELDS:
+    for name, kind in zip(empty.schema.names, empty.schema.types, strict=True):
         if name in columns:
             null_count, validity, values, text = columns[name]
             buffers = [pa.py_buffer(validity) if null_count else None, pa.py_buffer(values)]
@@ -26,4 +33,4 @@ def to_table(rows: NativeRows) -> pa.Table:
             if kind not in nulls:
                 nulls[kind] = pa.nulls(count, kind)
             arrays.append(nulls[kind])
-    return pa.Table.from_arrays(arrays, schema=SCHEMA)
+    return pa.Table.from_arrays(arrays, schema=empty.schema)

@@ -57,8 +57,8 @@ static inline void view_set_length(struct view *view, uint32_t length)
 }
 
 /* Sequence numbers and TCP timestamps wrap (RFC 1982). */
-static inline bool before(uint32_t a, uint32_t b) { return (int32_t)(a - b) < 0; }
-static inline bool after(uint32_t a, uint32_t b) { return before(b, a); }
+static inline bool seq_before(uint32_t a, uint32_t b) { return (int32_t)(a - b) < 0; }
+static inline bool seq_after(uint32_t a, uint32_t b) { return seq_before(b, a); }
 
 static inline uint64_t mix(uint64_t a, uint64_t b)
 {
@@ -66,3 +66,8 @@ static inline uint64_t mix(uint64_t a, uint64_t b)
 
 	return (uint64_t)product ^ (uint64_t)(product >> 64);
 }
+
+/* For names, whatever the locale. */
+static inline char lower_case(uint8_t letter) { return letter >= 'A' && letter <= 'Z' ? letter + 32 : letter; }
+
+#define CUT_MARK '*' /* ends a name of which the snap length kept only the start */

@@ -1,13 +1,16 @@
 #include "tls.h"
 
 enum record { CHANGE_CIPHER_SPEC = 20, ALERT = 21, HANDSHAKE = 22, APPLICATION_DATA = 23 };
-enum { CLIENT_HELLO = 1, SERVER_HELLO = 2, FATAL = 2, CLOSE_NOTIFY = 0 };
+enum { CLIENT_HELLO = 1, SERVER_HELLO = 2, FATAL = 2 };
+enum { CLOSE_NOTIFY = 0, ALERT_NOT_CAPTURED = 256, ALERT_ENCRYPTED };
 
 #define HEADER_SIZE 5
 #define CLEAR_ALERT_SIZE (HEADER_SIZE + 2)
+#define ENCRYPTED_ALERT_SIZE (HEADER_SIZE + 19) /* TLS 1.3: the alert, its true type, and the AEAD tag */
 #define CHANGE_CIPHER_SPEC_SIZE (HEADER_SIZE + 1)
+#define REJECTED_WITHIN_US (2 * SECOND_US) /* a later alert is a server closing a connection that was never used */
 
-static bool starts_record(struct view bytes)
+bool tls_starts_record(struct view bytes)
 {
 	return bytes.captured >= 3 && bytes.data[0] >= CHANGE_CIPHER_SPEC && bytes.data[0] <= APPLICATION_DATA &&
 	       bytes.data[1] == 3 && bytes.data[2] <= 4;
@@ -16,7 +19,7 @@ static bool starts_record(struct view bytes)
 /* With the message's type cut off, only a stream's first bytes can be taken for a hello. */
 static bool starts_hello(struct view bytes, uint8_t type, bool expected)
 {
-	if (!starts_record(bytes) || bytes.data[0] != HANDSHAKE)
+	if (!tls_starts_record(bytes) || bytes.data[0] != HANDSHAKE)
 		return false;
 	if (bytes.captured <= HEADER_SIZE)
 		return expected;
@@ -24,20 +27,19 @@ static bool starts_hello(struct view bytes, uint8_t type, bool expected)
 	return bytes.data[HEADER_SIZE] == type && (bytes.captured == HEADER_SIZE + 1 || !bytes.data[HEADER_SIZE + 1]);
 }
 
-/* A balancer may put the PROXY protocol's header in the same segment. */
-static uint32_t proxy_header_size(struct view bytes)
+static uint32_t record_size(struct view bytes)
 {
-	if (bytes.captured < 16)
-		return 0;
-	if (!memcmp(bytes.data, "\r\n\r\n\0\r\nQUIT\n", 12))
-		return 16 + be16(bytes.data + 14);
-	if (memcmp(bytes.data, "PROXY ", 6))
-		return 0;
-
-	const uint8_t *newline = memchr(bytes.data, '\n', bytes.captured);
-
-	return newline ? newline + 1 - bytes.data : 0;
+	return bytes.captured >= HEADER_SIZE ? HEADER_SIZE + (uint32_t)be16(bytes.data + 3) : bytes.length;
 }
+
+/* Nothing follows a fatal alert, so it ends its segment, whose length tells it where the header is cut off. */
+static bool is_encrypted_alert(struct view bytes)
+{
+	return bytes.length == ENCRYPTED_ALERT_SIZE && record_size(bytes) == ENCRYPTED_ALERT_SIZE &&
+	       (!bytes.captured || bytes.data[0] == APPLICATION_DATA);
+}
+
+static uint32_t end_of(const struct segment *segment) { return segment->offset + segment->payload.length; }
 
 static struct hello *own_buffer(const struct tls *tls, int64_t owner)
 {
@@ -58,64 +60,83 @@ static void read_hello(struct tls *tls, struct hellos *hellos, const uint8_t *da
 	tls->wants_name = facts.needs_more;
 }
 
-static void collect_hello(struct tls *tls, struct hellos *hellos, int64_t owner, uint32_t seq, struct view bytes)
+static void collect_hello(struct tls *tls, struct hellos *hellos, int64_t owner, const struct segment *segment)
 {
 	struct hello *hello = own_buffer(tls, owner);
+	struct view bytes = segment->payload;
+	uint32_t offset = segment->offset;
 
-	if (seq == tls->hello_seq) {
+	if (offset == tls->hello_offset) {
 		read_hello(tls, hellos, bytes.data, bytes.captured);
 		if (!tls->wants_name || bytes.captured < bytes.length)
 			return;
-		if (!hello || hello->seq != seq)
-			hello = tls->hello = hello_begin(hellos, owner, seq);
+		if (!hello || hello->seq != offset)
+			hello = tls->hello = hello_begin(hellos, owner, offset);
 	}
-	if (hello && hello->seq == tls->hello_seq && seq - hello->seq < HELLO_BYTES)
-		read_hello(tls, hellos, hello->data, hello_add(hello, seq, bytes));
+	if (hello && hello->seq == tls->hello_offset && offset - hello->seq < HELLO_BYTES)
+		read_hello(tls, hellos, hello->data, hello_add(hello, offset, bytes));
 }
 
-static void begin_hello(struct tls *tls, int end, uint32_t seq, const struct packet *packet)
+static void await_reply(struct tls *tls, const struct segment *segment, const uint32_t next[2])
+{
+	uint32_t seen = next[!segment->end];
+
+	tls->reply_offset = seq_after(segment->acked, seen) ? segment->acked : seen;
+}
+
+static void begin_hello(struct tls *tls, uint32_t offset, const struct segment *segment, const uint32_t next[2])
 {
 	tls->stage = TLS_CLIENT_HELLO;
-	tls->client = end;
-	tls->hello_us = packet->time_us;
-	tls->hello_seq = seq;
-	tls->hello_ack = packet->ack;
+	tls->client = segment->end;
+	tls->hello_us = segment->time_us;
+	tls->hello_offset = offset;
 	tls->wants_name = true;
+	await_reply(tls, segment, next);
 }
 
 /* A hello's end may overtake its start, or its start be too short to tell. Such early bytes are kept. */
-static void keep_if_early(struct tls *tls, struct hellos *hellos, int64_t owner, int end, const struct stream *stream,
-			  const struct packet *packet)
+static void keep_if_early(struct tls *tls, struct hellos *hellos, int64_t owner, const struct segment *segment,
+			  const uint32_t next[2])
 {
-	struct hello *hello = own_buffer(tls, owner);
-	struct view bytes = packet->payload;
+	struct view bytes = segment->payload;
 	bool too_short = bytes.length <= HEADER_SIZE && bytes.captured && bytes.data[0] == HANDSHAKE;
 
-	if (!stream->started || packet->seq - stream->origin >= HELLO_BYTES)
+	if (segment->offset >= HELLO_BYTES)
 		return;
-	if (!hello && (after(packet->seq, stream->edge) || too_short))
-		hello = tls->hello = hello_begin(hellos, owner, stream->edge);
+
+	struct hello *hello = own_buffer(tls, owner);
+
+	if (!hello && (seq_after(segment->offset, next[segment->end]) || too_short))
+		hello = tls->hello = hello_begin(hellos, owner, next[segment->end]);
 	if (!hello)
 		return;
 
-	uint32_t size = hello_add(hello, packet->seq, bytes);
+	uint32_t size = hello_add(hello, segment->offset, bytes);
 
 	if (size <= HEADER_SIZE + 1)
 		return;
 	if (starts_hello((struct view){hello->data, size, size}, CLIENT_HELLO, false)) {
-		begin_hello(tls, end, hello->seq, packet);
+		begin_hello(tls, hello->seq, segment, next);
 		read_hello(tls, hellos, hello->data, size);
 	} else {
 		tls->hello = NULL;
 	}
 }
 
-static void note_alert(struct tls *tls, int end, struct view bytes)
+static void note_alert(struct tls *tls, const struct segment *segment, uint16_t alert)
 {
-	if (tls->alert || (bytes.captured > HEADER_SIZE && bytes.data[HEADER_SIZE] != FATAL))
+	if (tls->alert)
 		return;
-	tls->alert = bytes.captured >= CLEAR_ALERT_SIZE ? bytes.data[HEADER_SIZE + 1] : ALERT_NOT_CAPTURED;
-	tls->alert_from = end;
+	tls->alert = alert;
+	tls->alert_from = segment->end;
+	tls->alert_end = end_of(segment);
+}
+
+static void note_clear_alert(struct tls *tls, const struct segment *segment, struct view bytes)
+{
+	if (bytes.captured <= HEADER_SIZE || bytes.data[HEADER_SIZE] == FATAL)
+		note_alert(tls, segment,
+			   bytes.captured >= CLEAR_ALERT_SIZE ? bytes.data[HEADER_SIZE + 1] : ALERT_NOT_CAPTURED);
 }
 
 static void reach(struct tls *tls, enum tls_stage stage)
@@ -123,34 +144,50 @@ static void reach(struct tls *tls, enum tls_stage stage)
 	if (stage <= tls->stage)
 		return;
 	tls->stage = stage;
-	if (tls->alert == ALERT_NOT_CAPTURED)
-		tls->alert = CLOSE_NOTIFY; /* the handshake went on, so it was only a warning */
+	if (tls->alert >= ALERT_NOT_CAPTURED)
+		tls->alert = CLOSE_NOTIFY; /* the handshake went on, so it was nothing fatal */
 }
 
-static void read_records(struct tls *tls, int end, const struct packet *packet)
+/* The client's first encrypted record: its Finished, or an alert in place of that. */
+static void on_last_flight(struct tls *tls, const struct segment *segment, struct view bytes, const uint32_t next[2])
 {
-	struct view bytes = packet->payload;
-	bool from_client = end == tls->client;
-	/* Where the capture lacks the ServerHello, the client's ACK shows that an answer came. */
-	bool answered = tls->stage == TLS_SERVER_HELLO || after(packet->ack, tls->hello_ack);
+	reach(tls, TLS_SERVER_HELLO);
+	if (is_encrypted_alert(bytes)) {
+		note_alert(tls, segment, ALERT_ENCRYPTED);
+		return;
+	}
+	reach(tls, TLS_FINISHED);
+	tls->finished_us = segment->time_us;
+	await_reply(tls, segment, next);
+}
 
-	while (starts_record(bytes)) {
-		uint32_t size =
-			bytes.captured >= HEADER_SIZE ? HEADER_SIZE + (uint32_t)be16(bytes.data + 3) : bytes.length;
+static void read_records(struct tls *tls, const struct segment *segment, const uint32_t next[2])
+{
+	struct view bytes = segment->payload;
+	bool from_client = segment->end == tls->client;
+	/* Where the capture lacks the ServerHello, the client's ACK shows that an answer came. */
+	bool answered = tls->stage == TLS_SERVER_HELLO || seq_after(segment->acked, tls->reply_offset);
+
+	while (tls_starts_record(bytes)) {
+		uint32_t size = record_size(bytes);
 		enum record type = bytes.data[0];
 		bool encrypted = type == APPLICATION_DATA || (type == ALERT && size > CLEAR_ALERT_SIZE);
 
-		if (type == CHANGE_CIPHER_SPEC) {
+		if (type == CHANGE_CIPHER_SPEC && from_client) {
 			/* What follows is encrypted, unless the server asked for a second hello. */
-			struct view next = bytes;
-
-			encrypted = view_skip(&next, CHANGE_CIPHER_SPEC_SIZE) && next.length &&
-				    !starts_hello(next, CLIENT_HELLO, false);
+			if (!view_skip(&bytes, CHANGE_CIPHER_SPEC_SIZE) || !bytes.length)
+				return;
+			if (starts_hello(bytes, CLIENT_HELLO, false) || bytes.length == CLEAR_ALERT_SIZE)
+				continue;
+			encrypted = true;
+		}
+		if (from_client && encrypted) {
+			if (answered)
+				on_last_flight(tls, segment, bytes, next);
+			return;
 		}
 		if (type == ALERT && size == CLEAR_ALERT_SIZE)
-			note_alert(tls, end, bytes);
-		else if (from_client && encrypted && answered)
-			reach(tls, TLS_ESTABLISHED);
+			note_clear_alert(tls, segment, bytes);
 		else if (!from_client && starts_hello(bytes, SERVER_HELLO, true))
 			reach(tls, TLS_SERVER_HELLO);
 		if (!view_skip(&bytes, size))
@@ -158,37 +195,66 @@ static void read_records(struct tls *tls, int end, const struct packet *packet)
 	}
 }
 
-void tls_segment(struct tls *tls, struct hellos *hellos, int64_t owner, int end, const struct stream *stream,
-		 const struct packet *packet)
+static bool ends_with_encrypted_alert(struct view bytes)
 {
-	struct view bytes = packet->payload;
-	uint32_t seq = packet->seq + !!(packet->flags & TCP_SYN);
-
-	if (tls->stage == TLS_NONE) {
-		bool first = packet->flags & TCP_SYN || (stream->syn_seen && seq == stream->origin);
-		uint32_t skipped = first ? proxy_header_size(bytes) : 0;
-
-		if (!view_skip(&bytes, skipped) || !starts_hello(bytes, CLIENT_HELLO, first)) {
-			keep_if_early(tls, hellos, owner, end, stream, packet);
-			return;
-		}
-		seq += skipped;
-		begin_hello(tls, end, seq, packet);
-	}
-	if (tls->wants_name && end == tls->client)
-		collect_hello(tls, hellos, owner, seq, bytes);
-	read_records(tls, end, packet);
+	while (!is_encrypted_alert(bytes))
+		if (!tls_starts_record(bytes) || !view_skip(&bytes, record_size(bytes)))
+			return false;
+	return true;
 }
 
-const char *tls_stage_name(enum tls_stage stage)
+/* A server that rejects the client's certificate says so at once, and says nothing else. */
+static void read_verdict(struct tls *tls, const struct segment *segment)
 {
-	static const char *const names[] = {NULL, "client_hello", "server_hello", "established"};
+	struct view bytes = segment->payload;
 
-	return names[stage];
+	if (segment->end == tls->client) {
+		if (!tls->alert && bytes.captured && ends_with_encrypted_alert(bytes))
+			reach(tls, TLS_ESTABLISHED); /* its close_notify, which the server will return */
+		return;
+	}
+	if (!seq_after(end_of(segment), tls->reply_offset))
+		return;
+	if (tls_starts_record(bytes) && bytes.data[0] == ALERT && record_size(bytes) == CLEAR_ALERT_SIZE)
+		note_clear_alert(tls, segment, bytes);
+	else if (segment->offset == tls->reply_offset && is_encrypted_alert(bytes) &&
+		 segment->time_us - tls->finished_us <= REJECTED_WITHIN_US)
+		note_alert(tls, segment, ALERT_ENCRYPTED);
+	else
+		reach(tls, TLS_ESTABLISHED);
+}
+
+void tls_segment(struct tls *tls, struct hellos *hellos, int64_t owner, const struct segment *segment,
+		 const uint32_t next[2], bool first)
+{
+	if (tls->stage == TLS_NONE) {
+		if (!starts_hello(segment->payload, CLIENT_HELLO, first)) {
+			keep_if_early(tls, hellos, owner, segment, next);
+			return;
+		}
+		begin_hello(tls, segment->offset, segment, next);
+	}
+	if (tls->wants_name && segment->end == tls->client)
+		collect_hello(tls, hellos, owner, segment);
+	if (tls->alert == ALERT_ENCRYPTED && segment->end == tls->alert_from &&
+	    !seq_after(end_of(segment), tls->alert_end))
+		return;
+	if (tls->stage < TLS_FINISHED) {
+		read_records(tls, segment, next);
+		if (tls->stage < TLS_FINISHED)
+			return;
+	}
+	read_verdict(tls, segment);
+}
+
+void tls_close(struct tls *tls, int end)
+{
+	if (tls->stage == TLS_FINISHED && end == tls->client && !tls->alert)
+		reach(tls, TLS_ESTABLISHED);
 }
 
 /* RFC 8446, 6, and RFC 5246, 7.2. */
-const char *tls_alert_name(uint16_t alert)
+static const char *alert_name(uint16_t alert)
 {
 	static const char *const names[] = {
 		[10] = "unexpected_message",
@@ -224,5 +290,24 @@ const char *tls_alert_name(uint16_t alert)
 		[120] = "no_application_protocol",
 	};
 
+	if (alert == ALERT_ENCRYPTED)
+		return "encrypted";
 	return alert < COUNT_OF(names) && names[alert] ? names[alert] : "unknown";
+}
+
+void tls_describe(const struct tls *tls, int client, struct row *row)
+{
+	static const char *const names[] = {NULL, "client_hello", "server_hello", "established", "established"};
+
+	if (!tls->stage)
+		return;
+	row->tls = names[tls->stage == TLS_FINISHED && tls->alert ? TLS_SERVER_HELLO : tls->stage];
+	row->tls_hello_time = tls->hello_us;
+	row->sni = tls->name;
+	if (tls->has_random)
+		row->tls_random = (int64_t)tls->random;
+	if (tls->alert) {
+		row->tls_alert = alert_name(tls->alert);
+		row->tls_alert_side = tls->alert_from == client ? "client" : "server";
+	}
 }

@@ -23,6 +23,14 @@ static bool is_from_server(const struct packet *packet)
 	return packet->source_port < packet->destination_port;
 }
 
+static void name_server(struct tracker *tracker, struct connection *connection, const struct packet *syn)
+{
+	const char *name = lookups_name_of(tracker->lookups, 0, (const uint8_t *)&syn->source,
+					   (const uint8_t *)&syn->destination, syn->time_us);
+
+	tracker->out_of_memory |= name && !(connection->server_name = strdup(name));
+}
+
 static struct leg *begin_connection(struct tracker *tracker, const struct packet *packet, int *end)
 {
 	struct connection *connection = queues_allocate(&tracker->queues);
@@ -34,7 +42,9 @@ static struct leg *begin_connection(struct tracker *tracker, const struct packet
 	*end = is_from_server(packet);
 	connection->dialled = &connection->first_leg;
 	connection->first_frame = connection->last_frame = packet->frame;
-	connection->start_us = packet->time_us;
+	connection->start_us = connection->exchange.payload_us = packet->time_us;
+	if (tracker->lookups && is_bare_syn(packet))
+		name_server(tracker, connection, packet);
 	connection->watched = tracker->wants && tracker->wants(tracker->watcher, packet->frame);
 	if (connection->watched)
 		tracker->watches[tracker->watch_count++ % WATCHED_FOR_CLAIMS] =

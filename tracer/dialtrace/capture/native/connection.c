@@ -26,7 +26,7 @@ bool connection_owns_syn(const struct connection *connection, int end, const str
 static void note_mss(struct connection *connection, uint16_t mss)
 {
 	if (mss && (!connection->mss || mss < connection->mss))
-		connection->mss = mss;
+		connection->mss = connection->streams[0].mss = connection->streams[1].mss = mss;
 }
 
 /* What leaves this host has this host's MAC address and TTL, whoever wrote it. */
@@ -36,15 +36,15 @@ static void note_responder(struct connection *connection, const struct leg *leg,
 	int server = server_of(connection);
 	const struct ip *dialled = &connection->dialled->ips[server];
 
-	if (packet->vantage.heading == HEADING_OUT || !same_ip(&packet->source, dialled))
+	if (packet->point.heading == HEADING_OUT || !same_ip(&packet->source, dialled))
 		return;
 	if (!responder->leg || !same_ip(&responder->leg->ips[server], dialled))
-		*responder = (struct responder){.leg = leg, .mac = packet->source_mac, .vantage = packet->vantage};
+		*responder = (struct responder){.leg = leg, .mac = packet->source_mac, .point = packet->point};
 }
 
 static void note_second_responder(struct responder *responder, const struct leg *leg, const struct packet *packet)
 {
-	const struct vantage *first = &responder->vantage, *now = &packet->vantage;
+	const struct capture_point *first = &responder->point, *now = &packet->point;
 	bool routed_copy = now->ttl == first->ttl - 1 || now->ttl == first->ttl + 1;
 
 	if (leg == responder->leg && responder->mac && !responder->second_mac && !routed_copy &&
@@ -52,7 +52,7 @@ static void note_second_responder(struct responder *responder, const struct leg 
 		responder->second_mac = packet->source_mac;
 }
 
-static void on_syn(struct connection *connection, int end, const struct packet *packet, uint32_t place)
+static void on_syn(struct connection *connection, struct leg *leg, int end, const struct packet *packet, uint32_t place)
 {
 	if (!connection->start_seen) {
 		connection->start_seen = true;
@@ -71,9 +71,10 @@ static void on_syn(struct connection *connection, int end, const struct packet *
 	}
 	if (!connection->headings || packet->time_us < connection->start_us) {
 		connection->start_us = packet->time_us;
-		connection->first_heading = packet->vantage.heading;
+		connection->first_heading = packet->point.heading;
 	}
-	connection->headings |= 1 << packet->vantage.heading;
+	connection->headings |= 1 << packet->point.heading;
+	leg->syn_headings |= 1 << packet->point.heading;
 }
 
 static void on_syn_ack(struct connection *connection, struct leg *leg, int end, const struct packet *packet,
@@ -87,6 +88,7 @@ static void on_syn_ack(struct connection *connection, struct leg *leg, int end, 
 		leg->answer = ANSWER_SYN_ACK;
 		leg->answer_us = packet->time_us;
 	}
+	leg->answer_headings |= 1 << packet->point.heading;
 	note_mss(connection, packet->mss);
 	if (end == connection->client) { /* a simultaneous open */
 		connection->handshake_acked = connection->underway = true;
@@ -102,6 +104,7 @@ static void on_syn_ack(struct connection *connection, struct leg *leg, int end, 
 
 static void note_end(struct connection *connection, int end, const struct packet *packet)
 {
+	opening_close(&connection->opening, end);
 	if (connection->ended && packet->time_us >= connection->end_us)
 		return;
 	connection->ended = true;
@@ -127,8 +130,10 @@ static void on_client_ack(struct connection *connection, const struct packet *pa
 	struct stream *server = &connection->streams[server_of(connection)];
 
 	connection->handshake_acked = connection->underway = true;
+	if (connection->start_seen) /* no silence begins before it is open */
+		connection->exchange.payload_us = MAX(connection->exchange.payload_us, packet->time_us);
 	if (connection->has_other_server_isn && packet->ack == connection->other_server_isn + 1)
-		*server = (struct stream){.spoke = true, .heard_us = server->heard_us};
+		*server = (struct stream){.spoke = true, .heard_us = server->heard_us, .mss = server->mss};
 }
 
 static void on_reset(struct connection *connection, struct leg *leg, int end, const struct packet *packet)
@@ -142,14 +147,46 @@ static void on_reset(struct connection *connection, struct leg *leg, int end, co
 			leg->answer = ANSWER_RESET;
 			leg->answer_us = packet->time_us;
 		}
+		leg->answer_rejected |= !from_server && leg->answer == ANSWER_SYN_ACK;
 		return;
 	}
 	/* haproxy's health checks end the handshake and the connection in one packet. */
 	if (!from_server && packet->flags & TCP_ACK)
 		connection->handshake_acked = true;
 	connection->was_reset = true;
+	connection->server_reset |= from_server;
 	note_end(connection, end, packet);
 	stream_segment(&connection->streams[end], &connection->streams[!end], packet, 0);
+}
+
+static void read_opening(struct connection *connection, int end, const struct packet *packet, struct hellos *hellos)
+{
+	const struct stream *stream = &connection->streams[end], *peer = &connection->streams[!end];
+	bool syn = packet->flags & TCP_SYN;
+	struct segment segment = {
+		.time_us = packet->time_us,
+		.payload = packet->payload,
+		.offset = stream->started && !syn ? packet->seq - stream->origin : 0,
+		.acked = peer->started && packet->flags & TCP_ACK ? packet->ack - peer->origin : 0,
+		.end = end,
+		.from_start = syn || stream->syn_seen,
+	};
+
+	opening_segment(&connection->opening, hellos, connection->first_frame, connection->client, &segment);
+}
+
+static void on_ack(struct connection *connection, int end, const struct packet *packet)
+{
+	struct stream *peer = &connection->streams[!end];
+
+	if (!connection->handshake_acked && end == connection->client)
+		on_client_ack(connection, packet);
+	/* One more than was seen is only a FIN. */
+	if (seq_after(packet->ack, peer->next + 1) && seq_after(packet->ack, peer->acked) && peer->started &&
+	    !connection->ended)
+		exchange_missed_payload(&connection->exchange, end != connection->client, packet->time_us);
+	exchange_acknowledge(&connection->exchange, end, packet->ack);
+	stream_acknowledge(peer, packet);
 }
 
 void connection_segment(struct connection *connection, struct leg *leg, int end, const struct packet *packet,
@@ -175,22 +212,25 @@ void connection_segment(struct connection *connection, struct leg *leg, int end,
 			return;
 		connection->underway = true;
 	}
-	if (packet->payload.length && connection->tls.stage != TLS_ESTABLISHED)
-		tls_segment(&connection->tls, hellos, connection->first_frame, end, stream, packet);
-	if (packet->flags & TCP_SYN) {
+
+	int64_t bytes_before = stream->bytes;
+	bool handshaking = connection->opening.tls.stage < TLS_FINISHED;
+
+	if (packet->payload.length && connection->opening.tls.stage != TLS_ESTABLISHED)
+		read_opening(connection, end, packet, hellos);
+	if (!(packet->flags & TCP_SYN)) {
 		if (packet->flags & TCP_ACK)
-			on_syn_ack(connection, leg, end, packet, place);
-		else
-			on_syn(connection, end, packet, place);
-		return;
+			on_ack(connection, end, packet);
+		stream_segment(stream, peer, packet, place);
+	} else if (packet->flags & TCP_ACK) {
+		on_syn_ack(connection, leg, end, packet, place);
+	} else {
+		on_syn(connection, leg, end, packet, place);
 	}
-	if (packet->flags & TCP_ACK) {
-		if (!connection->handshake_acked && end == connection->client)
-			on_client_ack(connection, packet);
-		stream_acknowledge(peer, packet);
-	}
-	stream_segment(stream, peer, packet, place);
-	if (packet->flags & TCP_FIN)
+	if (stream->bytes > bytes_before && !connection->ended)
+		exchange_payload(&connection->exchange, connection->streams, end, end == connection->client,
+				 !handshaking || connection->opening.tls.stage < TLS_FINISHED, packet);
+	if ((packet->flags & (TCP_FIN | TCP_SYN)) == TCP_FIN)
 		note_end(connection, end, packet);
 }
 
@@ -217,7 +257,7 @@ void connection_icmp_error(struct connection *connection, int end, const struct 
 		return;
 	}
 	/* An error about a tunnel's own packet goes to the tunnel's endpoint, and the client waits on. */
-	connection->unreachable |= about_the_syn && !packet->vantage.tunnels;
+	connection->unreachable |= about_the_syn && !packet->point.tunnels;
 	if (!connection->icmp_error) {
 		connection->icmp_error = packet->icmp_error;
 		connection->icmp_from = packet->icmp_from;
@@ -234,12 +274,38 @@ enum phase connection_phase(const struct connection *connection)
 	return connection->dialled->answer == ANSWER_RESET ? PHASE_CLOSED : PHASE_WAITING;
 }
 
+/* An answer that is seen only on its way in may have had its address restored, and then been dropped. */
+static bool reached_the_client(const struct connection *connection, const struct leg *leg)
+{
+	bool ignored = connection->last_syn_us > leg->answer_us && leg->answer_headings != 1 << HEADING_IN;
+
+	return leg->answer_rejected || !leg->syn_headings || ignored;
+}
+
+const struct leg *connection_stray_answer(const struct connection *connection)
+{
+	const struct leg *dialled = connection->dialled, *found = NULL;
+	int server = server_of(connection);
+
+	for (const struct leg *leg = dialled; leg && !is_established(connection); leg = leg->inner) {
+		if (leg->answer != ANSWER_SYN_ACK)
+			continue;
+		if (same_ip(&leg->ips[server], &dialled->ips[server]))
+			return NULL;
+		if (!found && reached_the_client(connection, leg))
+			found = leg;
+	}
+	return found;
+}
+
 const struct leg *connection_answer(const struct connection *connection)
 {
 	const struct leg *dialled = connection->dialled, *found = NULL;
 
 	if (dialled->answer == ANSWER_SYN_ACK || (dialled->answer && !connection->underway))
 		return dialled;
+	if (connection_stray_answer(connection))
+		return NULL;
 	for (const struct leg *leg = dialled->inner; leg; leg = leg->inner) {
 		/* A client that retries has not had the answer that an inner leg shows. */
 		if (connection->underway ? leg->answer == ANSWER_SYN_ACK

@@ -7,8 +7,9 @@
  */
 #pragma once
 
+#include "exchange.h"
 #include "handshake.h"
-#include "tls.h"
+#include "opening.h"
 
 #define MAX_LEGS 8
 
@@ -20,6 +21,8 @@ struct leg {
 	struct leg *inner;
 	int64_t first_us, answer_us;
 	enum answer answer; /* to the SYN, as seen on this leg */
+	uint8_t syn_headings, answer_headings; /* a bit for each heading with which they were seen */
+	bool answer_rejected;                  /* the client reset it */
 	bool listed;        /* false once a newer connection has taken its addresses */
 };
 
@@ -30,7 +33,7 @@ enum phase { PHASE_WAITING, PHASE_OPEN, PHASE_CLOSED, PHASE_COUNT };
 struct responder {
 	const struct leg *leg;
 	mac_bits mac, second_mac;
-	struct vantage vantage;
+	struct capture_point point;
 };
 
 struct connection {
@@ -43,7 +46,9 @@ struct connection {
 	bool start_seen;
 	bool underway; /* packets after the handshake prove that it succeeded */
 	bool handshake_acked, was_reset, superseded, watched;
-	struct tls tls;
+	bool tunnelled;
+	struct opening opening;
+	struct exchange exchange;
 	struct stream streams[2];
 
 	struct connection *older, *newer;
@@ -54,6 +59,7 @@ struct connection {
 	uint32_t other_server_isn; /* from a second responder, or a second SYN cookie */
 	bool has_other_server_isn, syn_ack_resent;
 	bool ended, ended_by_reset;
+	bool server_reset;
 	uint8_t ended_by;
 	uint8_t first_heading, headings; /* of the SYN; the second has a bit for each */
 	uint8_t icmp_error;              /* enum icmp_error */
@@ -62,6 +68,8 @@ struct connection {
 	uint32_t icmp_mtu;
 	struct ip icmp_from;
 	struct responder responder;
+	char *server_name;     /* owned */
+	struct tunnel *tunnel; /* owned; from the side of end 0 */
 };
 
 static inline int server_of(const struct connection *connection) { return !connection->client; }
@@ -77,6 +85,9 @@ void connection_unsent_syn(struct connection *connection, const struct packet *e
 void connection_icmp_error(struct connection *connection, int end, const struct packet *packet);
 
 enum phase connection_phase(const struct connection *connection);
+
+/* The leg of a SYN-ACK that came to the client from another address than it dialled, or NULL. */
+const struct leg *connection_stray_answer(const struct connection *connection);
 
 /* The leg whose answer reached the client, or NULL. */
 const struct leg *connection_answer(const struct connection *connection);

@@ -20,7 +20,7 @@ static enum layer read_quote(struct decoder *decoder, enum icmp_error error, uin
 	packet->icmp_error = error;
 	packet->icmp_mtu = mtu;
 	packet->icmp_from = packet->source;
-	packet->vantage.tunnels = 0; /* from here on, those inside the quote */
+	packet->point.tunnels = 0; /* from here on, those inside the quote */
 	return step(decoder, 8, LAYER_IP);
 }
 

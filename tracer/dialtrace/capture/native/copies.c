@@ -17,7 +17,7 @@ bool is_resend(struct sending *sending, const struct packet *packet, uint32_t en
 		return !packet->timestamp && since_us > SHORTEST_TIMER_US && (id_ahead > 0 || !packet->ip_id);
 	if (since_us > (packet->flags & TCP_SYN ? SYN_COPY_WITHIN_US : COPY_WITHIN_US))
 		return true;
-	if (!before(packet->seq, sending->seq) && !after(end, sending->end)) {
+	if (!seq_before(packet->seq, sending->seq) && !seq_after(end, sending->end)) {
 		/* Offload numbers the pieces of a segment upwards, so only the whole can be judged by its id. */
 		if (packet->seq == sending->seq && end == sending->end && id_ahead > 0 && !(packet->flags & TCP_SYN))
 			return true;

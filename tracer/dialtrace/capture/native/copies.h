@@ -22,16 +22,16 @@ struct sending {
 /* Stands for everything that tells one sighting of a packet from another. */
 static inline uint32_t place_of(const struct packet *packet, uint32_t leg_hash)
 {
-	const struct vantage *vantage = &packet->vantage;
+	const struct capture_point *point = &packet->point;
 
-	return mix(packet->source_mac ^ (uint64_t)vantage->ttl << 48 ^ (uint64_t)vantage->heading << 56 ^
-			   (uint64_t)vantage->tunnels << 58,
-		   (uint64_t)vantage->interface << 32 | leg_hash);
+	return mix(packet->source_mac ^ (uint64_t)point->ttl << 48 ^ (uint64_t)point->heading << 56 ^
+			   (uint64_t)point->tunnels << 58,
+		   (uint64_t)point->interface << 32 | leg_hash);
 }
 
 static inline bool has_newer_timestamp(const struct sending *sending, const struct packet *packet)
 {
-	return packet->timestamp && sending->timestamp && after(packet->timestamp, sending->timestamp);
+	return packet->timestamp && sending->timestamp && seq_after(packet->timestamp, sending->timestamp);
 }
 
 static inline void sending_note_timestamp(struct sending *sending, const struct packet *packet)

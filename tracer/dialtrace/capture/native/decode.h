@@ -1,4 +1,4 @@
-/* Peels a frame, layer by layer, down to a TCP segment, an ICMP error about one, or a neighbour claim. */
+/* Peels a frame, layer by layer, down to a TCP segment or DNS datagram, an ICMP error about one, or a claim to an address. */
 #pragma once
 
 #include "fragments.h"
@@ -19,7 +19,9 @@ enum layer {
 	FOUND_ICMP_ERROR,
 	FOUND_CUT_ICMP_ERROR, /* see quotes.h */
 	FOUND_CLAIM,
-	FOUND_NOTHING, /* sound, but not about TCP; or a fragment that waits for the rest */
+	FOUND_DNS, /* over UDP; also in an ICMP error */
+	FOUND_VRRP,
+	FOUND_NOTHING, /* sound, but of no interest; or a fragment that waits for the rest */
 
 	SKIP_CUT_SHORT,
 	SKIP_MALFORMED,
@@ -49,6 +51,7 @@ enum layer read_ip(struct decoder *decoder);
 enum layer read_protocol(struct decoder *decoder);
 enum layer read_gre(struct decoder *decoder);
 enum layer read_udp(struct decoder *decoder);
+enum layer read_vrrp(struct decoder *decoder);
 enum layer read_arp(struct decoder *decoder);
 enum layer read_icmp(struct decoder *decoder);
 enum layer read_icmpv6(struct decoder *decoder);
@@ -69,6 +72,14 @@ static inline enum layer step_to_ethertype(struct decoder *decoder, uint32_t siz
 {
 	decoder->ethertype = ethertype;
 	return step(decoder, size, LAYER_ETHERTYPE);
+}
+
+/* `kind` is NULL for a tunnel that mirrors traffic to the capturing host. */
+static inline void enter_tunnel(struct packet *packet, const char *kind)
+{
+	packet->tunnel = (struct tunnel){kind, packet->source, packet->destination};
+	packet->point.tunnels++;
+	packet->source_mac = 0; /* it is the tunnel endpoint's */
 }
 
 static inline void set_ipv4(struct ip *ip, const uint8_t *at)

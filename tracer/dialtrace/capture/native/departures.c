@@ -40,7 +40,9 @@ void departures_forget(struct tracker *tracker, struct connection *connection)
 		if (leg != &connection->first_leg)
 			free(leg);
 	}
-	free(connection->tls.name);
+	opening_release(&connection->opening);
+	free(connection->server_name);
+	free(connection->tunnel);
 	queues_remove(&tracker->queues, connection);
 	queues_recycle(&tracker->queues, connection);
 }
@@ -116,6 +118,8 @@ bool tracker_flush(struct tracker *tracker, int64_t frame, size_t limit)
 
 void tracker_finish(struct tracker *tracker)
 {
+	if (tracker->lookups)
+		lookups_finish(tracker->lookups, tracker->clock_us);
 	fragments_release(&tracker->fragments);
 	queues_close_all(&tracker->queues);
 }

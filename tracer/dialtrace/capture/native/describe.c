@@ -1,16 +1,10 @@
 #include "describe.h"
 
+#include "address.h"
 #include "legs.h"
 
 #define NEVER_US (INT64_MAX / 2)
-
-static struct address address_of(const struct ip *ip)
-{
-	struct address address = {.known = true};
-
-	memcpy(address.bytes, ip, sizeof(address.bytes));
-	return address;
-}
+#define DELAYED_ACK_US (50 * MILLISECOND_US)
 
 static struct mac mac_of(mac_bits bits)
 {
@@ -40,17 +34,17 @@ static void describe_ends(const struct connection *connection, struct row *row)
 	const struct leg *dialled = connection->dialled;
 	const struct leg *backend = translated(connection, server), *snat = translated(connection, client);
 
-	row->client_ip = address_of(&dialled->ips[client]);
+	row->client_ip = known_address(&dialled->ips[client]);
 	row->client_port = dialled->ports[client];
-	row->server_ip = address_of(&dialled->ips[server]);
+	row->server_ip = known_address(&dialled->ips[server]);
 	row->server_port = dialled->ports[server];
 	if (backend) {
-		row->backend_ip = address_of(&backend->ips[server]);
+		row->backend_ip = known_address(&backend->ips[server]);
 		row->backend_port = backend->ports[server];
 	}
 	/* conntrack may move the port alone to avoid a clash, which does not hide the client. */
 	if (snat && !same_ip(&snat->ips[client], &dialled->ips[client])) {
-		row->snat_ip = address_of(&snat->ips[client]);
+		row->snat_ip = known_address(&snat->ips[client]);
 		row->snat_port = snat->ports[client];
 	}
 }
@@ -206,33 +200,90 @@ static void describe_data(const struct connection *connection, struct row *row)
 		row->mss = connection->mss;
 }
 
-static void describe_tls(const struct connection *connection, struct row *row)
+/* A delayed ACK is the host's own choice, and must not make the near end look like the far one. */
+static uint32_t distance_us(const struct round_trips *trips)
 {
-	const struct tls *tls = &connection->tls;
+	uint32_t typical_us = round_trips_typical(trips);
 
-	if (!tls->stage)
+	return trips->least_us + (typical_us > DELAYED_ACK_US ? typical_us - DELAYED_ACK_US : 0);
+}
+
+static void describe_round_trips(const struct connection *connection, struct row *row)
+{
+	const struct round_trips *to_server = &connection->streams[connection->client].round_trips;
+	const struct round_trips *to_client = &connection->streams[server_of(connection)].round_trips;
+	bool client_is_far = to_client->count && (!to_server->count || distance_us(to_client) > distance_us(to_server));
+	const struct round_trips *trips = client_is_far ? to_client : to_server;
+
+	if (!trips->count)
 		return;
-	row->tls = tls_stage_name(tls->stage);
-	row->tls_hello_time = tls->hello_us;
-	row->sni = tls->name;
-	if (tls->has_random)
-		row->tls_random = (int64_t)tls->random;
-	if (tls->alert) {
-		row->tls_alert = tls_alert_name(tls->alert);
-		row->tls_alert_side = side_name(connection, tls->alert_from);
+	row->rtt_side = client_is_far ? "client" : "server";
+	row->rtt_us = round_trips_typical(trips);
+	row->rtt_min_us = trips->least_us;
+	row->rtt_samples = trips->count;
+}
+
+static void describe_silences(const struct connection *connection, struct row *row)
+{
+	const struct exchange *exchange = &connection->exchange;
+	bool stalled = row->stall_side;
+	/* A side that writes and closes has not waited to be acknowledged. */
+	bool parting = connection->ended && connection->ended_by == exchange->breaker && !stalled;
+
+	if (exchange->survived_us)
+		row->survived_idle_us = exchange->survived_us;
+	if (!stalled && !connection->ended)
+		return;
+	if (exchange->untested && !parting)
+		row->idle_us = exchange->untested_us;
+	else
+		row->idle_us = MAX((connection->ended && !stalled ? connection->end_us : row->stall_time) -
+					   exchange->payload_us, 0);
+}
+
+static void describe_exchange(const struct connection *connection, int64_t clock_us, struct row *row)
+{
+	const struct exchange *exchange = &connection->exchange;
+	const struct stream *client = &connection->streams[connection->client];
+	const struct stream *server = &connection->streams[server_of(connection)];
+
+	row->client_segments = client->segments;
+	row->server_segments = server->segments;
+	row->client_retransmits = client->resent_segments;
+	row->server_retransmits = server->resent_segments;
+	if (connection->start_seen && exchange->first_answer_us)
+		row->first_byte_us = exchange->first_answer_us - exchange->first_request_us;
+	if (!server->in_hole) /* or it has answered, and the answer is what is missing */
+		exchange_describe_wait(exchange, client, row->end_time == NULL_INT ? clock_us : row->end_time, row);
+	if (client->fin_seen)
+		row->server_closed = server->fin_seen || connection->server_reset;
+	describe_silences(connection, row);
+	describe_round_trips(connection, row);
+}
+
+static void describe_path(const struct connection *connection, struct row *row)
+{
+	const struct leg *stray = connection_stray_answer(connection);
+	const struct tunnel *tunnel = connection->tunnel;
+	int server = server_of(connection);
+
+	if (stray)
+		row->reply_ip = known_address(&stray->ips[server]);
+	for (const struct leg *leg = connection->dialled; leg; leg = leg->inner)
+		if (leg->syn_headings & 1 << HEADING_OUT)
+			row->left_as = known_address(&leg->ips[server]);
+	if (tunnel) {
+		row->tunnel = tunnel->kind;
+		row->tunnel_from = known_address(server ? &tunnel->from : &tunnel->to);
+		row->tunnel_to = known_address(server ? &tunnel->to : &tunnel->from);
 	}
 }
 
 static void describe_icmp(const struct connection *connection, struct row *row)
 {
-	static const char *const names[] = {
-		[ICMP_PROHIBITED] = "prohibited", [ICMP_NET] = "net_unreachable",     [ICMP_HOST] = "host_unreachable",
-		[ICMP_PORT] = "port_unreachable", [ICMP_OTHER] = "other_unreachable",
-	};
-
 	if (connection->icmp_error) {
-		row->icmp_error = names[connection->icmp_error];
-		row->icmp_from = address_of(&connection->icmp_from);
+		row->icmp_error = icmp_error_name(connection->icmp_error);
+		row->icmp_from = known_address(&connection->icmp_from);
 	}
 	if (connection->icmp_mtu)
 		row->icmp_mtu = MIN(connection->icmp_mtu, INT32_MAX);
@@ -250,7 +301,7 @@ static void describe_responders(const struct connection *connection, const struc
 		mac = responder->mac;
 		row->server_mac = mac_of(mac);
 		row->second_mac = mac_of(responder->second_mac);
-		row->server_ttl = responder->vantage.ttl;
+		row->server_ttl = responder->point.ttl;
 	}
 	row->rival_mac = mac_of(neighbours_rival(neighbours, dialled, mac, connection->start_us, until_us));
 }
@@ -265,6 +316,7 @@ bool describe(const struct connection *connection, const struct neighbours *neig
 	row->start_time = connection->start_us;
 	row->last_activity = connection->last_us;
 	row->direction = direction_of(connection);
+	row->server_name = connection->server_name;
 	row->one_way = is_one_way(connection);
 	describe_ends(connection, row);
 
@@ -272,12 +324,14 @@ bool describe(const struct connection *connection, const struct neighbours *neig
 	bool open = row->end_time == NULL_INT;
 
 	describe_data(connection, row);
-	describe_tls(connection, row);
+	opening_describe(&connection->opening, connection->client, row);
+	describe_path(connection, row);
 	describe_icmp(connection, row);
 	describe_responders(connection, neighbours, open ? clock_us : connection->last_us, row);
 	if (!row->one_way && (handshake == HANDSHAKE_CONNECTED || handshake == HANDSHAKE_UNSEEN)) {
 		describe_stall(connection, row);
 		describe_hole(connection, clock_us, row);
+		describe_exchange(connection, clock_us, row);
 	}
 	return open;
 }

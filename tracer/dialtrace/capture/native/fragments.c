@@ -12,7 +12,7 @@ struct datagram {
 	struct ip source, destination;
 	uint32_t id;
 	uint8_t protocol;
-	struct vantage vantage; /* each interface's copy is put together apart */
+	struct capture_point point; /* each interface's copy is put together apart */
 	int64_t first_us, last_frame;
 	uint32_t pieces;   /* 0 when the buffer is free */
 	uint32_t length;   /* 0 until the last fragment comes */
@@ -26,8 +26,8 @@ static bool belongs(const struct datagram *datagram, const struct packet *packet
 	return datagram->pieces && datagram->id == fragment->id && datagram->protocol == fragment->protocol &&
 	       same_ip(&datagram->source, &packet->source) &&
 	       same_ip(&datagram->destination, &packet->destination) &&
-	       datagram->vantage.interface == packet->vantage.interface &&
-	       datagram->vantage.heading == packet->vantage.heading &&
+	       datagram->point.interface == packet->point.interface &&
+	       datagram->point.heading == packet->point.heading &&
 	       packet->time_us - datagram->first_us < REASSEMBLY_US;
 }
 
@@ -65,7 +65,7 @@ static struct datagram *datagram_for(struct fragments *fragments, const struct p
 	datagram->destination = packet->destination;
 	datagram->id = fragment->id;
 	datagram->protocol = fragment->protocol;
-	datagram->vantage = packet->vantage;
+	datagram->point = packet->point;
 	datagram->first_us = packet->time_us;
 	datagram->readable = DATAGRAM_BYTES;
 	return datagram;

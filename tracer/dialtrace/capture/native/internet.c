@@ -16,6 +16,7 @@ enum protocol {
 	PROTOCOL_ICMPV6 = 58,
 	PROTOCOL_DESTINATION_OPTIONS = 60,
 	PROTOCOL_ETHERIP = 97,
+	PROTOCOL_VRRP = 112,
 	PROTOCOL_MPLS = 137,
 	PROTOCOL_ETHERNET = 143,
 };
@@ -57,7 +58,7 @@ static enum layer read_ipv4(struct decoder *decoder)
 	packet->ipv6 = false;
 	packet->ip_id = be16(at + 4);
 	packet->dont_fragment = fragment & 0x4000;
-	packet->vantage.ttl = at[8];
+	packet->point.ttl = at[8];
 	decoder->protocol = at[9];
 	if (fragment & 0x3fff)
 		return read_fragment(decoder, packet->ip_id, (fragment & 0x1fff) * 8, fragment & 0x2000);
@@ -94,7 +95,7 @@ static enum layer read_ipv6(struct decoder *decoder)
 	memcpy(&packet->destination, at + 24, 16);
 	packet->ipv6 = packet->dont_fragment = true;
 	packet->ip_id = 0;
-	packet->vantage.ttl = at[7];
+	packet->point.ttl = at[7];
 	decoder->protocol = at[6];
 	return LAYER_PROTOCOL;
 }
@@ -199,18 +200,18 @@ static enum layer read_tcp(struct decoder *decoder)
 static enum layer read_tunnel(struct decoder *decoder)
 {
 	switch (decoder->protocol) {
-	case PROTOCOL_UDP:
-		return read_udp(decoder);
 	case PROTOCOL_GRE:
 		return read_gre(decoder);
 	case PROTOCOL_IPV4:
 	case PROTOCOL_IPV6:
+		enter_tunnel(decoder->packet, "ipip");
 		return LAYER_IP;
 	case PROTOCOL_ETHERIP:
-		return step(decoder, 2, LAYER_ETHERNET);
 	case PROTOCOL_ETHERNET:
-		return LAYER_ETHERNET;
+		enter_tunnel(decoder->packet, "etherip");
+		return step(decoder, decoder->protocol == PROTOCOL_ETHERIP ? 2 : 0, LAYER_ETHERNET);
 	case PROTOCOL_MPLS:
+		enter_tunnel(decoder->packet, "mpls");
 		return LAYER_MPLS;
 	case PROTOCOL_ESP:
 		return SKIP_ENCRYPTED;
@@ -226,6 +227,10 @@ enum layer read_protocol(struct decoder *decoder)
 	if (decoder->protocol == PROTOCOL_TCP)
 		return read_tcp(decoder);
 	switch (decoder->protocol) {
+	case PROTOCOL_UDP:
+		return read_udp(decoder);
+	case PROTOCOL_VRRP:
+		return read_vrrp(decoder);
 	case PROTOCOL_ICMP:
 		return read_icmp(decoder);
 	case PROTOCOL_ICMPV6:
@@ -238,8 +243,6 @@ enum layer read_protocol(struct decoder *decoder)
 	case PROTOCOL_AH:
 		return read_extension(decoder);
 	default:
-		packet->vantage.tunnels++;
-		packet->source_mac = 0; /* it is the tunnel endpoint's */
 		return read_tunnel(decoder);
 	}
 }

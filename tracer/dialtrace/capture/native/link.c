@@ -28,9 +28,9 @@ enum { NFULA_IFINDEX_INDEV = 4, NFULA_IFINDEX_OUTDEV = 5, NFULA_HWADDR = 8, NFUL
 
 static void add_to_interface(struct decoder *decoder, uint32_t part)
 {
-	struct vantage *vantage = &decoder->packet->vantage;
+	struct capture_point *point = &decoder->packet->point;
 
-	vantage->interface = vantage->interface * 65599 + part;
+	point->interface = point->interface * 65599 + part;
 }
 
 static enum layer read_bsd_loopback(struct decoder *decoder)
@@ -42,7 +42,7 @@ static enum layer read_bsd_loopback(struct decoder *decoder)
 
 	if (family != 2 && family != 10 && family != 23 && family != 24 && family != 28 && family != 30)
 		return FOUND_NOTHING;
-	decoder->packet->vantage.heading = HEADING_LOOPBACK;
+	decoder->packet->point.heading = HEADING_LOOPBACK;
 	return step(decoder, 4, LAYER_IP);
 }
 
@@ -59,9 +59,9 @@ static enum layer read_cooked(struct decoder *decoder, bool version_2)
 	if (hardware == ARPHRD_NETLINK)
 		return FOUND_NOTHING;
 	if (hardware == ARPHRD_LOOPBACK)
-		packet->vantage.heading = HEADING_LOOPBACK;
+		packet->point.heading = HEADING_LOOPBACK;
 	else
-		packet->vantage.heading = at[version_2 ? 10 : 1] == PACKET_OUTGOING ? HEADING_OUT : HEADING_IN;
+		packet->point.heading = at[version_2 ? 10 : 1] == PACKET_OUTGOING ? HEADING_OUT : HEADING_IN;
 	if (at[version_2 ? 11 : 5] == 6)
 		packet->source_mac = mac_at(at + (version_2 ? 12 : 6));
 	if (version_2)
@@ -108,7 +108,7 @@ enum layer read_link(struct decoder *decoder, const struct frame *frame)
 	case LINK_ETHERNET:
 		/* Linux's loopback device poses as Ethernet with no addresses. */
 		if (frame->bytes.captured >= 12 && !mac_at(frame->bytes.data) && !mac_at(frame->bytes.data + 6))
-			decoder->packet->vantage.heading = HEADING_LOOPBACK;
+			decoder->packet->point.heading = HEADING_LOOPBACK;
 		return read_ethernet(decoder);
 	case LINK_SLL:
 	case LINK_SLL2:

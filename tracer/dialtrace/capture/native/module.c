@@ -1,6 +1,7 @@
 /* The tracker's Python face. _tracker.pyi describes it. */
 #include "rows_python.h"
 
+#include "address.h"
 #include "tracker.h"
 
 #define SLICE_BYTES (128 << 10) /* even of bare SYNs, only a few thousand rows */
@@ -133,7 +134,7 @@ static PyObject *Tracker_feed(Tracker *self, PyObject *args)
 
 		tracker_feed(tracker, (const uint8_t *)buffer.buf + used, size);
 		used += size;
-	} while (used < buffer.len && !(tracker->final && rows_count(tracker->final) >= (size_t)enough_rows));
+	} while (used < buffer.len && (!tracker->final || tracker_final_count(tracker) < (size_t)enough_rows));
 
 	bool fed = leave(self, thread);
 
@@ -187,6 +188,29 @@ static PyObject *Tracker_take_final(Tracker *self, PyObject *Py_UNUSED(ignored))
 	return self->tracker->final ? rows_take(self->tracker->final) : Py_BuildValue("i{}", 0);
 }
 
+static PyObject *Tracker_take_lookups(Tracker *self, PyObject *Py_UNUSED(ignored))
+{
+	if (!is_free(self))
+		return NULL;
+	return self->tracker->lookups ? rows_take(lookups_rows(self->tracker->lookups)) : Py_BuildValue("i{}", 0);
+}
+
+static PyObject *Tracker_vrrp_addresses(Tracker *self, PyObject *Py_UNUSED(ignored))
+{
+	const struct vrrp *vrrp = &self->tracker->vrrp;
+	PyObject *addresses = is_free(self) ? PyTuple_New(vrrp->count) : NULL;
+	char text[ADDRESS_TEXT_MAX];
+
+	for (size_t index = 0; addresses && index < vrrp->count; index++) {
+		struct address address = known_address(&vrrp->addresses[index]);
+		PyObject *item = PyUnicode_FromStringAndSize(text, address_text(&address, text));
+
+		if (!item || PyTuple_SetItem(addresses, index, item) < 0)
+			Py_CLEAR(addresses);
+	}
+	return addresses;
+}
+
 static PyObject *Tracker_snapshot(Tracker *self, PyObject *Py_UNUSED(ignored))
 {
 	if (!is_free(self))
@@ -221,7 +245,7 @@ static PyObject *Tracker_final_count(Tracker *self, PyObject *Py_UNUSED(ignored)
 {
 	if (!is_free(self))
 		return NULL;
-	return PyLong_FromSize_t(self->tracker->final ? rows_count(self->tracker->final) : 0);
+	return PyLong_FromSize_t(tracker_final_count(self->tracker));
 }
 
 static PyObject *Tracker_totals(Tracker *self, PyObject *Py_UNUSED(ignored))
@@ -241,6 +265,7 @@ static PyObject *Tracker_totals(Tracker *self, PyObject *Py_UNUSED(ignored))
 		{"dropped", container_drops(&tracker->container) & INT64_MAX},
 		{"evicted_waiting", tracker->evicted[PHASE_WAITING]},
 		{"evicted_open", tracker->evicted[PHASE_OPEN]},
+		{"evicted_lookups", tracker->lookups ? lookups_evicted(tracker->lookups) : 0},
 		{"forgotten_contests", tracker->neighbours.forgotten},
 		{"cut_short", tracker->outcomes[SKIP_CUT_SHORT]},
 		{"malformed", tracker->outcomes[SKIP_MALFORMED]},
@@ -270,6 +295,8 @@ static PyMethodDef methods[] = {
 	{"flush", (PyCFunction)Tracker_flush, METH_VARARGS, NULL},
 	{"final_count", (PyCFunction)Tracker_final_count, METH_NOARGS, NULL},
 	{"take_final", (PyCFunction)Tracker_take_final, METH_NOARGS, NULL},
+	{"take_lookups", (PyCFunction)Tracker_take_lookups, METH_NOARGS, NULL},
+	{"vrrp_addresses", (PyCFunction)Tracker_vrrp_addresses, METH_NOARGS, NULL},
 	{"snapshot", (PyCFunction)Tracker_snapshot, METH_NOARGS, NULL},
 	{"take_watched", (PyCFunction)Tracker_take_watched, METH_NOARGS, NULL},
 	{"totals", (PyCFunction)Tracker_totals, METH_NOARGS, NULL},

@@ -23,7 +23,7 @@ static bool has_room(const struct connection *connection)
 	return count < MAX_LEGS && !connection->superseded;
 }
 
-static bool has_moved(const struct vantage *from, const struct vantage *to)
+static bool has_moved(const struct capture_point *from, const struct capture_point *to)
 {
 	return from->interface != to->interface || from->heading != to->heading || from->tunnels != to->tunnels ||
 	       from->ttl == to->ttl + 1 || from->ttl + 1 == to->ttl;
@@ -52,7 +52,7 @@ static bool is_same_packet(const struct sighting *sighting, const struct packet 
 	bool same_client_ip = same_ip(&leg->ips[client], client_ip),
 	     same_client_port = leg->ports[client] == client_port;
 	bool random = packet->seq >= HAND_PICKED_BELOW, same_id = packet->ip_id == sighting->ip_id;
-	bool moved = has_moved(&sighting->vantage, &packet->vantage);
+	bool moved = has_moved(&sighting->point, &packet->point);
 	bool related = same_server || same_client_port;
 	int64_t gap_us = apart_us(packet->time_us, sighting->time_us);
 

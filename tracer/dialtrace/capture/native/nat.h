@@ -18,7 +18,7 @@ struct sighting {
 	int64_t owner; /* its first frame: the memory may have gone to another connection since */
 	int64_t time_us;
 	uint32_t seq, ack, timestamp;
-	struct vantage vantage;
+	struct capture_point point;
 	uint16_t ip_id;
 	uint8_t end;
 };
@@ -44,7 +44,7 @@ static inline void nat_note(struct nat *nat, const struct leg *leg, int end, con
 {
 	*slot_of(nat, packet) = (struct sighting){
 		leg,         leg->connection, leg->connection->first_frame, packet->time_us, packet->seq,
-		packet->ack, packet->timestamp, packet->vantage,            packet->ip_id,   end,
+		packet->ack, packet->timestamp, packet->point,            packet->ip_id,   end,
 	};
 }
 

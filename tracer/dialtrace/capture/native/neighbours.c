@@ -113,8 +113,8 @@ void neighbours_claim(struct neighbours *neighbours, const struct packet *packet
 	int64_t time_us = packet->time_us, away_us = time_us - claimant->last_us;
 	bool known = claimant->mac;
 
-	claimant->interfaces |= UINT64_C(1) << packet->vantage.interface % 61;
-	claimant->foreign |= packet->vantage.heading != HEADING_OUT;
+	claimant->interfaces |= UINT64_C(1) << packet->point.interface % 61;
+	claimant->foreign |= packet->point.heading != HEADING_OUT;
 	if (claimant != holder && !(known && away_us < AT_ONCE_US)) {
 		bool returned = known && away_us <= RETURN_WITHIN_US && time_us >= holder->last_us;
 		bool both_answered = packet->solicited && holder->solicited &&

@@ -30,8 +30,24 @@ enum icmp_error {
 	ICMP_TOO_BIG,
 };
 
+static inline const char *icmp_error_name(enum icmp_error error)
+{
+	static const char *const names[] = {
+		[ICMP_PROHIBITED] = "prohibited", [ICMP_NET] = "net_unreachable",     [ICMP_HOST] = "host_unreachable",
+		[ICMP_PORT] = "port_unreachable", [ICMP_OTHER] = "other_unreachable", [ICMP_TOO_BIG] = NULL,
+	};
+
+	return names[error];
+}
+
+/* The innermost tunnel around a packet. Those that only carry a mirror port's copy do not count. */
+struct tunnel {
+	const char *kind; /* NULL for none */
+	struct ip from, to;
+};
+
 /* Where on the capturing host a packet was seen. */
-struct vantage {
+struct capture_point {
 	uint32_t interface; /* stands for the file's interface, the ifindex and the VLANs together */
 	uint8_t heading;    /* enum heading */
 	uint8_t ttl;
@@ -40,7 +56,7 @@ struct vantage {
 
 struct packet {
 	int64_t frame, time_us;
-	struct vantage vantage;
+	struct capture_point point;
 	mac_bits source_mac;
 
 	struct ip source, destination;
@@ -56,6 +72,7 @@ struct packet {
 	uint8_t flags, options_size;
 	bool zero_window;
 	struct view payload;
+	struct tunnel tunnel;
 
 	/* An ICMP error: the fields above then describe the segment that it quotes. */
 	enum icmp_error icmp_error;

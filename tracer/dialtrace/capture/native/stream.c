@@ -5,6 +5,16 @@
 #define PROBES_APART_US (500 * MILLISECOND_US)   /* keep-alives are whole seconds apart; closer is a copy */
 #define LASTING_HOLE_US (200 * MILLISECOND_US)   /* Linux's shortest RTO: a younger gap may be reordering */
 #define RETRIES_DESPITE_AN_ACK 3                 /* one or two are a late ACK crossing the resend */
+#define USUAL_MSS 1460
+
+/* Offload shows the capture many segments as one. */
+static uint32_t segments_in(const struct stream *stream, const struct packet *packet)
+{
+	uint32_t size = packet->payload.length;
+	uint32_t full = (stream->mss > packet->options_size ? stream->mss : USUAL_MSS) - packet->options_size;
+
+	return size <= full ? !!size : (size - 1) / full + 1;
+}
 
 void stream_start(struct stream *stream, uint32_t origin, int64_t time_us)
 {
@@ -23,7 +33,7 @@ static void count_bytes(struct stream *stream, uint32_t seq, uint32_t size, int6
 		stream->has_data = true;
 		stream->data_start = stream->data_end = stream->syn_seen ? stream->origin : seq;
 	}
-	if (after(end, stream->data_end)) {
+	if (seq_after(end, stream->data_end)) {
 		stream->bytes += end - stream->data_end < LARGEST_WINDOW ? end - stream->data_end : size;
 		stream->data_end = end;
 		if (size)
@@ -37,13 +47,13 @@ static void count_bytes(struct stream *stream, uint32_t seq, uint32_t size, int6
 
 static void advance_edge(struct stream *stream, uint32_t to, int64_t time_us)
 {
-	if (!after(to, stream->edge))
+	if (!seq_after(to, stream->edge))
 		return;
 	stream->edge = to;
 	stream->edge_us = time_us;
-	if (stream->in_hole && !before(to, stream->hole_end)) {
+	if (stream->in_hole && !seq_before(to, stream->hole_end)) {
 		stream->in_hole = false;
-		if (after(stream->next, to))
+		if (seq_after(stream->next, to))
 			stream->edge = stream->next;
 	}
 }
@@ -55,7 +65,7 @@ static void note_gap(struct stream *stream, uint32_t seq, uint32_t end)
 	/* A bare ACK or RST that is one ahead only follows a FIN that the capture missed. */
 	if (seq == end ? gap == 1 || gap > LARGEST_SILENT_GAP : gap > LARGEST_WINDOW)
 		return;
-	if (!stream->in_hole || before(seq, stream->hole_end))
+	if (!stream->in_hole || seq_before(seq, stream->hole_end))
 		stream->hole_end = seq;
 	stream->in_hole = true;
 }
@@ -65,6 +75,9 @@ static void note_new(struct stream *stream, const struct packet *packet, uint32_
 	uint32_t size = packet->payload.length;
 
 	stream->next = end;
+	stream->segments += segments_in(stream, packet);
+	if (size && !stream->in_hole && packet->seq == stream->edge)
+		round_trips_begin(&stream->round_trips, packet->seq + size, packet->time_us);
 	if (stream->flight_count < FLIGHTS) {
 		stream->flights[stream->flight_count++] = (struct flight){packet->time_us, end, size};
 	} else {
@@ -80,11 +93,13 @@ static void note_resend(struct stream *stream, const struct packet *packet, uint
 {
 	struct stall *stall = &stream->stall;
 	uint32_t size = packet->payload.length;
-	bool was_acked = stream->has_acks && !after(end, stream->acked);
+	bool was_acked = stream->has_acks && !seq_after(end, stream->acked);
 	uint32_t seq = was_acked ? packet->seq : stream->acked;
 
 	stream->retransmits++;
-	if (after(packet->seq, stream->acked) || (was_acked && stall->retries && !stall->was_acked))
+	stream->resent_segments += segments_in(stream, packet);
+	round_trips_cancel(&stream->round_trips);
+	if (seq_after(packet->seq, stream->acked) || (was_acked && stall->retries && !stall->was_acked))
 		return;
 	if (!stall->retries || stall->seq != seq) {
 		*stall = (struct stall){.first_us = packet->time_us, .seq = seq, .was_acked = was_acked};
@@ -106,7 +121,7 @@ static void note_resend(struct stream *stream, const struct packet *packet, uint
 /* A keep-alive repeats the last byte's number (RFC 9293, 3.8.4); a window probe may carry one byte more. */
 static bool is_probe(const struct stream *stream, const struct stream *peer, const struct packet *packet)
 {
-	uint32_t top = after(stream->acked, stream->next) ? stream->acked : stream->next;
+	uint32_t top = seq_after(stream->acked, stream->next) ? stream->acked : stream->next;
 
 	if (packet->payload.length > 1 || packet->seq != top - 1 || packet->flags & TCP_FIN || stream->fin_seen)
 		return false;
@@ -132,11 +147,15 @@ bool stream_syn(struct stream *stream, const struct packet *packet, uint32_t pla
 	if (!stream->started || (first && !stream->has_data && stream->origin != origin))
 		stream_start(stream, origin, packet->time_us);
 	stream->syn_seen = true;
+	if (first)
+		round_trips_begin(&stream->round_trips, origin, packet->time_us);
+	else if (retry)
+		round_trips_cancel(&stream->round_trips);
 	if (first || retry)
 		sending_note(&stream->sending, packet, end, place);
 	sending_note_timestamp(&stream->sending, packet);
 	stream->heard_us = MAX(stream->heard_us, packet->time_us);
-	if (packet->payload.length && origin == stream->origin && after(end, stream->next)) { /* Fast Open */
+	if (packet->payload.length && origin == stream->origin && seq_after(end, stream->next)) { /* Fast Open */
 		count_bytes(stream, origin, packet->payload.length, packet->time_us);
 		note_new(stream, packet, end);
 		advance_edge(stream, end, packet->time_us);
@@ -150,7 +169,7 @@ void stream_segment(struct stream *stream, const struct stream *peer, const stru
 	uint32_t end = seq + size + (packet->flags & TCP_FIN);
 
 	if (packet->flags & TCP_RST) {
-		if (stream->started && after(seq, stream->edge))
+		if (stream->started && seq_after(seq, stream->edge))
 			note_gap(stream, seq, seq);
 		return;
 	}
@@ -163,24 +182,26 @@ void stream_segment(struct stream *stream, const struct stream *peer, const stru
 		return;
 	}
 	if (end != seq) {
-		bool fills_gap = stream->in_hole && after(end, stream->edge) && before(seq, stream->hole_end);
+		bool fills_gap = stream->in_hole && seq_after(end, stream->edge) && seq_before(seq, stream->hole_end);
 
 		stream->options_size = packet->options_size;
 		stream->fin_seen |= packet->flags & TCP_FIN;
 		count_bytes(stream, seq, size, packet->time_us);
-		if (after(end, stream->next)) {
+		if (seq_after(end, stream->next)) {
 			/* A resend may take along data or a FIN that has been queued since. */
-			if (before(seq, stream->next) && is_resend(&stream->sending, packet, end, place, true))
+			if (seq_before(seq, stream->next) && is_resend(&stream->sending, packet, end, place, true))
 				note_resend(stream, packet, end);
 			note_new(stream, packet, end);
 			sending_note(&stream->sending, packet, end, place);
 		} else if (is_resend(&stream->sending, packet, end, place, fills_gap)) {
+			if (fills_gap)
+				stream->segments += segments_in(stream, packet); /* sent once before, and lost */
 			note_resend(stream, packet, end);
 			sending_note(&stream->sending, packet, end, place);
 		}
 	}
 	sending_note_timestamp(&stream->sending, packet);
-	if (after(seq, stream->edge))
+	if (seq_after(seq, stream->edge))
 		note_gap(stream, seq, end);
 	else
 		advance_edge(stream, end, packet->time_us);
@@ -190,11 +211,11 @@ static void land_flights(struct stream *stream, uint32_t ack)
 {
 	uint32_t from = stream->acked;
 
-	while (stream->flight_count && after(ack, from)) {
+	while (stream->flight_count && seq_after(ack, from)) {
 		struct flight *oldest = stream->flights;
 
 		stream->largest_acked = MAX(stream->largest_acked, MIN(oldest->size, ack - from));
-		if (before(ack, oldest->end))
+		if (seq_before(ack, oldest->end))
 			return;
 		from = oldest->end;
 		stream->flight_count--;
@@ -210,9 +231,10 @@ void stream_acknowledge(struct stream *stream, const struct packet *packet)
 	if (!stream->started)
 		stream_start(stream, ack, packet->time_us);
 	stream->probes = 0;
+	round_trips_acknowledge(&stream->round_trips, ack, packet->time_us);
 	if (packet->zero_window)
 		stream->stall.retries = 0; /* the peer is there, and full */
-	if (after(ack, stream->acked)) {
+	if (seq_after(ack, stream->acked)) {
 		land_flights(stream, ack);
 		advance_edge(stream, ack, packet->time_us);
 		stream->acks_moved |= stream->has_acks;

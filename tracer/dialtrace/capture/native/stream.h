@@ -10,6 +10,7 @@
 #pragma once
 
 #include "copies.h"
+#include "round_trips.h"
 
 #define FLIGHTS 3 /* later segments share the last entry: only the oldest one's time matters */
 
@@ -39,10 +40,13 @@ struct stream {
 	bool acks_moved;  /* the peer acknowledged more than it did at first */
 	bool zero_window; /* in this side's latest packet */
 	uint8_t options_size, flight_count;
+	uint16_t mss; /* the connection's; 0 if unknown */
 	int64_t bytes, retransmits;
+	int64_t segments, resent_segments; /* with payload, as on the wire */
 	int64_t data_us, edge_us, heard_us;
 	struct sending sending;
 	struct flight flights[FLIGHTS];
+	struct round_trips round_trips;
 	struct stall stall;
 	int32_t probes; /* keep-alive or zero-window, since the peer was last heard */
 	int64_t first_probe_us, last_probe_us;

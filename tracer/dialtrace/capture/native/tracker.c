@@ -10,6 +10,38 @@ static void show(struct tracker *tracker, const struct connection *connection, b
 		tracker->show(tracker->watcher, connection->first_frame, tracker->frame, from_client);
 }
 
+static void on_dns(struct tracker *tracker, const struct packet *packet, bool tcp)
+{
+	struct dns_packet dns = {
+		.time_us = packet->time_us,
+		.frame = packet->frame,
+		.source.port = packet->source_port,
+		.destination.port = packet->destination_port,
+		.payload = packet->payload,
+		.tcp = tcp,
+		.place = place_of(packet, 0),
+		.mark = packet->ipv6 ? packet->flow_label : packet->ip_id,
+	};
+
+	if (!tracker->lookups)
+		return;
+	memcpy(dns.source.ip, &packet->source, sizeof(dns.source.ip));
+	memcpy(dns.destination.ip, &packet->destination, sizeof(dns.destination.ip));
+	if (!packet->icmp_error)
+		lookups_packet(tracker->lookups, &dns);
+	else if (packet->icmp_error != ICMP_TOO_BIG && !packet->point.tunnels)
+		lookups_error(tracker->lookups, &dns, icmp_error_name(packet->icmp_error));
+}
+
+static void note_tunnel(struct tracker *tracker, struct connection *connection, int end, const struct tunnel *tunnel)
+{
+	connection->tunnelled = true;
+	if ((connection->tunnel = malloc(sizeof(*tunnel))))
+		*connection->tunnel = end ? (struct tunnel){tunnel->kind, tunnel->to, tunnel->from} : *tunnel;
+	else
+		tracker->out_of_memory = true;
+}
+
 static void on_segment(struct tracker *tracker, const struct packet *packet, uint32_t hash)
 {
 	int end;
@@ -21,6 +53,10 @@ static void on_segment(struct tracker *tracker, const struct packet *packet, uin
 	struct connection *connection = leg->connection;
 
 	connection_segment(connection, leg, end, packet, &tracker->hellos);
+	if (packet->tunnel.kind && !connection->tunnelled)
+		note_tunnel(tracker, connection, end, &packet->tunnel);
+	if (is_dns(packet->source_port, packet->destination_port) && packet->payload.length)
+		on_dns(tracker, packet, true);
 	nat_note(&tracker->nat, leg, end, packet);
 	quotes_note(&tracker->quotes, leg, end, packet);
 	show(tracker, connection, end == connection->client);
@@ -46,8 +82,8 @@ static void note_icmp_error(struct tracker *tracker, struct connection *connecti
 /* When a neighbour is down the SYN waits for ARP and never leaves. All that shows is the host telling itself so. */
 static bool tells_of_an_unsent_syn(const struct packet *error)
 {
-	return is_bare_syn(error) && error->icmp_error != ICMP_TOO_BIG && !error->vantage.tunnels &&
-	       (error->vantage.heading == HEADING_LOOPBACK || same_ip(&error->icmp_from, &error->source));
+	return is_bare_syn(error) && error->icmp_error != ICMP_TOO_BIG && !error->point.tunnels &&
+	       (error->point.heading == HEADING_LOOPBACK || same_ip(&error->icmp_from, &error->source));
 }
 
 static void on_icmp_error(struct tracker *tracker, const struct packet *packet, uint32_t hash)
@@ -102,6 +138,10 @@ static void track(struct tracker *tracker, const struct decoded *decoded)
 	if (packet->time_us < tracker->start_us || tracker->start_us < 0)
 		tracker->start_us = packet->time_us;
 	tracker->outcomes[decoded->outcome]++;
+	if (tracker->clock_us - tracker->lookups_checked_us > SECOND_US && tracker->lookups) {
+		tracker->lookups_checked_us = tracker->clock_us;
+		lookups_advance(tracker->lookups, tracker->clock_us);
+	}
 	if (decoded->outcome == FOUND_SEGMENT)
 		on_segment(tracker, packet, decoded->hash);
 	else if (decoded->outcome == FOUND_ICMP_ERROR)
@@ -110,6 +150,10 @@ static void track(struct tracker *tracker, const struct decoded *decoded)
 		on_cut_icmp_error(tracker, *packet);
 	else if (decoded->outcome == FOUND_CLAIM)
 		on_claim(tracker, packet);
+	else if (decoded->outcome == FOUND_DNS)
+		on_dns(tracker, packet, false);
+	else if (decoded->outcome == FOUND_VRRP)
+		vrrp_note(&tracker->vrrp, packet);
 }
 
 static void track_batch(struct tracker *tracker)
@@ -149,6 +193,11 @@ static void on_frame(void *receiver, const struct frame *frame)
 	}
 }
 
+size_t tracker_final_count(const struct tracker *tracker)
+{
+	return tracker->final ? rows_count(tracker->final) + rows_count(lookups_rows(tracker->lookups)) : 0;
+}
+
 void tracker_feed(struct tracker *tracker, const uint8_t *data, size_t size)
 {
 	container_feed(&tracker->container, data, size);
@@ -166,7 +215,8 @@ struct tracker *tracker_new(uint64_t seed, struct limits limits, bool wants_rows
 	tracker->limits = limits;
 	tracker->start_us = tracker->clock_us = -1;
 	memset(tracker->ports, 0xff, sizeof(tracker->ports));
-	if (legs_init(&tracker->legs, seed) && (!wants_rows || (tracker->final = rows_new())))
+	if (legs_init(&tracker->legs, seed) &&
+	    (!wants_rows || ((tracker->final = rows_new()) && (tracker->lookups = lookups_new(MOST_LOOKUPS, NULL, NULL)))))
 		return tracker;
 	tracker_free(tracker);
 	return NULL;
@@ -179,6 +229,7 @@ void tracker_free(struct tracker *tracker)
 			departures_forget(tracker, tracker->queues.of[phase].oldest);
 	if (tracker->final)
 		rows_free(tracker->final);
+	lookups_free(tracker->lookups);
 	container_release(&tracker->container);
 	legs_release(&tracker->legs);
 	queues_release(&tracker->queues);
@@ -191,5 +242,6 @@ void tracker_free(struct tracker *tracker)
 bool tracker_is_out_of_memory(const struct tracker *tracker)
 {
 	return tracker->out_of_memory || tracker->container.out_of_memory || tracker->fragments.out_of_memory ||
-	       tracker->hellos.out_of_memory || tracker->neighbours.out_of_memory;
+	       tracker->hellos.out_of_memory || tracker->neighbours.out_of_memory ||
+	       (tracker->lookups && lookups_out_of_memory(tracker->lookups));
 }

@@ -9,13 +9,16 @@
 #include "container.h"
 #include "decode.h"
 #include "legs.h"
+#include "lookups.h"
 #include "nat.h"
 #include "neighbours.h"
 #include "queues.h"
 #include "quotes.h"
 #include "row.h"
+#include "vrrp.h"
 
 #define RETIRED_SLOTS TABLE_SIZE(1 << 18)
+#define MOST_LOOKUPS TABLE_SIZE(32768) /* under way at once */
 #define WATCHED_FOR_CLAIMS 32
 #define CLAIMS_SHOWN 8 /* two rounds of a contest, with a copy of each claim */
 
@@ -37,7 +40,8 @@ struct limits {
 
 struct tracker {
 	struct container container;
-	struct rows *final; /* NULL when only packets are wanted */
+	struct rows *final; /* NULL when only packets are wanted, as is the next */
+	struct lookups *lookups;
 	struct limits limits;
 	uint64_t ports[65536 / 64]; /* whose rows are wanted */
 
@@ -53,6 +57,7 @@ struct tracker {
 	size_t watch_count;
 
 	int64_t start_us, clock_us; /* -1 before the first packet */
+	int64_t lookups_checked_us;
 	uint64_t outcomes[LAYER_COUNT];
 	uint64_t evicted[PHASE_COUNT];
 	uint64_t stragglers; /* packets of connections whose rows were already final */
@@ -68,6 +73,7 @@ struct tracker {
 	struct fragments fragments;
 	struct hellos hellos;
 	struct neighbours neighbours;
+	struct vrrp vrrp;
 	struct nat nat;
 	struct quotes quotes;
 	uint32_t retired[RETIRED_SLOTS]; /* fingerprints of the legs of closed connections that have left */
@@ -76,6 +82,9 @@ struct tracker {
 struct tracker *tracker_new(uint64_t seed, struct limits limits, bool wants_rows);
 void tracker_free(struct tracker *tracker);
 bool tracker_is_out_of_memory(const struct tracker *tracker);
+
+/* Rows of either table that wait to be taken. */
+size_t tracker_final_count(const struct tracker *tracker);
 
 void tracker_feed(struct tracker *tracker, const uint8_t *data, size_t size);
 

@@ -1,5 +1,6 @@
-/* GRE with ERSPAN, and the tunnels that ride on UDP. */
+/* GRE with ERSPAN, and what rides on UDP: more tunnels, and DNS. */
 #include "decode.h"
+#include "lookups.h"
 
 enum {
 	GRE_CHECKSUM = 0x8000,
@@ -10,7 +11,10 @@ enum {
 	GRE_VERSION = 0x0007,
 };
 
+enum { ERSPAN_1_OR_2 = 0x88be, ERSPAN_3 = 0x22eb };
+
 enum {
+	PORT_DNS = 53,
 	PORT_GTP_USER = 2152,
 	PORT_GRE = 4754,
 	PORT_VXLAN = 4789,
@@ -47,10 +51,11 @@ enum layer read_gre(struct decoder *decoder)
 		return SKIP_MALFORMED;
 	if (!decoder->rest.length)
 		return FOUND_NOTHING;
+	enter_tunnel(decoder->packet, type == ERSPAN_1_OR_2 || type == ERSPAN_3 ? NULL : "gre");
 	switch (type) {
-	case 0x88be: /* ERSPAN II has a sequence number and a header; I has neither */
+	case ERSPAN_1_OR_2: /* ERSPAN II has a sequence number and a header; I has neither */
 		return step(decoder, flags & GRE_SEQUENCE ? 8 : 0, LAYER_ETHERNET);
-	case 0x22eb:
+	case ERSPAN_3:
 		return read_erspan_3(decoder);
 	default:
 		return step_to_ethertype(decoder, 0, type);
@@ -129,26 +134,35 @@ enum layer read_udp(struct decoder *decoder)
 {
 	NEED(decoder, 4);
 
-	uint16_t port = be16(decoder->rest.data + 2);
+	struct packet *packet = decoder->packet;
 
+	packet->source_port = be16(decoder->rest.data);
+	packet->destination_port = be16(decoder->rest.data + 2);
 	if (!view_skip(&decoder->rest, 8))
 		return SKIP_MALFORMED;
-	switch (port) {
+	/* A resolver may be asked from any port, a tunnel's too, and answers to that port. */
+	switch (packet->source_port == PORT_DNS ? PORT_DNS : packet->destination_port) {
 	case PORT_VXLAN:
 	case PORT_VXLAN_GPE:
 	case PORT_VXLAN_LINUX:
+		enter_tunnel(packet, "vxlan");
 		return read_vxlan(decoder);
 	case PORT_GENEVE:
+		enter_tunnel(packet, "geneve");
 		return read_geneve(decoder);
 	case PORT_GRE:
 		return read_gre(decoder);
 	case PORT_MPLS:
+		enter_tunnel(packet, "mpls");
 		return LAYER_MPLS;
 	case PORT_GTP_USER:
+		enter_tunnel(packet, "gtp");
 		return read_gtp(decoder);
 	case PORT_TZSP:
+		enter_tunnel(packet, NULL);
 		return read_tzsp(decoder);
 	default:
-		return FOUND_NOTHING;
+		packet->payload = decoder->rest;
+		return is_dns(packet->source_port, packet->destination_port) ? FOUND_DNS : FOUND_NOTHING;
 	}
 }

@@ -8,6 +8,14 @@
 #define ADDRESS_TEXT_MAX 40
 #define COMMUNITY_ID_LENGTH 30
 
+static inline struct address known_address(const void *bytes)
+{
+	struct address address = {.known = true};
+
+	memcpy(address.bytes, bytes, sizeof(address.bytes));
+	return address;
+}
+
 static inline bool address_is_ipv4(const struct address *address)
 {
 	return !memcmp(address->bytes, "\0\0\0\0\0\0\0\0\0\0\xff\xff", 12);

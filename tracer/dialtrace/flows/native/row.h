@@ -1,4 +1,4 @@
-/* One flow row, and the builder that turns rows into Arrow buffers. Both trackers end here. */
+/* The rows of the flow and lookups tables, and the builder that turns them into Arrow buffers. */
 #pragma once
 
 #include <stdbool.h>
@@ -27,7 +27,7 @@ typedef const char *row_TEXT; /* copied by rows_append, which escapes bytes that
 typedef struct address row_ADDRESS;
 typedef struct mac row_MAC;
 
-/* Named as in flows/schema.py, which says what each means; `error` is its `errno`. */
+/* Named as in flows/connects.py, which says what each means; `error` is its `errno`. */
 #define ROW_COLUMNS(X) \
 	X(ADDRESS, client_ip) X(SMALL, client_port) X(ADDRESS, server_ip) X(SMALL, server_port) \
 	X(ADDRESS, backend_ip) X(SMALL, backend_port) X(ADDRESS, snat_ip) X(SMALL, snat_port) \
@@ -44,26 +44,47 @@ typedef struct mac row_MAC;
 	X(SMALL, stall_bytes) X(FLAG, stall_df) X(SMALL, stall_acked_bytes) X(INT, stall_heard_time) \
 	X(TEXT, hole_side) X(INT, hole_bytes) \
 	X(TEXT, tls) X(INT, tls_hello_time) X(INT, tls_random) X(TEXT, tls_alert) X(TEXT, tls_alert_side) \
-	X(INT, netns) X(SMALL, server_pid) X(TEXT, server_comm) X(TEXT, limit_hit)
+	X(INT, netns) X(SMALL, server_pid) X(TEXT, server_comm) X(TEXT, limit_hit) \
+	X(TEXT, server_name) X(TEXT, protocol) X(TEXT, proxy_target) X(SMALL, proxy_status) \
+	X(INT, first_byte_us) X(INT, unanswered_us) X(INT, unanswered_bytes) X(SMALL, unanswered_writes) \
+	X(FLAG, server_closed) X(INT, rtt_us) X(INT, rtt_min_us) X(TEXT, rtt_side) X(SMALL, rtt_samples) \
+	X(INT, client_segments) X(INT, server_segments) X(INT, client_retransmits) X(INT, server_retransmits) \
+	X(INT, idle_us) X(INT, survived_idle_us) X(ADDRESS, reply_ip) X(ADDRESS, left_as) \
+	X(TEXT, tunnel) X(ADDRESS, tunnel_from) X(ADDRESS, tunnel_to)
 
-struct row {
+/* Named as in flows/lookups.py. */
+#define LOOKUP_COLUMNS(X) \
+	X(ADDRESS, client_ip) X(SMALL, client_port) X(ADDRESS, resolver_ip) X(SMALL, resolver_port) \
+	X(ADDRESS, backend_ip) X(TEXT, transport) X(TEXT, name) X(TEXT, type) X(INT, start_time) X(INT, end_time) \
+	X(TEXT, result) X(SMALL, rcode) X(TEXT, answers) X(SMALL, answer_count) X(TEXT, icmp_error) \
+	X(INT, latency_us) X(SMALL, retries) X(SMALL, pid) X(TEXT, comm) X(TEXT, namespace) X(TEXT, pod) \
+	X(INT, id) X(INT, first_frame) X(INT, last_frame)
+
 #define X(kind, name) row_##kind name;
+struct row {
 	ROW_COLUMNS(X)
-#undef X
 };
+
+struct lookup_row {
+	LOOKUP_COLUMNS(X)
+};
+#undef X
 
 /* Every column null: start each row as a copy of this. */
 extern const struct row ROW_EMPTY;
+extern const struct lookup_row LOOKUP_ROW_EMPTY;
 
 struct rows;
 
 struct rows *rows_new(void);
+struct rows *lookup_rows_new(void);
 void rows_free(struct rows *rows);
 size_t rows_count(const struct rows *rows);
 void rows_clear(struct rows *rows);
 
 /* Adds the row and works out its community_id. False when out of memory; the builder stays usable. */
 bool rows_append(struct rows *rows, const struct row *row);
+bool lookup_rows_append(struct rows *rows, const struct lookup_row *row);
 
 struct span {
 	const void *data;

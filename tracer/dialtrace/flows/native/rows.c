@@ -9,21 +9,14 @@
 
 enum kind { KIND_INT, KIND_SMALL, KIND_FLAG, KIND_TEXT, KIND_ADDRESS = KIND_TEXT, KIND_MAC = KIND_TEXT };
 
-enum {
-#define X(kind, name) COLUMN_##name,
-	ROW_COLUMNS(X)
-#undef X
-	COLUMN_COUNT
-};
-
-static const struct {
+struct layout {
 	const char *name;
 	enum kind kind;
-} LAYOUT[] = {
-#define X(kind, name) {#name, KIND_##kind},
-	ROW_COLUMNS(X)
-#undef X
 };
+
+#define X(kind, name) {#name, KIND_##kind},
+static const struct layout ROW_LAYOUT[] = {ROW_COLUMNS(X)}, LOOKUP_LAYOUT[] = {LOOKUP_COLUMNS(X)};
+#undef X
 
 #define EMPTY_INT NULL_INT
 #define EMPTY_SMALL NULL_SMALL
@@ -32,11 +25,10 @@ static const struct {
 #define EMPTY_ADDRESS {{0}, false}
 #define EMPTY_MAC {{0}, false}
 
-const struct row ROW_EMPTY = {
 #define X(kind, name) .name = EMPTY_##kind,
-	ROW_COLUMNS(X)
+const struct row ROW_EMPTY = {ROW_COLUMNS(X)};
+const struct lookup_row LOOKUP_ROW_EMPTY = {LOOKUP_COLUMNS(X)};
 #undef X
-};
 
 struct column {
 	uint8_t *validity;
@@ -46,8 +38,9 @@ struct column {
 };
 
 struct rows {
-	size_t count, capacity;
-	struct column columns[COLUMN_COUNT];
+	const struct layout *layout;
+	size_t width, count, capacity;
+	struct column columns[];
 };
 
 static size_t bitmap_size(size_t count)
@@ -62,14 +55,30 @@ static size_t values_size(enum kind kind, size_t count)
 	return kind == KIND_INT ? count * 8 : (count + (kind == KIND_TEXT)) * 4;
 }
 
+static struct rows *laid_out(const struct layout *layout, size_t width)
+{
+	struct rows *rows = calloc(1, sizeof(*rows) + width * sizeof(struct column));
+
+	if (rows) {
+		rows->layout = layout;
+		rows->width = width;
+	}
+	return rows;
+}
+
 struct rows *rows_new(void)
 {
-	return calloc(1, sizeof(struct rows));
+	return laid_out(ROW_LAYOUT, sizeof(ROW_LAYOUT) / sizeof(struct layout));
+}
+
+struct rows *lookup_rows_new(void)
+{
+	return laid_out(LOOKUP_LAYOUT, sizeof(LOOKUP_LAYOUT) / sizeof(struct layout));
 }
 
 void rows_free(struct rows *rows)
 {
-	for (size_t i = 0; rows && i < COLUMN_COUNT; i++) {
+	for (size_t i = 0; rows && i < rows->width; i++) {
 		free(rows->columns[i].validity);
 		free(rows->columns[i].values);
 		free(rows->columns[i].text);
@@ -84,13 +93,13 @@ size_t rows_count(const struct rows *rows)
 
 void rows_clear(struct rows *rows)
 {
-	for (size_t i = 0; i < COLUMN_COUNT; i++) {
+	for (size_t i = 0; i < rows->width; i++) {
 		struct column *column = &rows->columns[i];
 
 		if (!column->known)
 			continue;
 		memset(column->validity, 0, bitmap_size(rows->count));
-		memset(column->values, 0, values_size(LAYOUT[i].kind, rows->count));
+		memset(column->values, 0, values_size(rows->layout[i].kind, rows->count));
 		column->known = column->text_size = 0;
 	}
 	rows->count = 0;
@@ -113,9 +122,9 @@ static bool grow(struct rows *rows)
 {
 	size_t capacity = rows->capacity ? rows->capacity * 2 : FIRST_CAPACITY;
 
-	for (size_t i = 0; i < COLUMN_COUNT; i++) {
+	for (size_t i = 0; i < rows->width; i++) {
 		struct column *column = &rows->columns[i];
-		enum kind kind = LAYOUT[i].kind;
+		enum kind kind = rows->layout[i].kind;
 		void *grown = regrown(column->validity, column->known ? bitmap_size(rows->count) : 0,
 				      bitmap_size(capacity));
 
@@ -248,40 +257,52 @@ static inline void put_MAC(struct column *column, size_t at, const row_MAC *valu
 		end_text(column, at, mac_text(value, column->text + column->text_size));
 }
 
+#define RESERVE(kind, name) \
+	if (!RESERVE_##kind(column, row->name)) \
+		return false; \
+	column++;
+#define PUT(kind, name) put_##kind(column++, at, &row->name);
+
+/* Room is made in every column first, so that no row is half added. */
+#define APPEND(COLUMNS) \
+	struct column *column = rows->columns; \
+	size_t at = rows->count; \
+	if (at == rows->capacity && !grow(rows)) \
+		return false; \
+	COLUMNS(RESERVE) \
+	column = rows->columns; \
+	COLUMNS(PUT) \
+	rows->count++; \
+	return true
+
 bool rows_append(struct rows *rows, const struct row *given)
 {
-	struct row row = *given;
+	struct row identified = *given, *row = &identified;
 	char id[COMMUNITY_ID_LENGTH + 1];
 
-	if (row.client_ip.known && row.server_ip.known) {
-		community_id(&row, id);
-		row.community_id = id;
+	if (row->client_ip.known && row->server_ip.known) {
+		community_id(row, id);
+		row->community_id = id;
 	}
-	if (rows->count == rows->capacity && !grow(rows))
-		return false;
-#define X(kind, name) \
-	if (!RESERVE_##kind(&rows->columns[COLUMN_##name], row.name)) \
-		return false;
-	ROW_COLUMNS(X)
-#undef X
-#define X(kind, name) put_##kind(&rows->columns[COLUMN_##name], rows->count, &row.name);
-	ROW_COLUMNS(X)
-#undef X
-	rows->count++;
-	return true;
+	APPEND(ROW_COLUMNS);
+}
+
+bool lookup_rows_append(struct rows *rows, const struct lookup_row *row)
+{
+	APPEND(LOOKUP_COLUMNS);
 }
 
 bool rows_column(const struct rows *rows, size_t index, struct column_view *view)
 {
-	if (index >= COLUMN_COUNT)
+	if (index >= rows->width)
 		return false;
 
 	const struct column *column = &rows->columns[index];
-	enum kind kind = LAYOUT[index].kind;
+	enum kind kind = rows->layout[index].kind;
 
 	*view = (struct column_view){
 		/* C reserves the name `errno`. */
-		.name = index == COLUMN_error ? "errno" : LAYOUT[index].name,
+		.name = strcmp(rows->layout[index].name, "error") ? rows->layout[index].name : "errno",
 		.known = column->known,
 	};
 	if (!column->known)
