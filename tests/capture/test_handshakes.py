@@ -60,6 +60,19 @@ def test_an_ordinary_connection_fills_its_columns_and_no_others():
         "server_data_time": at(0.011),
         "server_mac": SERVER_MAC,
         "server_ttl": 64,
+        "protocol": "other",
+        "first_byte_us": 1000,
+        "server_closed": True,
+        "rtt_us": 1000,
+        "rtt_min_us": 1000,
+        "rtt_side": "server",
+        "rtt_samples": 2,
+        "client_segments": 1,
+        "server_segments": 1,
+        "client_retransmits": 0,
+        "server_retransmits": 0,
+        "idle_us": 9000,
+        "survived_idle_us": 8000,
     }
 
 

@@ -45,7 +45,14 @@ def piped(**options):
 def test_the_trace_spans_all_packets_and_says_what_it_could_see():
     _, info = replay_bytes(pcap(later(-5) + SENT + later(90)))
     assert (info.source, info.start_us, info.clock_us, info.seen) == (Source.CAPTURE, at(-5), at(90), 11)
-    assert info.capabilities == {Capability.PACKETS, Capability.STALLS, Capability.INBOUND, Capability.NAT}
+    assert info.capabilities == {
+        Capability.PACKETS,
+        Capability.STALLS,
+        Capability.INBOUND,
+        Capability.NAT,
+        Capability.LOOKUPS,
+        Capability.PAYLOAD,
+    }
     assert (info.progress, info.lost, info.skipped, info.warnings) == (1, {}, {}, ())
 
 

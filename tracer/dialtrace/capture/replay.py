@@ -9,7 +9,16 @@ from dialtrace.capture.reader import name_of
 from dialtrace.flows.batches import to_lookups, to_table
 from dialtrace.flows.tick import Capability, Source, Tick, TraceInfo
 
-CAPABILITIES = frozenset({Capability.PACKETS, Capability.STALLS, Capability.INBOUND, Capability.NAT, Capability.LOOKUPS, Capability.PAYLOAD})
+CAPABILITIES = frozenset(
+    {
+        Capability.PACKETS,
+        Capability.STALLS,
+        Capability.INBOUND,
+        Capability.NAT,
+        Capability.LOOKUPS,
+        Capability.PAYLOAD,
+    }
+)
 
 
 def replay_captures(
@@ -26,7 +35,9 @@ def replay_captures(
 def ticks_of(decoding: Decoding) -> Generator[Tick, None, None]:
     with closing(decoding):
         for step in decoding:
-            yield Tick(to_table(step.final), to_table(step.open), _info(decoding, step), to_lookups(step.lookups))
+            yield Tick(
+                to_table(step.final), to_table(step.open), _info(decoding, step), to_lookups(step.lookups)
+            )
 
 
 def _info(decoding: Decoding, step: Step) -> TraceInfo:

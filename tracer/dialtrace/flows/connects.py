@@ -156,7 +156,10 @@ class ConnectColumns:
         INT, "The first 8 bytes of the client random, which TLS passthrough keeps.", Roll.READ, "tls"
     )
     tls_alert: str | None = column(
-        TEXT, "The first fatal alert sent in the clear, such as `handshake_failure`.", Roll.SAME, "tls"
+        TEXT,
+        "The fatal alert that ended the handshake, such as `unknown_ca`, or `encrypted`.",
+        Roll.SAME,
+        "tls",
     )
     tls_alert_side: str | None = column(TEXT, "`client` or `server`: who sent it.", Roll.SAMPLE, "tls")
     netns: int | None = column(INT, "The inode of the socket's network namespace.", join="pid")
@@ -181,7 +184,10 @@ class ConnectColumns:
         Join.CLIENT_NODE,
     )
     protocol: str | None = column(
-        TEXT, "What the client's first bytes were: `tls`, `http` or `other`.", Roll.SAME, Join.SAME_TCP
+        TEXT,
+        "What the client's first bytes were: `tls`, `http` (version 1) or `other`.",
+        Roll.SAME,
+        Join.SAME_TCP,
     )
     proxy_target: str | None = column(
         TEXT, "The host and port that an HTTP CONNECT asked for.", Roll.SAME, Join.SAME_TCP
@@ -194,25 +200,34 @@ class ConnectColumns:
         INT, "At the row's end, how long acknowledged client data had drawn no payload.", Roll.MAX
     )
     unanswered_bytes: int | None = column(INT, "How much data that was.", Roll.MAX)
+    unanswered_writes: int | None = column(SMALL, "In how many segments it was sent.", Roll.MAX)
+    server_closed: bool | None = column(
+        FLAG, "Where the client sent a FIN, whether the server sent a FIN or RST too.", Roll.SAMPLE
+    )
     rtt_us: int | None = column(
         INT,
-        "The typical time from a segment to its acknowledgement, on the slower side.",
+        "The typical recent time from a segment to its acknowledgement by the farther end.",
         Roll.MAX,
         Join.GREATEST,
     )
-    rtt_min_us: int | None = column(INT, "The shortest such time on that side.", Roll.MIN, "rtt_us")
+    rtt_min_us: int | None = column(INT, "The shortest such time.", Roll.MIN, "rtt_us")
+    rtt_side: str | None = column(TEXT, "`client` or `server`: which end that is.", Roll.SAMPLE, "rtt_us")
+    rtt_samples: int | None = column(SMALL, "How many round trips were timed.", Roll.SUM, "rtt_us")
     client_segments: int | None = column(
-        INT, "Segments with payload that the client sent, resends aside.", Roll.SUM, Join.GREATEST
+        INT,
+        "Segments with payload that the client sent, as on the wire, resends aside.",
+        Roll.SUM,
+        Join.GREATEST,
     )
     server_segments: int | None = column(INT, "The same for the server.", Roll.SUM, Join.GREATEST)
     client_retransmits: int | None = column(
-        INT, "The client's share of `retransmits`.", Roll.SUM, Join.GREATEST
+        INT, "Those that the client sent again, counted in the same way.", Roll.SUM, Join.GREATEST
     )
-    server_retransmits: int | None = column(INT, "The server's share.", Roll.SUM, Join.GREATEST)
+    server_retransmits: int | None = column(INT, "The same for the server.", Roll.SUM, Join.GREATEST)
     idle_us: int | None = column(
-        INT, "The silence just before its FIN or RST, or before the segment that stalled.", Roll.MAX
+        INT, "The time without payload before its FIN or RST, or before a write never acknowledged.", Roll.MAX
     )
-    survived_idle_us: int | None = column(INT, "The longest silence after which it still worked.", Roll.MAX)
+    survived_idle_us: int | None = column(INT, "The longest such time after which it still worked.", Roll.MAX)
     reply_ip: str | None = column(
         TEXT,
         "Another address than `server_ip` from which a SYN-ACK reached the client.",
@@ -224,9 +239,11 @@ class ConnectColumns:
     )
     tunnel: str | None = column(
         TEXT,
-        "The tunnel that carried its SYN, such as `vxlan`, `geneve` or `ipip`.",
+        "The tunnel that carried it, such as `vxlan`, `geneve` or `ipip`.",
         Roll.SAME,
         Join.SAME_TCP,
     )
-    tunnel_from: str | None = column(TEXT, "That tunnel's outer source.", Roll.SAME, "tunnel")
-    tunnel_to: str | None = column(TEXT, "Its outer destination.", Roll.SAME, "tunnel")
+    tunnel_from: str | None = column(
+        TEXT, "That tunnel's endpoint on the client's side.", Roll.SAME, "tunnel"
+    )
+    tunnel_to: str | None = column(TEXT, "The one on the server's side.", Roll.SAME, "tunnel")

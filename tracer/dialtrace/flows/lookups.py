@@ -6,11 +6,13 @@ from functools import cache
 import pyarrow as pa
 
 from dialtrace.flows.columns import INT, SMALL, TEXT, TIME, Join, Roll, column, declared, schema_of
+from dialtrace.flows.logged import LoggedColumns
 
 
 class LookupResult(StrEnum):
     ANSWERED = "answered"
     NO_DATA = "no_data"  # the name exists, with no record of that type
+    TRUNCATED = "truncated"  # the client is told to ask again over TCP
     NXDOMAIN = "nxdomain"
     SERVFAIL = "servfail"
     REFUSED = "refused"
@@ -32,7 +34,13 @@ class LookupColumns:
     end_time: int | None = column(TIME, "The answer, or the last query.", Roll.READ)
     result: str | None = column(TEXT, "How it went.", Roll.SAME)
     rcode: int | None = column(SMALL, "The answer's response code.", Roll.SAMPLE)
-    answers: str | None = column(TEXT, "The addresses in the answer, sorted, with commas between.", Roll.SAME)
+    answers: str | None = column(
+        TEXT, "Up to 16 addresses in the answer, sorted, with commas between.", Roll.SAME
+    )
+    answer_count: int | None = column(
+        SMALL, "Its records, which a short snap length does not hide.", Roll.MAX
+    )
+    icmp_error: str | None = column(TEXT, "An ICMP error that the query drew, as for a connect.", Roll.SAMPLE)
     latency_us: int | None = column(INT, "From the first query to the answer.", Roll.MAX)
     retries: int | None = column(SMALL, "Queries sent again.", Roll.SUM)
     pid: int | None = column(SMALL, "The process that asked.", Roll.SAMPLE, Join.CLIENT_NODE)
@@ -46,11 +54,9 @@ class LookupColumns:
     id: int | None = column(INT, "Identifies the lookup among those of its `node`.", Roll.SAMPLE)
     first_frame: int | None = column(INT, "The first query's frame.", Roll.SAMPLE)
     last_frame: int | None = column(INT, "Its last frame.")
-    origin: str | None = column(TEXT, "The file of text that the row came from.", Roll.SAME)
-    origin_line: int | None = column(INT, "Its line.", Roll.SAMPLE)
 
 
-LOOKUP_COLUMNS = declared(LookupColumns)
+LOOKUP_COLUMNS = declared(LookupColumns, LoggedColumns)
 LOOKUP_SCHEMA = schema_of(LOOKUP_COLUMNS)
 
 

@@ -4,7 +4,6 @@
 #include "legs.h"
 
 #define NEVER_US (INT64_MAX / 2)
-#define DELAYED_ACK_US (50 * MILLISECOND_US)
 
 static struct mac mac_of(mac_bits bits)
 {
@@ -205,7 +204,7 @@ static uint32_t distance_us(const struct round_trips *trips)
 {
 	uint32_t typical_us = round_trips_typical(trips);
 
-	return trips->least_us + (typical_us > DELAYED_ACK_US ? typical_us - DELAYED_ACK_US : 0);
+	return trips->least_us + (typical_us > LONGEST_DELAYED_ACK_US ? typical_us - LONGEST_DELAYED_ACK_US : 0);
 }
 
 static void describe_round_trips(const struct connection *connection, struct row *row)

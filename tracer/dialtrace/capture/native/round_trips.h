@@ -3,7 +3,9 @@
 
 #include "bytes.h"
 
-#define ROUND_TRIPS_KEPT 5 /* their median ignores a delayed ACK or two, and follows a change within three */
+#define ROUND_TRIPS_KEPT 5 /* their median ignores a slow answer or two, and follows a change within three */
+#define DELAYED_ACK_US (40 * MILLISECOND_US) /* Linux's, which its timer's ticks make up to a quarter longer */
+#define LONGEST_DELAYED_ACK_US (DELAYED_ACK_US * 5 / 4)
 
 struct round_trips {
 	int64_t sent_us; /* 0 while none is being timed */
@@ -26,10 +28,12 @@ static inline void round_trips_acknowledge(struct round_trips *trips, uint32_t a
 	if (!trips->sent_us || seq_before(ack, trips->awaited_ack))
 		return;
 
-	uint64_t took_us = time_us - trips->sent_us;
+	int64_t took_us = time_us - trips->sent_us, extra_us = took_us - trips->least_us;
 
 	trips->sent_us = 0;
-	if (took_us > INT32_MAX || trips->count == INT32_MAX)
+	if (took_us < 0 || took_us > INT32_MAX || trips->count == INT32_MAX)
+		return;
+	if (trips->count && extra_us >= DELAYED_ACK_US - MILLISECOND_US && extra_us <= LONGEST_DELAYED_ACK_US)
 		return;
 	trips->least_us = trips->count ? MIN(trips->least_us, took_us) : took_us;
 	trips->latest_us[trips->count++ % ROUND_TRIPS_KEPT] = took_us;
