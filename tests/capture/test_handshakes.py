@@ -71,6 +71,7 @@ def test_an_ordinary_connection_fills_its_columns_and_no_others():
         "server_segments": 1,
         "client_retransmits": 0,
         "server_retransmits": 0,
+        "resend_runs": 0,
         "idle_us": 9000,
         "survived_idle_us": 8000,
     }

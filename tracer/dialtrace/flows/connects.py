@@ -211,8 +211,8 @@ class ConnectColumns:
         Join.GREATEST,
     )
     rtt_min_us: int | None = column(INT, "The shortest such time.", Roll.MIN, "rtt_us")
-    rtt_side: str | None = column(TEXT, "`client` or `server`: which end that is.", Roll.SAMPLE, "rtt_us")
-    rtt_samples: int | None = column(SMALL, "How many round trips were timed.", Roll.SUM, "rtt_us")
+    rtt_side: str | None = column(TEXT, "`client` or `server`: which end that is.", Roll.SAME, "rtt_us")
+    rtt_samples: int | None = column(INT, "How many round trips were timed.", Roll.SUM, "rtt_us")
     client_segments: int | None = column(
         INT,
         "Segments with payload that the client sent, as on the wire, resends aside.",
@@ -224,6 +224,13 @@ class ConnectColumns:
         INT, "Those that the client sent again, counted in the same way.", Roll.SUM, Join.GREATEST
     )
     server_retransmits: int | None = column(INT, "The same for the server.", Roll.SUM, Join.GREATEST)
+    resend_runs: int | None = column(
+        INT,
+        "How often a side began resending after progress: a long cut is one run.",
+        Roll.SUM,
+        Join.GREATEST,
+    )
+    resend_time: int | None = column(TIME, "The last resend.", Roll.MAX, "resend_runs")
     idle_us: int | None = column(
         INT, "The time without payload before its FIN or RST, or before a write never acknowledged.", Roll.MAX
     )

@@ -5,6 +5,7 @@
 #define PROBES_APART_US (500 * MILLISECOND_US)   /* keep-alives are whole seconds apart; closer is a copy */
 #define LASTING_HOLE_US (200 * MILLISECOND_US)   /* Linux's shortest RTO: a younger gap may be reordering */
 #define RETRIES_DESPITE_AN_ACK 3                 /* one or two are a late ACK crossing the resend */
+#define RUNS_APART_US (100 * MILLISECOND_US)     /* sooner, it is one recovery going on */
 #define USUAL_MSS 1460
 
 /* Offload shows the capture many segments as one. */
@@ -98,6 +99,10 @@ static void note_resend(struct stream *stream, const struct packet *packet, uint
 
 	stream->retransmits++;
 	stream->resent_segments += segments_in(stream, packet);
+	stream->resend_runs += !stream->resend_runs || (stream->acked != stream->acked_when_resent &&
+							packet->time_us - stream->resent_us > RUNS_APART_US);
+	stream->acked_when_resent = stream->acked;
+	stream->resent_us = packet->time_us;
 	round_trips_cancel(&stream->round_trips);
 	if (seq_after(packet->seq, stream->acked) || (was_acked && stall->retries && !stall->was_acked))
 		return;

@@ -48,6 +48,8 @@ struct stream {
 	struct flight flights[FLIGHTS];
 	struct round_trips round_trips;
 	struct stall stall;
+	int64_t resent_us;
+	uint32_t resend_runs, acked_when_resent;
 	int32_t probes; /* keep-alive or zero-window, since the peer was last heard */
 	int64_t first_probe_us, last_probe_us;
 };

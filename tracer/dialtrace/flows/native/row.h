@@ -47,10 +47,10 @@ typedef struct mac row_MAC;
 	X(INT, netns) X(SMALL, server_pid) X(TEXT, server_comm) X(TEXT, limit_hit) \
 	X(TEXT, server_name) X(TEXT, protocol) X(TEXT, proxy_target) X(SMALL, proxy_status) \
 	X(INT, first_byte_us) X(INT, unanswered_us) X(INT, unanswered_bytes) X(SMALL, unanswered_writes) \
-	X(FLAG, server_closed) X(INT, rtt_us) X(INT, rtt_min_us) X(TEXT, rtt_side) X(SMALL, rtt_samples) \
+	X(FLAG, server_closed) X(INT, rtt_us) X(INT, rtt_min_us) X(TEXT, rtt_side) X(INT, rtt_samples) \
 	X(INT, client_segments) X(INT, server_segments) X(INT, client_retransmits) X(INT, server_retransmits) \
-	X(INT, idle_us) X(INT, survived_idle_us) X(ADDRESS, reply_ip) X(ADDRESS, left_as) \
-	X(TEXT, tunnel) X(ADDRESS, tunnel_from) X(ADDRESS, tunnel_to)
+	X(INT, resend_runs) X(INT, resend_time) X(INT, idle_us) X(INT, survived_idle_us) \
+	X(ADDRESS, reply_ip) X(ADDRESS, left_as) X(TEXT, tunnel) X(ADDRESS, tunnel_from) X(ADDRESS, tunnel_to)
 
 /* Named as in flows/lookups.py. */
 #define LOOKUP_COLUMNS(X) \
