@@ -199,6 +199,7 @@ class ConnectColumns:
     unanswered_us: int | None = column(
         INT, "At the row's end, how long acknowledged client data had drawn no payload.", Roll.MAX
     )
+    unanswered_time: int | None = column(TIME, "When the first of that data was sent.", Roll.READ)
     unanswered_bytes: int | None = column(INT, "How much data that was.", Roll.MAX)
     unanswered_writes: int | None = column(SMALL, "In how many segments it was sent.", Roll.MAX)
     server_closed: bool | None = column(

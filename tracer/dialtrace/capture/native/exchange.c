@@ -62,6 +62,7 @@ void exchange_describe_wait(const struct exchange *exchange, const struct stream
 
 	if (!exchange->writes || !client->has_acks || !seq_after(acked, exchange->unanswered_from))
 		return;
+	row->unanswered_time = exchange->unanswered_since_us;
 	row->unanswered_us = MAX(until_us - exchange->unanswered_since_us, 0);
 	row->unanswered_bytes = acked - exchange->unanswered_from;
 	row->unanswered_writes = exchange->writes;

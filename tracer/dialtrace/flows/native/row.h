@@ -46,7 +46,8 @@ typedef struct mac row_MAC;
 	X(TEXT, tls) X(INT, tls_hello_time) X(INT, tls_random) X(TEXT, tls_alert) X(TEXT, tls_alert_side) \
 	X(INT, netns) X(SMALL, server_pid) X(TEXT, server_comm) X(TEXT, limit_hit) \
 	X(TEXT, server_name) X(TEXT, protocol) X(TEXT, proxy_target) X(SMALL, proxy_status) \
-	X(INT, first_byte_us) X(INT, unanswered_us) X(INT, unanswered_bytes) X(SMALL, unanswered_writes) \
+	X(INT, first_byte_us) \
+	X(INT, unanswered_time) X(INT, unanswered_us) X(INT, unanswered_bytes) X(SMALL, unanswered_writes) \
 	X(FLAG, server_closed) X(INT, rtt_us) X(INT, rtt_min_us) X(TEXT, rtt_side) X(INT, rtt_samples) \
 	X(INT, client_segments) X(INT, server_segments) X(INT, client_retransmits) X(INT, server_retransmits) \
 	X(INT, resend_runs) X(INT, resend_time) X(INT, idle_us) X(INT, survived_idle_us) \
