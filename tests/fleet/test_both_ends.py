@@ -10,7 +10,7 @@ from dialtrace.cluster.model import Cluster
 from dialtrace.fleet.diagnose import diagnose_inputs
 from dialtrace.flows.schema import Location
 from tests.fleet.both_ends import BLOCKED, FAILURES, OPEN, SERVER, recorded, trace_both_ends
-from tests.fleet.traces import offsets_s, read
+from tests.inputs.traces import offsets_s, read
 from tests.scenarios.recordings import PCAPS
 
 every_location = pytest.mark.parametrize("location", Location)

@@ -83,7 +83,7 @@ def test_an_export_that_lies_beside_its_sources_adds_nothing(tmp_path):
     exported = tmp_path / "joined.parquet"
     assert CliRunner().invoke(dialtrace, ["replay", *sources, "-o", "none", "-w", exported]).exit_code == 0
     both, alone = diagnose(exported, *sources), diagnose(*sources)
-    assert (both.connections, both.findings) == (alone.connections, alone.findings)
+    assert (both.connections, both.findings) == (drops.connections, drops.findings)
 
 
 def test_with_an_unreadable_segment_the_verdict_says_that_the_data_is_incomplete(fleet, tmp_path):
@@ -96,7 +96,7 @@ def test_with_an_unreadable_segment_the_verdict_says_that_the_data_is_incomplete
 
 
 def test_no_room_for_the_temporary_file_is_a_clear_error(fleet, tmp_path, monkeypatch):
-    monkeypatch.setattr("dialtrace.fleet.shelf._IN_MEMORY_BYTES", 1)
+    monkeypatch.setattr("dialtrace.fleet.spill._IN_MEMORY_BYTES", 1)
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "missing"))
     with pytest.raises(DialtraceError, match="Set TMPDIR"):
         diagnose(fleet)
@@ -132,13 +132,13 @@ class Dask:
         return process
 
     def holders(self):
-        """The pids of the workers, each with how many shelves it holds."""
+        """The pids of the workers, each with how many spills it holds."""
         from distributed import Client
 
         with Client(self.address, set_as_default=False) as client:
             client.wait_for_workers(2, timeout=60)
             pids, held = client.run(os.getpid), client.has_what()
-        return {pid: sum("shelve" in key for key in held[worker]) for worker, pid in pids.items()}
+        return {pid: sum("spill_traces" in key for key in held[worker]) for worker, pid in pids.items()}
 
 
 @pytest.fixture(scope="module")
@@ -177,13 +177,13 @@ def test_a_worker_killed_part_way_changes_nothing(fleet, embedded, dask):
 
     def kill_once_joining(info):
         if not killed and info.parts and info.progress:
-            pid, shelves = max(dask.holders().items(), key=lambda holder: holder[1])
+            pid, spills = max(dask.holders().items(), key=lambda holder: holder[1])
             next(process for process in dask.processes if process.pid == pid).kill()
-            killed.append((shelves, info.progress))
+            killed.append((spills, info.progress))
 
     assert diagnose(fleet, scheduler=dask.address, watch=kill_once_joining) == embedded
-    ((shelves, progress),) = killed
-    assert shelves > 0
+    ((spills, progress),) = killed
+    assert spills > 0
     assert progress < 0.7
 
 

@@ -7,7 +7,7 @@ import pytest
 from dialtrace import inputs
 from dialtrace.cluster.model import Cluster
 from dialtrace.fleet.diagnose import diagnose_inputs
-from tests.fleet.traces import arrival, dial, save, timed_out
+from tests.inputs.traces import arrival, dial, save, timed_out
 from tests.rows import at
 
 NODES = {f"node-{number}": f"192.0.2.{10 + number}" for number in range(4)}

@@ -11,7 +11,7 @@ from dialtrace import inputs
 from dialtrace.errors import DialtraceError
 from dialtrace.flows.tick import Source, TraceInfo
 from dialtrace.store.segment import write_segment
-from tests.fleet.traces import arrival, dial, older, read, save
+from tests.inputs.traces import arrival, dial, older, read, save
 from tests.rows import at, table
 from tests.scenarios.recordings import PCAPS
 

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from tests.fleet.traces import dial, save
+from tests.inputs.traces import dial, save
 from tests.scenarios.recordings import PCAPS
 
 FOLDER = PCAPS / "location-return-path"

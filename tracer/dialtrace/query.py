@@ -5,27 +5,28 @@ from __future__ import annotations
 import re
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 from dialtrace.errors import DialtraceError, missing_extra
+from dialtrace.flows.lookups import LOOKUP_SCHEMA
 from dialtrace.flows.schema import SCHEMA
 from dialtrace.flows.tick import Tick
 
 if TYPE_CHECKING:
     import duckdb
 
-TABLE = "flows"
+TABLES = {"flows": SCHEMA, "lookups": LOOKUP_SCHEMA}
 _BATCH_ROWS = 8192
 _MEMORY = "1GB"  # past this, sorts and joins go to the temporary folder
 _INSTALL_ADVICE = re.compile(r"Please try installing and loading.*", re.DOTALL)
 
 
 class Database:
-    """The table `flows`. It starts empty, so that a mistake in the SQL shows before any input is read."""
+    """The tables `flows` and `lookups`. They start empty, so that a mistake in the SQL shows before any input is read."""
 
     def __init__(self, connection: duckdb.DuckDBPyConnection, folder: Path) -> None:
         self._connection, self._folder = connection, folder
@@ -33,27 +34,34 @@ class Database:
         self.load(())
 
     def load(self, ticks: Iterable[Tick]) -> None:
-        """The rows wait in a temporary Parquet file: a query may scan them twice, and a pipe is read once."""
+        """The rows wait in temporary Parquet files: a query may scan them twice, and a pipe is read once."""
         import pyarrow.parquet as pq
 
         from dialtrace.store.buffer import RowBuffer
 
         self._generation += 1
-        path, rows = self._folder / f"{self._generation}.parquet", RowBuffer()
+        paths = [self._folder / f"{name}-{self._generation}.parquet" for name in TABLES]
         try:
-            with pq.ParquetWriter(path, SCHEMA, compression="lz4") as writer:
+            with ExitStack() as files:
+                sinks = [
+                    (RowBuffer(), files.enter_context(pq.ParquetWriter(path, schema, compression="lz4")))
+                    for path, schema in zip(paths, TABLES.values(), strict=True)
+                ]
                 for tick in ticks:
-                    rows.add(tick.final)
-                    if rows.rows >= 8 * _BATCH_ROWS:
+                    for (rows, writer), table in zip(sinks, (tick.final, tick.lookups), strict=True):
+                        rows.add(table)
+                        if rows.rows >= 8 * _BATCH_ROWS:
+                            writer.write_table(rows.take())
+                for rows, writer in sinks:
+                    if rows.rows:
                         writer.write_table(rows.take())
-                if rows.rows:
-                    writer.write_table(rows.take())
         except OSError as error:
             raise DialtraceError(
                 f"cannot write a temporary file for the query: {error.strerror or error}. "
                 "Set TMPDIR to a folder with room, or narrow the input with --since and --until."
             ) from error
-        self._connection.read_parquet(str(path), hive_partitioning=False).create_view(TABLE, replace=True)
+        for name, path in zip(TABLES, paths, strict=True):
+            self._connection.read_parquet(str(path), hive_partitioning=False).create_view(name, replace=True)
 
     def check(self, sql: str) -> None:
         with _reported():
@@ -79,7 +87,7 @@ class Database:
         relation = self._connection.sql(sql) if only_reads else None
         if relation is None:
             raise DialtraceError(
-                f'give one SELECT, as in: dialtrace query "SELECT count(*) FROM {TABLE}" INPUT'
+                'give one SELECT, as in: dialtrace query "SELECT count(*) FROM flows" INPUT'
             )
         return relation
 
@@ -93,7 +101,7 @@ def _reported() -> Iterator[None]:
     except (duckdb.Error, pa.ArrowException, OSError) as error:
         import textwrap
 
-        columns = textwrap.fill(f"The table {TABLE} has these columns: {', '.join(SCHEMA.names)}", 100)
+        columns = "\n\n".join(textwrap.fill(f"The table {name} has these columns: {', '.join(schema.names)}", 100) for name, schema in TABLES.items())
         message = _INSTALL_ADVICE.sub("Extensions cannot be loaded here.", str(error).strip())
         raise DialtraceError(f"{message}\n\n{columns}") from error
 

@@ -9,12 +9,12 @@ import click
 
 from dialtrace.cli import outputs, streams
 from dialtrace.cli.console import Notices, say, warn
-from dialtrace.cli.options import context_options, diagnosis_option, ports_option, window_options
+from dialtrace.cli.options import Wanted, context_options, diagnosis_option, selection_options
 from dialtrace.errors import DialtraceError
 
 if TYPE_CHECKING:
     from dialtrace.cluster.options import ContextOptions
-    from dialtrace.fleet.traces import Inputs
+    from dialtrace.inputs import Inputs
     from dialtrace.rules.diagnosis import Diagnosis
 
 
@@ -49,17 +49,14 @@ def _save_evidence(path: Path, diagnosis: Diagnosis, captures: Mapping[str | Non
     type=click.Path(path_type=Path, readable=False),
     help="Save just the packets behind the findings, with comments.",
 )
-@ports_option
-@window_options
+@selection_options
 @context_options
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster, such as tcp://host:8786.")
 def command(
     arguments: tuple[str, ...],
     output: str,
     evidence: Path | None,
-    ports: frozenset[int] | None,
-    since_us: int | None,
-    until_us: int | None,
+    wanted: Wanted,
     context: ContextOptions,
     scheduler: str | None,
 ) -> None:
@@ -68,35 +65,14 @@ def command(
     Takes the inputs of `replay`, or none where the cluster context is enough.
     Exits 0 if healthy, 1 on a fault, 2 on an error, and 3 if there was nothing to judge.
     """
-    from dialtrace import inputs
-    from dialtrace.cluster.load import load_cluster
-    from dialtrace.fleet.diagnose import diagnose_inputs
-    from dialtrace.rules.diagnoser import Diagnoser
+    from dialtrace import pipeline
 
     notices = Notices()
     with streams.stop_for(arguments) as stop:
-        resolved = streams.resolve(arguments, stop)
+        resolved, cluster, selection = streams.open_inputs(arguments, context, wanted, stop)
         if evidence:
             _check_evidence(evidence, resolved, context)
-        cluster = load_cluster(context, on_node=False, warn=warn)
-        if stop is None or scheduler is not None:
-            diagnosis = diagnose_inputs(
-                resolved,
-                cluster,
-                ports=ports,
-                since_us=since_us,
-                until_us=until_us,
-                scheduler=scheduler,
-                watch=notices,
-            )
-        else:
-            diagnoser = Diagnoser(cluster)
-            for tick in inputs.read(
-                resolved, cluster, ports=ports, since_us=since_us, until_us=until_us, stop=stop
-            ):
-                diagnoser.add(tick)
-                notices(tick.info)
-            diagnosis = diagnoser.diagnosis()
+        diagnosis = pipeline.diagnose(resolved, cluster, selection, scheduler=scheduler, stop=stop, watch=notices)
     notices.finish()
     code = outputs.print_diagnosis(diagnosis, output)
     if evidence:

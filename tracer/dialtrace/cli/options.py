@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import datetime
 import functools
 import re
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -44,19 +46,20 @@ def _ports(text: str) -> frozenset[int]:
     return frozenset(ports)
 
 
-def _time_us(text: str) -> int:
-    from datetime import UTC, datetime
-
+def _time(text: str) -> int | datetime.time:
     if text[-1:].isalpha() and (ago_s := _seconds(text)) is not None:
-        return round((time.time() - ago_s) * 1e6)
+        return max(0, round((time.time() - ago_s) * 1e6))
+    plain = text.strip().removesuffix("UTC").strip()
     try:
-        when = datetime.fromisoformat(text.strip().removesuffix("UTC").strip())
+        if of_day := re.match(r"(\d\d?):", plain):
+            return datetime.time.fromisoformat("0" * (2 - len(of_day[1])) + plain)
+        when = datetime.datetime.fromisoformat(plain)
     except ValueError:
         raise ValueError(
-            f"{text!r} is not a time. Write it as 2026-03-01T02:30:00Z (UTC unless it says), or as 2h for "
-            "ago."
+            f"{text!r} is not a time. Write it as 02:30 or 2026-03-01T02:30:00Z (UTC unless it says), "
+            "or as 2h for ago."
         ) from None
-    return round(when.replace(tzinfo=when.tzinfo or UTC).timestamp() * 1e6)
+    return max(0, round(when.replace(tzinfo=when.tzinfo or datetime.UTC).timestamp() * 1e6))
 
 
 class _Parsed(click.ParamType):  # type: ignore[type-arg]
@@ -73,7 +76,7 @@ class _Parsed(click.ParamType):  # type: ignore[type-arg]
 
 DURATION = _Parsed("duration", _duration)
 PORTS = _Parsed("ports", _ports)
-TIME = _Parsed("time", _time_us)
+TIME = _Parsed("time", _time)
 
 
 def _with(options: list[Callable[[Command], Command]], command: Command) -> Command:
@@ -124,6 +127,8 @@ def live_options(command: Command) -> Command:
         all_ports: bool,
         duration: float | None,
         loader: str,
+        no_payload: bool,
+        all_lookups: bool,
         **flags: Any,
     ) -> Any:
         from dialtrace.flows.ports import CONTROL_PLANE
@@ -131,9 +136,11 @@ def live_options(command: Command) -> Command:
 
         if ports and all_ports:
             raise click.UsageError("give --ports or --all-ports, not both.")
+        if no_payload and all_lookups:
+            raise click.UsageError("--no-payload reads no lookups, so it cannot go with --all-lookups.")
         traced = None if all_ports else ports or CONTROL_PLANE
         return command(
-            live=LiveOptions(netns=netns, ports=traced, duration_s=duration, loader=loader), **flags
+            live=LiveOptions(netns=netns, ports=traced, duration_s=duration, loader=loader, payload=not no_payload, all_lookups=all_lookups), **flags
         )
 
     return _with(
@@ -146,6 +153,8 @@ def live_options(command: Command) -> Command:
             ),
             click.option("--ports", type=PORTS, help="Such as 6443,10250. Default: the control plane's."),
             click.option("--all-ports", is_flag=True, help="Trace every TCP port."),
+            click.option("--no-payload", is_flag=True, help="Read no packet's contents: no lookups, TLS, proxies or unanswered requests."),
+            click.option("--all-lookups", is_flag=True, help="Keep the lookups of every name. Default: the API's names."),
             click.option("--duration", type=DURATION, help="Stop after this long, such as 30s."),
             click.option(
                 "--loader",
@@ -158,25 +167,33 @@ def live_options(command: Command) -> Command:
     )
 
 
-def window_options(command: Command) -> Command:
-    """Adds --since and --until, passed as `since_us` and `until_us`."""
+@dataclass(frozen=True)
+class Wanted:
+    """--ports, --since and --until as typed. A time of day has no date until the inputs are known."""
+
+    ports: frozenset[int] | None = None
+    since: int | datetime.time | None = None
+    until: int | datetime.time | None = None
+
+
+def selection_options(command: Command) -> Command:
+    """Adds --ports, --since and --until, passed as `wanted`."""
 
     @functools.wraps(command)
-    def checked(since_us: int | None, until_us: int | None, **flags: Any) -> Any:
-        if since_us is not None and until_us is not None and since_us > until_us:
+    def gathered(**flags: Any) -> Any:
+        wanted = Wanted(*map(flags.pop, ("ports", "since", "until")))
+        if isinstance(wanted.since, int) and isinstance(wanted.until, int) and wanted.since > wanted.until:
             raise click.UsageError("--since is later than --until.")
-        return command(since_us=since_us, until_us=until_us, **flags)
+        return command(wanted=wanted, **flags)
 
     return _with(
         [
-            click.option("--since", "since_us", type=TIME, help="From this UTC time, or this long ago (2h)."),
-            click.option("--until", "until_us", type=TIME, help="Up to this UTC time, or this long ago."),
+            click.option("--ports", type=PORTS, help="Only these, such as 6443,10250. Default: all."),
+            click.option("--since", type=TIME, help="From this UTC time (02:00 is the trace's latest), or this long ago (2h)."),
+            click.option("--until", type=TIME, help="Up to this UTC time, or this long ago."),
         ],
-        checked,
+        gathered,
     )
-
-
-ports_option = click.option("--ports", type=PORTS, help="Only these, such as 6443,10250. Default: all.")
 
 
 def output_options(command: Command) -> Command:

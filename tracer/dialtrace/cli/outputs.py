@@ -104,8 +104,8 @@ def start_live(
 ) -> tuple[Generator[Tick, None, None], Cluster]:
     """Attach the probes, say so, and read the context."""
     from dialtrace.cluster.load import load_cluster
-    from dialtrace.cluster.names import named
-    from dialtrace.fleet.alone import located
+    from dialtrace.flows.ports import CONTROL_PLANE
+    from dialtrace.pipeline import prepare
     from dialtrace.probes.live import trace_live
 
     load = partial(load_cluster, context, on_node=True, netns=next(iter(live.netns), None), warn=warn)
@@ -115,12 +115,13 @@ def start_live(
     ticks = _started(trace_live(live, snapshots=snapshots, stop=stop))
     say(_tracing_line(live))
     cluster = given or load()
-    return located(named(ticks, cluster)), cluster
+    named_ports = frozenset() if live.ports is CONTROL_PLANE else live.ports or frozenset()
+    return prepare(ticks, cluster, named_ports=named_ports), cluster
 
 
 def _written(ticks: Iterator[Tick], writer: FlowWriter) -> Iterator[Tick]:
     for tick in ticks:
-        writer.write(tick.final)
+        writer.add(tick)
         yield tick
     writer.finish(tick.info)
 
@@ -155,14 +156,12 @@ def _table(ticks: Iterator[Tick], cluster: Cluster) -> str:
     from dialtrace.flows.summary import Summary
     from dialtrace.report.diagnosis import as_text
     from dialtrace.report.table import as_table
-    from dialtrace.rules.diagnoser import Diagnoser
+    from dialtrace.pipeline import diagnose_ticks
 
-    summary, diagnoser = Summary(), Diagnoser(cluster)
-    for tick in ticks:
-        summary.add(tick)
-        diagnoser.add(tick)
+    summary = Summary()
+    diagnosis = diagnose_ticks(ticks, cluster, summary.add)
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
-    return f"{as_table(summary, cluster, width).rstrip()}\n\n{as_text(diagnoser.diagnosis(), brief=True)}"
+    return f"{as_table(summary, cluster, width).rstrip()}\n\n{as_text(diagnosis, brief=True)}"
 
 
 def _json(ticks: Iterator[Tick], stop: threading.Event) -> None:

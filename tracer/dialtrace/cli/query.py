@@ -9,7 +9,7 @@ import click
 
 from dialtrace.cli import streams
 from dialtrace.cli.console import Notices, warn
-from dialtrace.cli.options import context_options, ports_option, window_options
+from dialtrace.cli.options import Wanted, context_options, selection_options
 
 if TYPE_CHECKING:
     from dialtrace.cluster.options import ContextOptions
@@ -34,36 +34,27 @@ def _noticed(ticks: Iterator[Tick]) -> Iterator[Tick]:
     default="table",
     help="Default: table. json is one row a line.",
 )
-@ports_option
-@window_options
+@selection_options
 @context_options
 def command(
     sql: str,
     arguments: tuple[str, ...],
     output: str,
-    ports: frozenset[int] | None,
-    since_us: int | None,
-    until_us: int | None,
+    wanted: Wanted,
     context: ContextOptions,
 ) -> None:
-    """Run SQL over the table `flows`.
+    """Run SQL over the tables `flows` and `lookups`.
 
     Takes the inputs of `replay`, and sees the same rows. "DESCRIBE flows" lists the columns.
     """
-    from dialtrace import inputs
-    from dialtrace.cluster.load import load_cluster
+    from dialtrace import pipeline
     from dialtrace.query import open_database
     from dialtrace.report.results import as_columns, as_csv, as_json_lines
 
     with open_database() as database:
         database.check(sql)
         with streams.stop_for(arguments) as stop:
-            resolved = streams.resolve(arguments, stop)
-            cluster = load_cluster(context, on_node=False, warn=warn)
-            ticks = inputs.read(
-                resolved, cluster, ports=ports, since_us=since_us, until_us=until_us, stop=stop
-            )
-            with closing(ticks):
+            with closing(pipeline.read(*streams.open_inputs(arguments, context, wanted, stop), stop=stop)) as ticks:
                 database.load(_noticed(ticks))
         written = {"table": as_columns, "json": as_json_lines, "csv": as_csv}[output]
         sys.stdout.writelines(written(*database.run(sql)))

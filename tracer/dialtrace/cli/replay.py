@@ -10,10 +10,12 @@ import click
 
 from dialtrace.cli import outputs, streams
 from dialtrace.cli.console import warn
-from dialtrace.cli.options import context_options, output_options, ports_option, window_options
+from dialtrace.cli.options import Wanted, context_options, output_options, selection_options
 
 if TYPE_CHECKING:
     from dialtrace.cluster.options import ContextOptions
+
+_EVERYTHING = Wanted()
 
 
 def replay(
@@ -21,9 +23,7 @@ def replay(
     context: ContextOptions,
     output: str | None,
     write: Path | None,
-    ports: frozenset[int] | None = None,
-    since_us: int | None = None,
-    until_us: int | None = None,
+    wanted: Wanted = _EVERYTHING,
 ) -> None:
     from dialtrace.capture.decoding import head_start
 
@@ -34,31 +34,20 @@ def replay(
         # Leaving the TUI or closing the pipe must not cut a file's export short.
         source_stop = stop if endless or write is None else None
         # Importing Arrow takes as long as decoding a large capture, so the two overlap.
-        whole = not tui and since_us is None and until_us is None
-        if early := whole and head_start(arguments, ports, source_stop):
+        whole = not tui and wanted.since is None and wanted.until is None
+        if early := whole and head_start(arguments, wanted.ports, source_stop):
             stack.callback(early.close)
 
-        from dialtrace import inputs
+        from dialtrace import pipeline
         from dialtrace.capture.replay import ticks_of
-        from dialtrace.cluster.load import load_cluster
-        from dialtrace.cluster.names import named
 
-        resolved = streams.resolve(arguments, stop if endless else None)
+        resolved, cluster, selection = streams.open_inputs(arguments, context, wanted, stop if endless else None)
         protected = [*resolved.files, *outputs.context_files(context)]
         writer = stack.enter_context(outputs.open_writer(write, protected))
-        cluster = load_cluster(context, on_node=False, warn=warn)
         if early:
-            ticks = named(ticks_of(early), cluster)
+            ticks = pipeline.prepare(ticks_of(early), cluster, named_ports=wanted.ports or frozenset())
         else:
-            ticks = inputs.read(
-                resolved,
-                cluster,
-                ports=ports,
-                since_us=since_us,
-                until_us=until_us,
-                snapshots=tui,
-                stop=source_stop,
-            )
+            ticks = pipeline.read(resolved, cluster, selection, snapshots=tui, stop=source_stop)
         outputs.present(
             ticks,
             cluster,
@@ -72,15 +61,12 @@ def replay(
 
 @click.command("replay")
 @click.argument("arguments", metavar="INPUT...", nargs=-1, required=True)
-@ports_option
-@window_options
+@selection_options
 @output_options
 @context_options
 def command(
     arguments: tuple[str, ...],
-    ports: frozenset[int] | None,
-    since_us: int | None,
-    until_us: int | None,
+    wanted: Wanted,
     output: str | None,
     write: Path | None,
     context: ContextOptions,
@@ -90,4 +76,4 @@ def command(
     An INPUT is a pcap or pcapng (also gzip, zstd or xz), dialtrace's Parquet, a recording
     directory, an s3:// address, or - for stdin. Give captures from several nodes as NODE=FILE.
     """
-    replay(arguments, context, output, write, ports, since_us, until_us)
+    replay(arguments, context, output, write, wanted)

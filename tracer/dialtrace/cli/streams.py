@@ -1,4 +1,4 @@
-"""Inputs that may never end, so that Ctrl-C is the usual way to finish with them."""
+"""A command's inputs, some of which may never end, so that Ctrl-C is the usual way to finish with them."""
 
 from __future__ import annotations
 
@@ -8,11 +8,16 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from dialtrace.cli.console import warn
 from dialtrace.cli.outputs import stop_on_signals
 from dialtrace.errors import DialtraceError
 
 if TYPE_CHECKING:
-    from dialtrace.fleet.traces import Inputs
+    from dialtrace.cli.options import Wanted
+    from dialtrace.cluster.model import Cluster
+    from dialtrace.cluster.options import ContextOptions
+    from dialtrace.flows.selection import Selection
+    from dialtrace.inputs import Inputs
 
 # Ctrl-C reaches the whole pipeline, and a tcpdump without -U writes its first bytes only then.
 LAST_BYTES_S = 1.0
@@ -35,7 +40,20 @@ def stop_for(arguments: Sequence[str]) -> AbstractContextManager[threading.Event
     return stop_on_signals() if any_stream(arguments) else nullcontext()
 
 
-def resolve(arguments: Sequence[str], stop: threading.Event | None) -> Inputs:
+def open_inputs(
+    arguments: Sequence[str], context: ContextOptions, wanted: Wanted, stop: threading.Event | None
+) -> tuple[Inputs, Cluster, Selection]:
+    """All that the pipeline needs."""
+    from dialtrace import pipeline
+    from dialtrace.flows.selection import Selection
+    from dialtrace.inputs.window import window_of
+
+    inputs = _resolve(arguments, stop)
+    cluster = pipeline.load_context(inputs, context, warn)
+    return inputs, cluster, Selection(wanted.ports, *window_of(inputs, wanted.since, wanted.until))
+
+
+def _resolve(arguments: Sequence[str], stop: threading.Event | None) -> Inputs:
     """Telling an input's type waits for its first bytes, which a silent pipe never sends."""
     from dialtrace import inputs
 
@@ -59,6 +77,6 @@ def resolve(arguments: Sequence[str], stop: threading.Event | None) -> Inputs:
             return resolved.result()
         if stopped:
             raise DialtraceError(
-                "stopped before the input had sent a capture. Check the command that feeds it; "
+                "stopped before the input had sent anything. Check the command that feeds it; "
                 "tcpdump needs -U -w -."
             )

@@ -14,7 +14,8 @@ from enum import IntEnum
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dialtrace.fleet.arrays import all_of, any_of, flat, micros
+from dialtrace.flows.arrays import flat, micros
+from dialtrace.flows.masks import all_of, any_of
 from dialtrace.fleet.pairs import Pairs, sharing_isn, sharing_random
 from dialtrace.flows.masks import one_of
 from dialtrace.flows.schema import Handshake
@@ -54,12 +55,12 @@ class _Link:
 
 
 def estimate_clocks(keys: pa.Table, nodes: Sequence[str | None], sizes: Sequence[int]) -> list[Clock]:
-    """One clock for each vantage. `keys` is a sample of rows, and `sizes` what it was drawn from."""
+    """One clock for each observer. `keys` is a sample of rows, and `sizes` what it was drawn from."""
     links = list(_measured(keys, sizes))
     first_of: dict[str, int] = {}
-    for vantage, node in enumerate(nodes):
-        if node is not None and first_of.setdefault(node, vantage) != vantage:
-            links.append(_Link(_Basis.SAME_NODE, 0, first_of[node], vantage, 0, 0))
+    for observer, node in enumerate(nodes):
+        if node is not None and first_of.setdefault(node, observer) != observer:
+            links.append(_Link(_Basis.SAME_NODE, 0, first_of[node], observer, 0, 0))
     around: dict[int, list[_Link]] = defaultdict(list)
     for link in links:
         around[link.near].append(link)
@@ -70,11 +71,11 @@ def estimate_clocks(keys: pa.Table, nodes: Sequence[str | None], sizes: Sequence
     for root in sorted(around):
         if root not in clocks:
             clocks |= _centred(_spread_from(root, around), sizes)
-    return [clocks.get(vantage, Clock()) for vantage in range(len(nodes))]
+    return [clocks.get(observer, Clock()) for observer in range(len(nodes))]
 
 
 def _spread_from(root: int, around: dict[int, list[_Link]]) -> dict[int, Clock]:
-    """Reach every linked clock over the best links: Prim's algorithm."""
+    """SpanMargins every linked clock over the best links: Prim's algorithm."""
     clocks = {root: Clock(family=root)}
     frontier = sorted(around[root])
     while frontier:
@@ -130,8 +131,8 @@ def answered_at_once(rows: pa.Table) -> pa.Array:
 
 
 def _gaps(pairs: Pairs, time_us: pa.Array) -> Iterator[tuple[int, int, list[int]]]:
-    """For each two vantages, how much later each pair was at the second, sorted."""
-    (left, right), (left_us, right_us) = pairs.both("vantage"), pairs.both(time_us)
+    """For each two observers, how much later each pair was at the second, sorted."""
+    (left, right), (left_us, right_us) = pairs.both("observer"), pairs.both(time_us)
     gap_us = pc.if_else(pc.less(left, right), pc.subtract(right_us, left_us), pc.subtract(left_us, right_us))
     table = pa.table(
         {"near": pc.min_element_wise(left, right), "far": pc.max_element_wise(left, right), "gap": gap_us}

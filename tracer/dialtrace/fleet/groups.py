@@ -6,10 +6,12 @@ from functools import cached_property
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dialtrace.fleet.arrays import all_of, any_of, flat, none_of, positions, target
+from dialtrace.flows.arrays import flat, positions, target
+from dialtrace.flows.masks import all_of, any_of
+from dialtrace.flows.arrays import none_of
 from dialtrace.fleet.pairs import Pairs, same_tcp, same_tls, together
-from dialtrace.fleet.shelf import began_unseen
-from dialtrace.fleet.vantage import Fleet
+from dialtrace.fleet.spill import began_unseen
+from dialtrace.fleet.observers import Fleet
 from dialtrace.flows.masks import one_of
 from dialtrace.flows.schema import Handshake
 
@@ -56,20 +58,20 @@ class Groups:
         """Just some of the connects, numbered afresh."""
         mask = self.spread(keep)
         flags = (flag.filter(mask) for flag in (self.at_client, self.at_server, self.same_tcp))
-        return Groups(self.row.filter(mask), *_numbered(self.group.filter(mask)), *flags)
+        return Groups(self.row.filter(mask), *numbered(self.group.filter(mask)), *flags)
 
 
 def group_rows(rows: pa.Table, fleet: Fleet, slack_us: int) -> Groups:
     tcp = same_tcp(rows, slack_us)
-    leg = label = _components(rows.num_rows, tcp)
+    leg = label = components(rows.num_rows, tcp)
     if len(tls := _across_untraced_proxies(same_tls(rows, slack_us), leg)):
-        label = _components(rows.num_rows, together(rows, [tcp, tls]))
+        label = components(rows.num_rows, together(rows, [tcp, tls]))
 
     direction = flat(rows, "direction")
     at_client = any_of(one_of(direction, "outbound", "local"), fleet.owns(rows, flat(rows, "client_ip")))
     at_server = fleet.owns(rows, target(rows))
     order = pc.sort_indices(_sort_key(rows, label, at_client, at_server)).cast(pa.int64())
-    group, bounds = _numbered(label.take(order))
+    group, bounds = numbered(label.take(order))
     leg = leg.take(order)
     on_first_leg = pc.equal(leg, leg.take(bounds[:-1]).take(group))
     return Groups(
@@ -86,7 +88,7 @@ def _across_untraced_proxies(tls: Pairs, leg: pa.Array) -> Pairs:
     """A traced proxy's onward connect keeps its own row, as in its trace alone: the rules judge both."""
     tls = tls.where(pc.invert(tls.same(leg)))
     random, _ = tls.both("tls_random")
-    return tls.where(pc.invert(pc.is_in(random, random.filter(tls.same("vantage")))))
+    return tls.where(pc.invert(pc.is_in(random, random.filter(tls.same("observer")))))
 
 
 def _sort_key(rows: pa.Table, label: pa.Array, at_client: pa.Array, at_server: pa.Array) -> pa.Array:
@@ -108,14 +110,14 @@ def _sort_key(rows: pa.Table, label: pa.Array, at_client: pa.Array, at_server: p
     return pc.subtract(pc.multiply(key, _LONGEST_CONNECT_US + 1), wait_us)
 
 
-def _numbered(sorted_labels: pa.Array) -> tuple[pa.Array, pa.Array]:
+def numbered(sorted_labels: pa.Array) -> tuple[pa.Array, pa.Array]:
     count = len(sorted_labels)
     begins = pa.concat_arrays([pa.array([True]), pc.not_equal(sorted_labels[1:], sorted_labels[:-1])])[:count]
     group = pc.subtract(pc.cumulative_sum(begins.cast(pa.int64())), 1)
     return group, pa.concat_arrays([positions(begins), pa.array([count], pa.int64())])
 
 
-def _components(count: int, pairs: Pairs) -> pa.Array:
+def components(count: int, pairs: Pairs) -> pa.Array:
     """For each row, the lowest row number that a chain of pairs leads to."""
     label = pa.arange(0, count)
     while True:

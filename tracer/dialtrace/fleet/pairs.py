@@ -10,20 +10,9 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dialtrace.fleet.arrays import (
-    FOREVER_US,
-    after_nat,
-    all_of,
-    any_of,
-    ascending,
-    equal,
-    flat,
-    micros,
-    none_of,
-    pick,
-    positions,
-    taken,
-)
+from dialtrace.flows.arrays import FOREVER_US, after_nat, ascending, equal, flat, micros, pick, positions, taken
+from dialtrace.flows.masks import all_of, any_of
+from dialtrace.flows.arrays import none_of
 from dialtrace.flows.masks import one_of
 from dialtrace.flows.schema import Handshake
 
@@ -73,7 +62,7 @@ class Pairs:
         return Pairs(self.rows, self.left.filter(mask), self.right.filter(mask))
 
     def apart(self) -> "Pairs":
-        return self.where(pc.invert(self.same("vantage")))
+        return self.where(pc.invert(self.same("observer")))
 
     def oldest_first(self) -> "Pairs":
         swap = pc.less(self.gap_us("start_time"), 0).fill_null(False)
@@ -94,7 +83,7 @@ def together(rows: pa.Table, pairs: Sequence[Pairs]) -> Pairs:
     )
 
 
-def _neighbours(rows: pa.Table, numbers: pa.Array, key: pa.Array, order: pa.Array) -> Pairs:
+def neighbours(rows: pa.Table, numbers: pa.Array, key: pa.Array, order: pa.Array) -> Pairs:
     """Pairs of `numbers` with equal `key`. `order` sorts as `key` does, and likelier partners closer."""
     ranks = ascending(order)
     if (
@@ -118,7 +107,7 @@ def sharing_isn(rows: pa.Table) -> tuple[Pairs, Pairs]:
     numbers = positions(flat(rows, "isn").is_valid())
     isn = flat(rows, "isn").take(numbers)
     order = pc.add(pc.multiply(isn, 1 << 16), after_nat(rows, "client_port").take(numbers))
-    pairs = _neighbours(rows, numbers, isn, order).apart()
+    pairs = neighbours(rows, numbers, isn, order).apart()
     sure = _same_client(pairs)
     rest = pairs.where(pc.invert(sure))
     left, right = rest.both("direction")
@@ -151,11 +140,11 @@ def sharing_random(rows: pa.Table) -> Pairs:
     numbers = positions(all_of(pc.not_equal(random, 0)))
     if not len(numbers):
         return together(rows, [])
-    pairs = _neighbours(rows, numbers, random.take(numbers), random.take(numbers))
+    pairs = neighbours(rows, numbers, random.take(numbers), random.take(numbers))
     # A replayed or hand-built ClientHello repeats its random, which then identifies nothing.
     counts = pc.value_counts(random.take(numbers))
     repeated = counts.field("values").filter(pc.greater(counts.field("counts"), _NEIGHBOURS))
-    one_client_twice = all_of(pairs.same("vantage"), pairs.same("client_ip"), pairs.same("server_ip"))
+    one_client_twice = all_of(pairs.same("observer"), pairs.same("client_ip"), pairs.same("server_ip"))
     repeated = pa.concat_arrays([repeated, pairs.both(random)[0].filter(one_client_twice)])
     return pairs.where(pc.invert(pc.is_in(pairs.both(random)[0], repeated)))
 
@@ -208,7 +197,7 @@ def _corroborated(possible: Pairs, sure: Pairs, slack_us: int) -> Pairs:
     pairs = pairs.where(all_of(in_time, pc.invert(spoken_for)))
     left, right = (
         pc.binary_join_element_wise(*(column.cast(pa.string()) for column in columns), " ")
-        for columns in zip(*map(pairs.both, ("vantage", "client_ip", "server_ip")), strict=True)
+        for columns in zip(*map(pairs.both, ("observer", "client_ip", "server_ip")), strict=True)
     )
     habit = pc.binary_join_element_wise(
         pc.min_element_wise(left, right), pc.max_element_wise(left, right), " "
@@ -235,7 +224,7 @@ def _same_tuple(rows: pa.Table, slack_us: int) -> Pairs:
     after = pc.binary_join_element_wise(*(after_nat(near, name).cast(pa.string()) for name in ends), " ")
     changed = pc.not_equal(before, after)
     key = pc.dictionary_encode(pa.concat_arrays([before, after.filter(changed)])).indices
-    pairs = _neighbours(rows, pa.concat_arrays([numbers, numbers.filter(changed)]), key, key)
+    pairs = neighbours(rows, pa.concat_arrays([numbers, numbers.filter(changed)]), key, key)
     pairs = pairs.where(any_of(*pairs.both(lacking))).apart().oldest_first()
     return pairs.where(_one_life(pairs, slack_us))
 

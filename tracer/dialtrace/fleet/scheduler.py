@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from dialtrace.errors import DialtraceError, missing_extra
-from dialtrace.fleet.traces import Trace
+from dialtrace.inputs.traces import Trace
 from dialtrace.fleet.workers import Pending, Workers
 from dialtrace.store.locations import is_remote
 

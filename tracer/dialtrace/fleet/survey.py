@@ -1,4 +1,4 @@
-"""The one pass over each trace: shelve its rows, and note what it shows about its own host."""
+"""The one pass over each trace: spill its rows, and note what it shows about its own host."""
 
 import threading
 from collections.abc import Sequence
@@ -10,16 +10,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dialtrace.errors import DialtraceError
-from dialtrace.fleet.arrays import after_nat, all_of, decoded, flat, none_of, plain, positions, target
+from dialtrace.flows.arrays import after_nat, decoded, flat, plain, positions, target
+from dialtrace.flows.masks import all_of
+from dialtrace.flows.arrays import none_of
 from dialtrace.fleet.pairs import KEY_COLUMNS
-from dialtrace.fleet.shelf import Piece, Shelf, coded, shelf_schema
-from dialtrace.fleet.traces import Selection, Trace, read_trace
+from dialtrace.fleet.spill import Piece, SpillFile, began_unseen, coded, flow_fields, spill_schema
+from dialtrace.inputs.reading import read_trace
+from dialtrace.inputs.traces import Trace
+from dialtrace.flows.selection import Selection
+from dialtrace.store.buffer import RowBuffer
+from dialtrace.flows.lookups import no_lookups
 from dialtrace.flows.masks import one_of
 from dialtrace.flows.schema import Handshake, no_rows
 from dialtrace.flows.tick import Source, TraceInfo
 
 UNREADABLE = "unreadable files"
-KEYS = shelf_schema(KEY_COLUMNS)
+KEYS = spill_schema(flow_fields(KEY_COLUMNS))
 
 _SAMPLED = ("isn", "tls_random")
 _RUN_ROWS = 200_000  # sorted at once, in about 100 MB
@@ -40,10 +46,12 @@ class Survey:
     paths: set[tuple[str, str, int]] = field(default_factory=set)  # client, server and port; captures only
     # Clients whose SYNs it shows both coming and going, each with the address that they left under.
     forwarded: set[tuple[str, str]] = field(default_factory=set)
+    logged_rows: list[pa.Table] = field(default_factory=list)
+    logged_lookups: list[pa.Table] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
-class Shelving:
+class SpillOptions:
     selection: Selection
     columns: tuple[str, ...]
     block_rows: int
@@ -51,47 +59,54 @@ class Shelving:
 
 
 @dataclass(frozen=True)
-class Shelved:
-    shelf: Shelf
+class Spilled:
+    connects: SpillFile
+    lookups: SpillFile
     surveys: dict[int, Survey]
 
     def __sizeof__(self) -> int:
-        return self.shelf.__sizeof__()
+        return self.connects.__sizeof__() + self.lookups.__sizeof__()
 
 
-def shelve(
-    traces: Sequence[tuple[int, Trace]], how: Shelving, stop: threading.Event | None = None
-) -> Shelved:
-    shelf, surveys = Shelf(how.block_rows), {}
-    for vantage, trace in traces:
+def spill_traces(
+    traces: Sequence[tuple[int, Trace]], how: SpillOptions, stop: threading.Event | None = None
+) -> Spilled:
+    spilled = Spilled(SpillFile(how.block_rows), SpillFile(how.block_rows), {})
+    for observer, trace in traces:
         try:
-            surveys[vantage] = _survey(shelf, vantage, trace, how, stop)
+            spilled.surveys[observer] = _survey(spilled, observer, trace, how, stop)
         except _UnreadableError as error:
             if not trace.optional:
                 raise DialtraceError(str(error)) from error
-            shelf.discard(vantage)
+            spilled.connects.discard(observer)
+            spilled.lookups.discard(observer)
             info = TraceInfo(
                 Source.LIVE, trace.node, lost={UNREADABLE: 1}, warnings=(f"skipped a file: {error}",)
             )
-            surveys[vantage] = Survey(info, str(error))
-    return Shelved(shelf, surveys)
+            spilled.surveys[observer] = Survey(info, str(error))
+    return spilled
 
 
 class _UnreadableError(Exception):
     """The input's fault, where another DialtraceError is the temporary file's."""
 
 
-def _survey(shelf: Shelf, vantage: int, trace: Trace, how: Shelving, stop: threading.Event | None) -> Survey:
+def _survey(spilled: Spilled, observer: int, trace: Trace, how: SpillOptions, stop: threading.Event | None) -> Survey:
     survey = Survey(TraceInfo(Source.CAPTURE, trace.node))
     waiting: list[pa.Table] = []
+    lookups = RowBuffer(no_lookups())
     samples = [no_rows().select(_SAMPLED)]
 
     def put_away() -> None:
         rows = coded(pa.concat_tables(waiting))
         waiting.clear()
         _note(survey, rows)
-        survey.marks += shelf.put(vantage, rows)
+        survey.marks += spilled.connects.put(observer, rows, began_unseen(rows))
         samples.append(_sample(rows, how.sample_rows))
+
+    def put_lookups_away() -> None:
+        rows = coded(lookups.take())
+        survey.marks += spilled.lookups.put(observer, rows, flat(rows, "start_time").is_null())
 
     with closing(read_trace(trace, how.selection, columns=how.columns, coded=True, stop=stop)) as ticks:
         while True:
@@ -102,16 +117,29 @@ def _survey(shelf: Shelf, vantage: int, trace: Trace, how: Shelving, stop: threa
             if tick is None:
                 break
             survey.info = tick.info
-            if tick.final.num_rows:
-                survey.rows += tick.final.num_rows
-                waiting.append(tick.final.select(how.columns))
+            if (rows := _traced(tick.final.select(how.columns), survey.logged_rows)).num_rows:
+                survey.rows += rows.num_rows
+                waiting.append(rows)
+            lookups.add(_traced(tick.lookups, survey.logged_lookups))
+            if lookups.rows >= _RUN_ROWS:
+                put_lookups_away()
             if len(waiting) >= _RUN_TICKS or sum(table.num_rows for table in waiting) >= _RUN_ROWS:
                 put_away()
     if waiting:
         put_away()
+    if lookups.rows:
+        put_lookups_away()
     sample = pa.concat_tables(samples)
     survey.sample = sample.take(_evenly(pa.arange(0, sample.num_rows), 2 * how.sample_rows))
     return survey
+
+
+def _traced(rows: pa.Table, logged: list[pa.Table]) -> pa.Table:
+    """Sets aside the rows that came from text: a log line has nothing to be joined by."""
+    if rows["origin"].null_count == rows.num_rows:
+        return rows
+    logged.append(decoded(rows.filter(rows["origin"].is_valid())))
+    return rows.filter(rows["origin"].is_null())
 
 
 def _note(survey: Survey, rows: pa.Table) -> None:
@@ -153,7 +181,7 @@ def _sample(rows: pa.Table, size: int) -> pa.Table:
     return rows.select(_SAMPLED).take(pa.concat_arrays(numbers))
 
 
-def sampled_keys(shelved: Shelved, sample: pa.Table) -> list[Piece]:
-    """The keys of every row on a shelf that has one of the sampled ISNs or client randoms."""
+def sampled_keys(spilled: Spilled, sample: pa.Table) -> list[Piece]:
+    """The keys of every row on a spill file that has one of the sampled ISNs or client randoms."""
     wanted = {name: pc.unique(sample[name]).drop_null() for name in _SAMPLED}
-    return list(shelved.shelf.having(wanted, KEY_COLUMNS))
+    return list(spilled.connects.having(wanted, KEY_COLUMNS))

@@ -2,10 +2,12 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, Protocol
+
+from dialtrace.inputs.traces import Trace
 
 # Arrow works outside the interpreter lock. Each thread holds a partition, so more would cost memory.
 _MOST_THREADS = 3
@@ -55,9 +57,9 @@ class _Threads:
 
 
 @contextmanager
-def threads(pipes: int = 0) -> Iterator[Workers]:
-    """Each of the `pipes` gets a thread, so that none of their writers is kept waiting."""
-    workers = _Threads(pipes)
+def threads(traces: Sequence[Trace]) -> Iterator[Workers]:
+    """Each trace that is a pipe gets a thread, so that none of their writers is kept waiting."""
+    workers = _Threads(pipes=sum(bool(trace.aliases) for trace in traces))
     try:
         yield workers
     finally:

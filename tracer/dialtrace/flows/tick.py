@@ -55,6 +55,7 @@ class TraceInfo:
     progress: float | None = None  # 0 to 1, where the size is known
     parts: tuple["TraceInfo", ...] = ()  # each node's own, in a merged trace, on the common clock
     offset_us: int | None = None  # how far a part's clock was ahead of the common one
+    transcript: str = ""  # JSON: the cluster context that came with text
 
 
 @dataclass(frozen=True)

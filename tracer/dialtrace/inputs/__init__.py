@@ -1,7 +1,6 @@
-"""From the INPUT arguments of a command to named flow rows."""
+"""From the INPUT arguments of a command to traces, and from one trace to its ticks."""
 
-from dialtrace.fleet.traces import Inputs
 from dialtrace.inputs.arguments import resolve
-from dialtrace.inputs.reading import read
+from dialtrace.inputs.traces import Inputs
 
-__all__ = ["Inputs", "read", "resolve"]
+__all__ = ["Inputs", "resolve"]

@@ -12,13 +12,14 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
 from dialtrace.errors import DialtraceError
-from dialtrace.fleet.traces import Inputs, Kind, Trace
+from dialtrace.inputs.traces import Inputs, TraceKind, Trace
 from dialtrace.inputs.content import Content, relay, sniff, spool
 
 if TYPE_CHECKING:
     from dialtrace.store.segment import Segment
 
 _STDIN = "-"
+_LOOKUPS = ".lookups"
 _LABELLED = re.compile(r"(\w[\w.:-]*)=(.+)", re.DOTALL)
 _URL = re.compile(r"[a-z][a-z0-9+]*://")
 _WILDCARD = re.compile(r"[*?[]")
@@ -34,7 +35,7 @@ def resolve(arguments: Sequence[str]) -> Inputs:
             found.add_remote(node, target)
             continue
         for path in _matches(target):
-            found.add_local(node, path)
+            found.add_local(node, _beside(path))
     return found.inputs()
 
 
@@ -59,6 +60,16 @@ def _matches(target: str) -> list[str]:
     raise DialtraceError(f"cannot read {target}: no file has that name or matches it. Check the path.")
 
 
+def _beside(path: str) -> str:
+    """A file of lookups, which a glob may have matched, stands for the connects beside it."""
+    folder, name = os.path.split(path)
+    if name.endswith(_LOOKUPS):
+        for stem in (name, name.removeprefix("_")):
+            if os.path.isfile(connects := os.path.join(folder, stem.removesuffix(_LOOKUPS))):
+                return connects
+    return path
+
+
 def _cannot_read(name: str, error: OSError) -> DialtraceError:
     advice = "Check its permissions." if isinstance(error, PermissionError) else "Check the path."
     return DialtraceError(f"cannot read {name}: {(error.strerror or str(error)).lower()}. {advice}")
@@ -66,16 +77,6 @@ def _cannot_read(name: str, error: OSError) -> DialtraceError:
 
 def _empty(name: str) -> DialtraceError:
     return DialtraceError(f"cannot read {name}: it is empty. {_KINDS}")
-
-
-def _opens_as_capture(path: str) -> bool:
-    """For the rarer wrappings that only the capture reader knows, such as bzip2."""
-    from dialtrace.capture.playback import first_time_us
-
-    try:
-        return first_time_us(path) >= 0
-    except DialtraceError:
-        return False
 
 
 def _is_named_as_segment(path: str) -> bool:
@@ -113,13 +114,13 @@ class _Found:
             if node not in self._captures:
                 raise _empty(path)
             self._captures[node].append(path)
-        traces = [Trace(Kind.CAPTURE, node, tuple(paths)) for node, paths in self._captures.items()]
+        traces = [Trace(TraceKind.CAPTURE, node, tuple(paths)) for node, paths in self._captures.items()]
         traces += self._parquet
         for (node, _), segments in self._segments.items():
             folders = tuple(dict.fromkeys(os.path.dirname(each.location) or "." for each in segments))
-            traces.append(Trace(Kind.RECORDING, node, folders, tuple(segments)))
+            traces.append(Trace(TraceKind.RECORDING, node, folders, tuple(segments)))
         traces = [self._with_aliases(trace) for trace in traces]
-        captures = {t.node: t.locations for t in traces if t.kind is Kind.CAPTURE and not t.aliases}
+        captures = {t.node: t.locations for t in traces if t.kind is TraceKind.CAPTURE and not t.aliases}
         return Inputs(tuple(traces), tuple(self._files), captures)
 
     def _with_aliases(self, trace: Trace) -> Trace:
@@ -198,7 +199,7 @@ class _Found:
     def _add_member(self, node: str | None, path: str) -> bool:
         try:
             status = os.stat(path)
-            if not stat.S_ISREG(status.st_mode):
+            if not stat.S_ISREG(status.st_mode) or path.endswith(_LOOKUPS):
                 return False
             content = Content.PARQUET  # a damaged segment must be reported, not taken for a note
             if not path.endswith(".parquet"):
@@ -208,7 +209,7 @@ class _Found:
             return False  # the recorder has just pruned it
         except OSError as error:
             raise _cannot_read(path, error) from error
-        if content is Content.EMPTY or (content is Content.OTHER and not _opens_as_capture(path)):
+        if content in (Content.EMPTY, Content.OTHER):
             return False
         if self._is_new((status.st_dev, status.st_ino), node, path):
             if content is Content.PARQUET:
@@ -226,6 +227,6 @@ class _Found:
         except DialtraceError:
             segment = None  # reading it will say what is wrong
         if segment is None:
-            self._parquet.append(Trace(Kind.PARQUET, node, (location,), optional=optional))
+            self._parquet.append(Trace(TraceKind.PARQUET, node, (location,), optional=optional))
         else:
             self._segments.setdefault((node or segment.node, segment.recording), []).append(segment)

@@ -1,30 +1,112 @@
-"""Read resolved inputs as one trace."""
+"""The ticks of one trace, whatever its kind."""
 
+import re
 import threading
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
+from contextlib import closing
+from dataclasses import replace
 
-from dialtrace.cluster.model import Cluster
+import pyarrow as pa
+
 from dialtrace.errors import DialtraceError
-from dialtrace.fleet.traces import Inputs, Selection, read_alone
-from dialtrace.flows.tick import Tick
+from dialtrace.flows.schema import with_columns
+from dialtrace.flows.selection import EVERYTHING, Selection, select
+from dialtrace.flows.server_names import with_server_names
+from dialtrace.flows.tick import Source, Tick, TraceInfo
+from dialtrace.inputs.traces import Trace, TraceKind
+
+STOPPED = "readings stopped early"
 
 
-def read(
-    inputs: Inputs,
-    cluster: Cluster,
+def read_trace(
+    trace: Trace,
+    selection: Selection = EVERYTHING,
     *,
-    ports: frozenset[int] | None = None,
-    since_us: int | None = None,
-    until_us: int | None = None,
+    columns: Sequence[str] | None = None,
+    coded: bool = False,
     snapshots: bool = False,
     stop: threading.Event | None = None,
 ) -> Generator[Tick, None, None]:
-    """Yield named rows. One trace streams; several are read to their end and then joined."""
-    if not inputs.traces:
-        raise DialtraceError("no input was given. Name a capture, a Parquet file or a recording.")
-    selection = Selection(ports, since_us, until_us)
-    if len(inputs.traces) == 1:
-        return read_alone(inputs.traces[0], cluster, selection, snapshots=snapshots, stop=stop)
-    from dialtrace.fleet.merge import read_merged  # keeps the join out of a single replay's start-up
+    """Yield the trace's ticks. They may have only `columns`, and with `coded` dictionary-encoded text."""
+    try:
+        with closing(_source(trace, selection, columns, coded, snapshots, stop)) as ticks:
+            for tick in ticks:
+                if selection != EVERYTHING:
+                    tick = select(tick, selection)
+                tick = _labelled(tick, trace)
+                # A capture's tracker watches `stop` itself, and then hands over its open rows.
+                stopped = trace.kind is not TraceKind.CAPTURE and stop is not None and stop.is_set()
+                if stopped and tick.info.progress is not None and tick.info.progress < 1:
+                    yield replace(tick, info=stopped_early(tick.info))
+                    return
+                yield tick
+    except DialtraceError as error:
+        if not trace.aliases:
+            raise
+        raise DialtraceError(_unaliased(str(error), trace)) from error
 
-    return read_merged(inputs.traces, cluster, selection, stop)
+
+def stopped_early(info: TraceInfo) -> TraceInfo:
+    return replace(info, lost={**info.lost, STOPPED: 1}, lossy=())
+
+
+def _source(
+    trace: Trace,
+    selection: Selection,
+    columns: Sequence[str] | None,
+    coded: bool,
+    snapshots: bool,
+    stop: threading.Event | None,
+) -> Generator[Tick, None, None]:
+    if trace.kind is TraceKind.CAPTURE:
+        from dialtrace.capture.replay import replay_captures
+
+        return with_server_names(replay_captures(trace.locations, ports=selection.ports, snapshots=snapshots, stop=stop))
+    from dialtrace.store.parquet import read_flows
+    from dialtrace.store.recording import read_segments
+
+    if trace.kind is TraceKind.PARQUET:
+        return read_flows(trace.locations[0], columns, saved_as=_unpacked_name(trace))
+    ticks = read_segments(
+        trace.segments, since_us=selection.since_us, until_us=selection.until_us, columns=columns, coded=coded
+    )
+    return (replace(tick, info=replace(tick.info, inputs=trace.locations)) for tick in ticks)
+
+
+def _unpacked_name(trace: Trace) -> str | None:
+    return re.sub(r"\.(gz|zst|xz|bz2)$", "", trace.names[0]) if trace.aliases else None
+
+
+def _labelled(tick: Tick, trace: Trace) -> Tick:
+    info = _with_users_names(tick.info, trace) if trace.aliases else tick.info
+    if trace.node is None or trace.node == info.node or info.source is Source.MERGED:
+        return replace(tick, info=info)
+    return Tick(
+        _observed_at(tick.final, trace.node),
+        _observed_at(tick.open, trace.node),
+        replace(info, node=trace.node),
+        _observed_at(tick.lookups, trace.node),
+    )
+
+
+def _observed_at(table: pa.Table, node: str) -> pa.Table:
+    if not table.num_rows or "node" not in table.column_names:
+        return table
+    return with_columns(
+        table, node=pa.repeat(pa.scalar(node, pa.string()), table.num_rows).cast(table["node"].type)
+    )
+
+
+def _with_users_names(info: TraceInfo, trace: Trace) -> TraceInfo:
+    return replace(
+        info,
+        inputs=tuple(_unaliased(name, trace) for name in info.inputs),
+        warnings=tuple(_unaliased(warning, trace) for warning in info.warnings),
+    )
+
+
+def _unaliased(text: str, trace: Trace) -> str:
+    # Longest first, or /dev/fd/1 would match inside /dev/fd/12.
+    for alias, name in sorted(trace.aliases, key=lambda pair: -len(pair[0])):
+        text = text.replace(alias, name)
+    return text

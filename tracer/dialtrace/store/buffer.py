@@ -13,7 +13,8 @@ _SMALL_ROWS = 1024
 class RowBuffer:
     """Rows in arrival order, in memory proportional to their number."""
 
-    def __init__(self) -> None:
+    def __init__(self, empty: pa.Table | None = None) -> None:
+        self._empty = no_rows() if empty is None else empty
         self.rows = 0
         self._packed: list[pa.Table] = []
         self._loose: list[pa.Table] = []
@@ -33,7 +34,7 @@ class RowBuffer:
     def take(self) -> pa.Table:
         self._pack()
         tables, self._packed, self.rows = self._packed, [], 0
-        return pa.concat_tables(tables) if tables else no_rows()
+        return pa.concat_tables(tables) if tables else self._empty
 
     def _pack(self) -> None:
         if not self._loose:

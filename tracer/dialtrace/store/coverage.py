@@ -4,12 +4,31 @@ The sum claims only what every span could see, since rules take silence in a cov
 """
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Generator, Iterable, Mapping
+from contextlib import closing
 from dataclasses import replace
 
-from dialtrace.flows.tick import TraceInfo
+from dialtrace.flows.tick import Source, Tick, TraceInfo
 
 MOST_WARNINGS = 100
+_MOST_LOSSY_SPANS = 100  # past this the two oldest become one
+
+
+def with_loss_times(ticks: Generator[Tick, None, None]) -> Generator[Tick, None, None]:
+    """Note between which of its ticks a live trace lost something. Closing this closes the source."""
+    spans: list[tuple[int, int]] = []
+    before: TraceInfo | None = None
+    with closing(ticks):
+        for tick in ticks:
+            info = tick.info
+            if info.source is Source.LIVE and info.start_us is not None and info.clock_us is not None:
+                if _added(before.lost if before else {}, info.lost):
+                    from_us = (before and before.clock_us) or info.start_us
+                    spans = _merged([*spans, (min(from_us, info.clock_us - 1), info.clock_us)])
+                    if len(spans) > _MOST_LOSSY_SPANS:
+                        spans[:2] = [(spans[0][0], spans[1][1])]
+                before = info
+            yield replace(tick, info=replace(info, lossy=tuple(spans))) if spans else tick
 
 
 def since(earlier: TraceInfo | None, info: TraceInfo, start_us: int) -> TraceInfo:
@@ -19,6 +38,8 @@ def since(earlier: TraceInfo | None, info: TraceInfo, start_us: int) -> TraceInf
         info,
         start_us=start_us,
         gaps=tuple((max(start, start_us), end) for start, end in info.gaps if end > start_us),
+        lossy=tuple((max(start, start_us), end) for start, end in info.lossy if end > start_us),
+        clock_steps=info.clock_steps[len(before.clock_steps) :],
         exited_pids=info.exited_pids - before.exited_pids,
         seen=info.seen - before.seen,
         lost=_added(before.lost, info.lost),
@@ -32,6 +53,8 @@ def combine(infos: Iterable[TraceInfo]) -> TraceInfo:
     """One node's spans, at least one and in any order, as one trace. Time that none covers is a gap."""
     spans = list(infos)
     covered = _merged(piece for info in spans for piece in _covered(info))
+    # The edge between two gaps covers nothing.
+    covered[1:-1] = [(start, end) for start, end in covered[1:-1] if start < end]
     ports = [info.ports for info in spans if info.ports is not None]
     lost: Counter[str] = Counter()
     skipped: Counter[str] = Counter()
@@ -48,6 +71,9 @@ def combine(infos: Iterable[TraceInfo]) -> TraceInfo:
         gaps=tuple((covered[i][1], covered[i + 1][0]) for i in range(len(covered) - 1)),
         ports=frozenset.intersection(*ports) if ports else None,
         capabilities=frozenset.intersection(*(info.capabilities for info in spans)),
+        named_ports=frozenset().union(*(info.named_ports for info in spans)),
+        vrrp_addresses=_distinct(info.vrrp_addresses for info in spans),
+        clock_steps=tuple(sorted({step for info in spans for step in info.clock_steps})),
         addresses=_distinct(info.addresses for info in spans),
         exited_pids=frozenset().union(*(info.exited_pids for info in spans)),
         seen=sum(info.seen for info in spans),
@@ -56,16 +82,6 @@ def combine(infos: Iterable[TraceInfo]) -> TraceInfo:
         skipped=dict(skipped),
         warnings=_distinct(info.warnings for info in spans)[:MOST_WARNINGS],
     )
-
-
-def within(info: TraceInfo, since_us: int | None, until_us: int | None) -> TraceInfo:
-    """Narrow the time that a trace claims to a window."""
-    if info.start_us is None or info.clock_us is None:
-        return info
-    start_us = info.start_us if since_us is None else max(info.start_us, since_us)
-    end_us = info.clock_us if until_us is None else min(info.clock_us, until_us)
-    gaps = tuple((max(a, start_us), min(b, end_us)) for a, b in info.gaps if a < end_us and b > start_us)
-    return replace(info, start_us=start_us, clock_us=max(start_us, end_us), gaps=gaps)
 
 
 def _covered(info: TraceInfo) -> list[tuple[int, int]]:

@@ -19,7 +19,8 @@ import pyarrow as pa
 
 from dialtrace.errors import DialtraceError
 from dialtrace.files import atomic_output
-from dialtrace.store.segment import Segment, publish, segment_inside, segment_named
+from dialtrace.store.segment import EncodedSegment, Segment, publish, segment_inside, segment_named
+from dialtrace.store.lookups import SUFFIX, remove_lookups
 from dialtrace.text import utc
 
 STATE_FILE = ".dialtrace-recording"
@@ -67,20 +68,20 @@ class RecordingDirectory:
         with self._mutex:
             return list(reversed(self._sizes))
 
-    def store(self, segment: Segment, content: pa.Buffer) -> None:
+    def store(self, encoded: EncodedSegment) -> None:
         """Make room first, so that the limit holds at every moment. DialtraceError if it is not written."""
-        size = _on_disk(content.size)
+        size = sum(_on_disk(content.size) for content in encoded.files.values())
         with self._mutex:
             self._follow_path()
             self._prune(size)
             self._make_room_on_disk(size)
             if self._read_state()[0] != self.recording:
                 self._write_state()
-        publish(segment, content)
+        publish(encoded)
         with self._mutex:
             with suppress(OSError):  # not every filesystem can sync a directory
                 os.fsync(self._descriptor)
-            self._sizes[segment] = size
+            self._sizes[encoded.segment] = size
             self._segment_bytes += size
             self._prune(0)
         if size > self._retention.keep_bytes:
@@ -151,6 +152,7 @@ class RecordingDirectory:
         if inside and (inside.recording, inside.sequence) == (segment.recording, segment.sequence):
             try:
                 os.unlink(segment.location)
+                remove_lookups(segment.lookups_location)
             except OSError as error:
                 self._warn(f"cannot remove {segment.location}: {error.strerror}.")
         elif os.path.exists(segment.location):
@@ -169,7 +171,7 @@ class RecordingDirectory:
     def _own_segments(self) -> dict[Segment, int]:
         """Also clears away what a killed recorder was in the middle of writing."""
         half_written = re.compile(
-            rf"\.(\d{{8}}T[\d.TZ_]+_{self.recording}_\d+|{re.escape(STATE_FILE)})\.[0-9a-f]{{8}}\.tmp"
+            rf"\.(_?\d{{8}}T[\d.TZ_]+_{self.recording}_[\d-]*|{re.escape(STATE_FILE)})\.[0-9a-f]{{8}}\.tmp"
         )
         sizes = {}
         for entry in list(os.scandir(self.path)):
@@ -179,6 +181,13 @@ class RecordingDirectory:
                     sizes[segment] = _on_disk(entry.stat().st_size)
                 elif half_written.fullmatch(entry.name):
                     os.unlink(entry)
+        for path in self.path.glob(f"_*_{self.recording}_*{SUFFIX}"):
+            segment = segment_named(self.path / path.name[1:].removesuffix(SUFFIX))
+            with suppress(OSError):
+                if segment in sizes:
+                    sizes[segment] += _on_disk(path.stat().st_size)
+                elif segment:
+                    remove_lookups(str(path))
         return dict(sorted(sizes.items(), key=lambda item: item[0].sequence))
 
     def _read_state(self) -> tuple[str, dict[str, int]]:

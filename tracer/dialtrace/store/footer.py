@@ -7,16 +7,21 @@ from typing import Any, TypeVar
 
 from dialtrace.errors import DialtraceError
 from dialtrace.flows.tick import Capability, Source, TraceInfo
+from dialtrace.store.validation import LAST_TIME_US
 
 # Goes up only when an older reader would misread a file. New columns and keys do not count.
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 VERSION_KEY = "dialtrace.format_version"
 TRACE_KEY = "dialtrace.trace"
 SEGMENT_KEY = "dialtrace.segment"
+LOOKUPS_KEY = "dialtrace.lookups"
+TABLE_KEY = "dialtrace.table"
 EMPTY_KEY = "dialtrace.empty_columns"
 # We write no such key, so another tool has rewritten a file that has it, and may have filled a column in.
 _REWRITTEN_KEY = b"ARROW:schema"
+
+_FIRST_TIME_US = -(1 << 50)  # a window may begin before a capture that is dated 1970
 
 _T = TypeVar("_T")
 
@@ -28,6 +33,12 @@ class SegmentMark:
     recording: str
     sequence: int
     open_rows: int  # the file ends with this many rows that were still open, which the next one repeats
+    # In a compacted one: the final rows and the lookups of each segment that it stands for, the last being `sequence`.
+    compacted: tuple[tuple[int, int], ...] = ()
+
+    @property
+    def first_sequence(self) -> int:
+        return self.sequence - max(0, len(self.compacted) - 1)
 
 
 @dataclass(frozen=True)
@@ -35,12 +46,18 @@ class Footer:
     info: TraceInfo
     segment: SegmentMark | None = None
     empty_columns: frozenset[str] = frozenset()  # all null, so not worth decoding; about half are
+    lookups: int = 0  # how many are in the file beside it
+    table: str = "flows"
 
 
 def encode(footer: Footer) -> dict[str, str]:
     metadata = {VERSION_KEY: str(FORMAT_VERSION), TRACE_KEY: json.dumps(_info_as_json(footer.info))}
     if footer.empty_columns:
         metadata[EMPTY_KEY] = ",".join(sorted(footer.empty_columns))
+    if footer.lookups:
+        metadata[LOOKUPS_KEY] = str(footer.lookups)
+    if footer.table != Footer.table:
+        metadata[TABLE_KEY] = footer.table
     if footer.segment:
         metadata[SEGMENT_KEY] = json.dumps(vars(footer.segment))
     return metadata
@@ -63,7 +80,9 @@ def decode(metadata: Mapping[bytes, bytes] | None, location: str) -> Footer:
         mark = metadata.get(SEGMENT_KEY.encode())
         empty = b"" if _REWRITTEN_KEY in metadata else metadata.get(EMPTY_KEY.encode(), b"")
         names = frozenset(empty.decode().split(",")) - {""}
-        return Footer(info, _mark_from_json(json.loads(mark)) if mark else None, names)
+        lookups = int(metadata.get(LOOKUPS_KEY.encode(), 0))
+        table = metadata.get(TABLE_KEY.encode(), b"").decode() or Footer.table
+        return Footer(info, _mark_from_json(json.loads(mark)) if mark else None, names, lookups, table)
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise DialtraceError(
             f"{location} is damaged: its dialtrace metadata cannot be read ({error!r}). "
@@ -95,10 +114,10 @@ def _info_from_json(fields: dict[str, Any]) -> TraceInfo:
         return {reason: _checked(count, int) for reason, count in fields.get(name, {}).items()}
 
     def time_us(name: str) -> int | None:
-        return None if fields.get(name) is None else _time_us(fields[name])
+        return None if fields.get(name) is None else _time_us(fields[name], signed=name == "offset_us")
 
     def spans(name: str) -> tuple[tuple[int, int], ...]:
-        return tuple((_time_us(start), _time_us(end)) for start, end in each(name, list))
+        return tuple((_time_us(start), _time_us(end, signed=name == "clock_steps")) for start, end in each(name, list))
 
     named = each("senses", str)
     return TraceInfo(
@@ -111,6 +130,7 @@ def _info_from_json(fields: dict[str, Any]) -> TraceInfo:
         ports=None if fields.get("ports") is None else frozenset(each("ports", int)),
         capabilities=frozenset(one for one in Capability if one in named),  # a later release may know more
         named_ports=frozenset(each("named_ports", int)),
+        transcript=optional("transcript", str) or "",
         addresses=each("addresses", str),
         vrrp_addresses=each("vrrp_addresses", str),
         clock_steps=spans("clock_steps"),
@@ -131,12 +151,13 @@ def _mark_from_json(fields: dict[str, Any]) -> SegmentMark:
         _checked(fields["recording"], str),
         _checked(fields["sequence"], int),
         _checked(fields["open_rows"], int),
+        tuple((_checked(rows, int), _checked(lookups, int)) for rows, lookups in fields.get("compacted", ())),
     )
 
 
-def _time_us(value: object) -> int:
+def _time_us(value: object, *, signed: bool = False) -> int:
     time_us = _checked(value, int)
-    if time_us.bit_length() > 63:
+    if not (-LAST_TIME_US if signed else _FIRST_TIME_US) <= time_us <= LAST_TIME_US:
         raise ValueError(f"{time_us} is not a time")
     return time_us
 

@@ -8,18 +8,18 @@ import pyarrow as pa
 from dialtrace.errors import DialtraceError
 from dialtrace.store import s3
 
-Location = str | Path
+FileLocation = str | Path
 
 
 class MissingFileError(DialtraceError):
     """Kept apart because a recorder removes old segments while others read them."""
 
 
-def is_remote(location: Location) -> bool:
+def is_remote(location: FileLocation) -> bool:
     return str(location).startswith(s3.SCHEME)
 
 
-def open_file(location: Location) -> pa.NativeFile:
+def open_file(location: FileLocation) -> pa.NativeFile:
     try:
         if is_remote(location):
             return s3.open_object(str(location))
@@ -31,7 +31,7 @@ def open_file(location: Location) -> pa.NativeFile:
         raise DialtraceError(f"cannot read {location}: {reason}.") from error
 
 
-def list_files(location: Location) -> list[tuple[str, int]]:
+def list_files(location: FileLocation) -> list[tuple[str, int]]:
     """Every file at or under a location, with its size. Hidden ones, as temporary files are, are left out."""
     if is_remote(location):
         return sorted(s3.list_objects(str(location)))

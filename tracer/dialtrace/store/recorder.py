@@ -18,8 +18,10 @@ from dialtrace.flows.tick import Tick, TraceInfo
 from dialtrace.store import coverage
 from dialtrace.store.buffer import RowBuffer
 from dialtrace.store.directory import RecordingDirectory, Retention, Usage
+from dialtrace.flows.lookups import no_lookups
+from dialtrace.store.footer import SegmentMark
 from dialtrace.store.restart import Restart
-from dialtrace.store.segment import encode_segment, read_segment
+from dialtrace.store.segment import SegmentContent, encode_segment, read_segment
 from dialtrace.store.upload import Uploader
 from dialtrace.text import counted
 
@@ -42,7 +44,7 @@ class Recorder:
         self._rotate_us = round(rotate_s * 1e6)
         self._most_rows = max(_FEWEST_ROWS, min(_MOST_ROWS, retention.keep_bytes // _KEEP_BYTES_A_ROW))
         self._warn = warn
-        self._rows = RowBuffer()
+        self._rows, self._lookups = RowBuffer(), RowBuffer(no_lookups())
         self._latest: Tick | None = None  # since the last cut
         self._cut: TraceInfo | None = None
         self._start_us: int | None = None
@@ -81,8 +83,9 @@ class Recorder:
         if self._start_us is None:
             self._start_us = clock_us if tick.info.start_us is None else tick.info.start_us
         self._rows.add(tick.final)
+        self._lookups.add(tick.lookups)
         self._latest = tick
-        if not 0 <= clock_us - self._start_us < self._rotate_us or self._rows.rows >= self._most_rows:
+        if not 0 <= clock_us - self._start_us < self._rotate_us or max(self._rows.rows, self._lookups.rows) >= self._most_rows:
             self._end_segment(tick)
 
     def flush(self) -> None:
@@ -97,7 +100,7 @@ class Recorder:
     def _left_open(self) -> tuple[pa.Table, int]:
         for segment in self._directory.newest_first()[:1]:
             try:
-                return read_segment(segment)[1], segment.end_us
+                return read_segment(segment).still_open, segment.end_us
             except DialtraceError as error:
                 self._warn(f"open connections start new rows, since the last segment is unreadable: {error}")
         return no_rows(), 0
@@ -107,27 +110,21 @@ class Recorder:
         span = coverage.since(self._cut, tick.info, min(self._start_us, tick.info.clock_us))
         self._cut, self._start_us, self._latest = tick.info, tick.info.clock_us, None
         self.flush()
-        self._writing = self._thread.submit(self._write, self._rows.take(), tick.open, span)
+        self._writing = self._thread.submit(self._write, self._rows.take(), tick.open, self._lookups.take(), span)
 
-    def _write(self, rows: pa.Table, snapshot: pa.Table, span: TraceInfo) -> None:
+    def _write(self, rows: pa.Table, snapshot: pa.Table, lookups: pa.Table, span: TraceInfo) -> None:
         final, still_open = self._restart.join(*_by_state(rows, snapshot))
         if span.node is not None:
-            final, still_open = _observed_at(final, span.node), _observed_at(still_open, span.node)
+            final, still_open, lookups = (_observed_at(each, span.node) for each in (final, still_open, lookups))
         if self._unwritten:
             span = coverage.combine([self._unwritten, span])
-        segment, content = encode_segment(
-            self._directory.path,
-            final,
-            still_open,
-            span,
-            recording=self._directory.recording,
-            sequence=self._sequence,
-        )
+        mark = SegmentMark(self._directory.recording, self._sequence, still_open.num_rows)
+        encoded = encode_segment(self._directory.path, SegmentContent(final, still_open, lookups, span, mark))
         self._sequence += 1
         try:
-            self._directory.store(segment, content)
+            self._directory.store(encoded)
         except DialtraceError as error:
-            self._give_up(final.num_rows, span, segment.end_us, error)
+            self._give_up(final.num_rows + lookups.num_rows, span, encoded.segment.end_us, error)
             return
         if self._unwritten:
             lost = counted(self._unwritten.lost.get(UNWRITTEN, 0), "row")
@@ -147,7 +144,8 @@ class Recorder:
                 f"cannot write a segment in {self._directory.path}: {reason}; "
                 f"{counted(lost[UNWRITTEN], 'row')} lost so far. Recording resumes as soon as it can."
             )
-        self._unwritten = replace(span, start_us=None, clock_us=None, gaps=(), lost=dict(lost))
+        lossy = (*span.lossy, (min(span.start_us or now_us, now_us - 1), now_us))
+        self._unwritten = replace(span, start_us=None, clock_us=None, gaps=(), lost=dict(lost), lossy=lossy)
 
 
 def _by_state(rows: pa.Table, snapshot: pa.Table) -> tuple[pa.Table, pa.Table]:

@@ -1,72 +1,60 @@
-"""Read a recording, also while it is being written.
+"""Read a recording, also while it is being written and compacted.
 
 Every row that is open at the end of one segment is in the next, open or final. So a recording is
 the final rows of all its segments and the open rows of the last, and nothing needs matching up.
 """
 
-from collections import deque
+import os
+from collections import Counter, deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 import pyarrow as pa
 
 from dialtrace.errors import DialtraceError
-from dialtrace.flows.columns import TIME
+from dialtrace.flows.lookups import no_lookups
 from dialtrace.flows.tick import Capability, Source, Tick, TraceInfo
 from dialtrace.store.buffer import RowBuffer
-from dialtrace.store.coverage import combine, within
-from dialtrace.store.locations import Location, MissingFileError, is_remote, list_files
-from dialtrace.store.parquet import READ_BATCH_ROWS, no_rows_of
-from dialtrace.store.segment import Segment, read_segment, segment_at
+from dialtrace.store.coverage import combine
+from dialtrace.store.encoding import BATCH_ROWS
+from dialtrace.store.locations import FileLocation, MissingFileError, is_remote, list_files
+from dialtrace.store.parquet import no_rows_of
+from dialtrace.store.segment import Segment, SegmentContent, read_segment, segment_at, segment_named
 from dialtrace.text import utc
 
 UNREADABLE = "unreadable segments"
 
 _SEGMENTS_A_TICK = 256  # so that a long quiet recording still shows progress
 _REQUESTS_AT_ONCE = 8  # a small object costs round trips, not bandwidth
-_WINDOW_COLUMNS = ("start_time", "end_time")
+_LEAST_STEP_US = 1_000_000
 
-_Read = Callable[[], tuple[pa.Table, pa.Table, TraceInfo]]
+_Read = Callable[[], SegmentContent]
 
 
-def segments(location: Location) -> list[Segment]:
+def segments(location: FileLocation) -> list[Segment]:
     """The segments at or under a location, of any number of nodes, by node and then in order of writing."""
-    found = (segment_at(path) for path, _ in list_files(location))
+    found = (segment_at(path) for path, _ in list_files(location) if path.endswith(".parquet"))
     return in_order(segment for segment in found if segment)
 
 
 def in_order(unordered: Iterable[Segment]) -> list[Segment]:
-    """A recording is ordered by sequence, which a clock set back cannot upset. Copies count once."""
-    distinct = {
-        (each.recording, each.node, each.sequence, each.start_us): each for each in unordered
-    }.values()
+    """A recording is ordered by sequence, which a clock set back cannot upset.
+
+    Copies count once, and a compacted segment stands for those that it was made of.
+    """
+    found = list(unordered)
     began_us: dict[str, int] = {}
-    for each in distinct:
+    for each in found:
         began_us[each.recording] = min(each.start_us, began_us.get(each.recording, each.start_us))
-    return sorted(
-        distinct, key=lambda each: (each.node or "", began_us[each.recording], each.recording, each.sequence)
-    )
-
-
-def read_recording(
-    location: Location,
-    *,
-    since_us: int | None = None,
-    until_us: int | None = None,
-    columns: Sequence[str] | None = None,
-) -> Generator[Tick, None, None]:
-    """One node's recording, each connection once."""
-    found = segments(location)
-    if not found:
-        raise DialtraceError(
-            f"{location} holds no segments of a recording. A new recorder writes its first after --rotate."
-        )
-    if len({each.node for each in found}) > 1 and len({each.recording for each in found}) > 1:
-        raise DialtraceError(f"{location} holds the recordings of several nodes. Give one node's.")
-    for tick in read_segments(found, since_us=since_us, until_us=until_us, columns=columns):
-        yield replace(tick, info=replace(tick.info, inputs=(str(location),)))
+    found.sort(key=lambda s: (s.node or "", began_us[s.recording], s.recording, s.first_sequence, -s.sequence, s.start_us))
+    kept: list[Segment] = []
+    for each in found:
+        if not (kept and kept[-1].holds(each)):
+            kept.append(each)
+    return kept
 
 
 def read_segments(
@@ -75,26 +63,21 @@ def read_segments(
     since_us: int | None = None,
     until_us: int | None = None,
     columns: Sequence[str] | None = None,
-    with_open: bool = True,
     coded: bool = False,
 ) -> Generator[Tick, None, None]:
-    """The connections of one node's segments that were alive at some time in the window.
+    """The connections and lookups in those of one node's segments that touch the window.
 
-    To read a node in slices, give `with_open` only to the last. With `coded`, ticks that have
-    rows have their text dictionary-encoded.
+    With `coded`, ticks that have connects have their text dictionary-encoded.
     """
     wanted = [
         each
         for each in in_order(chosen)
         if (since_us is None or each.end_us >= since_us) and (until_us is None or each.start_us <= until_us)
     ]
-    windowed = since_us is not None or until_us is not None
-    stored = (
-        None if columns is None else list(dict.fromkeys([*columns, *(_WINDOW_COLUMNS if windowed else ())]))
-    )
-    rows, spans, nothing = RowBuffer(), _Spans(chosen[0].node if chosen else None), no_rows_of(columns)
+    nothing = no_rows_of(columns)
+    rows, lookups, spans = RowBuffer(nothing), RowBuffer(no_lookups()), _Spans(chosen[0].node)
     last_open: dict[str, pa.Table] = {}
-    if chosen and not wanted:
+    if not wanted:
         first_us, last_us = min(each.start_us for each in chosen), max(each.end_us for each in chosen)
         spans.note(
             f"the recording of {chosen[0].node} has nothing between --since and --until: "
@@ -102,40 +85,76 @@ def read_segments(
         )
 
     def tick(progress: float) -> Tick:
-        table = _alive_within(rows.take(), since_us, until_us) if rows.rows else nothing
-        info = replace(within(spans.total(), since_us, until_us), progress=progress)
-        return Tick(table if columns is None else table.select(list(columns)), nothing, info)
+        return Tick(rows.take(), nothing, replace(spans.total(), progress=progress), lookups.take())
 
-    for count, (segment, read) in enumerate(_reads(wanted, stored, coded), 1):
-        try:
-            final, last_open[segment.recording], info = read()
-        except DialtraceError as error:
-            spans.miss(segment, error)
+    read = partial(read_segment, columns=columns, coded=coded)
+    for count, (segment, content) in enumerate(_contents(wanted, read), 1):
+        if isinstance(content, DialtraceError):
+            spans.miss(segment, content)
             continue
-        rows.add(final)
-        spans.add(info)
-        if count < len(wanted) and (rows.rows >= READ_BATCH_ROWS or count % _SEGMENTS_A_TICK == 0):
+        last_open[segment.recording] = content.still_open
+        rows.add(content.final)
+        lookups.add(content.lookups)
+        spans.add(segment, content.info)
+        if count < len(wanted) and (rows.rows + lookups.rows >= BATCH_ROWS or count % _SEGMENTS_A_TICK == 0):
             yield tick(count / len(wanted))
-    if with_open:
-        for still_open in last_open.values():
-            rows.add(still_open)
+    for still_open in last_open.values():
+        rows.add(still_open)
     yield tick(1.0)
 
 
-def _reads(
-    wanted: Sequence[Segment], columns: list[str] | None, coded: bool
-) -> Iterator[tuple[Segment, _Read]]:
+def _contents(
+    wanted: Sequence[Segment], read: Callable[[Segment], SegmentContent]
+) -> Iterator[tuple[Segment, SegmentContent | DialtraceError]]:
+    """Where a segment has been compacted since it was listed, its rows come from the new file."""
+    done: Segment | None = None
+    for segment, listed in _reads(wanted, read):
+        follows = done is not None and done.recording == segment.recording
+        if done and follows and done.first_sequence < done.sequence >= segment.sequence:
+            continue
+        after = done.sequence if done and follows else segment.first_sequence - 1
+        try:
+            # A listing that is made during a compaction can lack both the old files and the new.
+            if after + 1 < segment.first_sequence and (skipped := _compacted(segment, after + 1)):
+                done = skipped
+                yield skipped, read(skipped).after(after)
+                if (after := skipped.sequence) >= segment.sequence:
+                    continue
+            content = None
+            with suppress(MissingFileError):
+                content = listed()
+            if content is None or (content.lacks_lookups and not os.path.exists(segment.location)):
+                segment = _compacted(segment, segment.sequence) or segment
+                content = read(segment)
+            done = segment
+            yield segment, content.after(after)
+        except DialtraceError as error:
+            yield segment, error
+
+
+def _compacted(neighbour: Segment, sequence: int) -> Segment | None:
+    """The compacted segment in the same directory that holds one of that number."""
+    folder = os.path.dirname(neighbour.location)
+    with suppress(OSError):
+        for name in [] if is_remote(folder) else os.listdir(folder or "."):
+            found = segment_named(os.path.join(folder, name)) if f"_{neighbour.recording}_" in name else None
+            if found and found.first_sequence <= sequence <= found.sequence != found.first_sequence:
+                return found
+    return None
+
+
+def _reads(wanted: Sequence[Segment], read: Callable[[Segment], SegmentContent]) -> Iterator[tuple[Segment, _Read]]:
     """Each segment with the call that gives its content. Remote ones are fetched a few at a time."""
     if not any(is_remote(each.location) for each in wanted):
-        yield from ((each, partial(read_segment, each, columns, coded)) for each in wanted)
+        yield from ((each, partial(read, each)) for each in wanted)
         return
     with ThreadPoolExecutor(_REQUESTS_AT_ONCE, "fetch") as pool:
-        ahead: deque[tuple[Segment, _Read]] = deque()
+        prefetched: deque[tuple[Segment, _Read]] = deque()
         for each in wanted:
-            ahead.append((each, pool.submit(read_segment, each, columns, coded).result))
-            if len(ahead) == _REQUESTS_AT_ONCE:
-                yield ahead.popleft()
-        yield from ahead
+            prefetched.append((each, pool.submit(read, each).result))
+            if len(prefetched) == _REQUESTS_AT_ONCE:
+                yield prefetched.popleft()
+        yield from prefetched
 
 
 class _Spans:
@@ -144,18 +163,36 @@ class _Spans:
     def __init__(self, node: str | None) -> None:
         self._node = node
         self._infos: list[TraceInfo] = []
+        self._last: Segment | None = None
 
-    def add(self, info: TraceInfo) -> None:
+    def add(self, segment: Segment, info: TraceInfo) -> None:
+        last, self._last = self._last, segment
+        if last and last.recording == segment.recording and last.sequence < segment.sequence:
+            if segment.first_sequence <= last.sequence:  # compacted as we read: some of it is counted
+                total = self.total()
+                info = replace(info, seen=0, lost=dict(Counter(info.lost) - Counter(total.lost)))
+            elif last.end_us - segment.start_us > _LEAST_STEP_US and not info.clock_steps:
+                info = replace(info, clock_steps=((segment.start_us, segment.start_us - last.end_us),))
         self._infos.append(info)
 
     def note(self, warning: str) -> None:
-        self.add(replace(self._no_time(), warnings=(warning,)))
+        self._infos.append(replace(self._no_time(), warnings=(warning,)))
 
     def miss(self, segment: Segment, error: DialtraceError) -> None:
         if isinstance(error, MissingFileError) and not self._infos:
             return  # the recorder has just removed its oldest: the recording starts later, that is all
-        warning, span = f"skipped a segment: {error}", (segment.start_us, segment.end_us)
-        self.add(replace(self._no_time(), lost={UNREADABLE: 1}, lossy=(span,), warnings=(warning,)))
+        span = ((segment.start_us, segment.end_us),)
+        self._infos.append(
+            replace(
+                self._no_time(),
+                start_us=segment.start_us,
+                clock_us=segment.end_us,
+                gaps=span,
+                lost={UNREADABLE: 1},
+                lossy=span,
+                warnings=(f"skipped a segment: {error}",),
+            )
+        )
 
     def total(self) -> TraceInfo:
         if not self._infos:
@@ -164,21 +201,5 @@ class _Spans:
         return self._infos[0]
 
     def _no_time(self) -> TraceInfo:
-        """A span that covers no time, and so takes no port or sense away from the others."""
+        """A span that covers no time, and so takes no port or capability away from the others."""
         return TraceInfo(Source.LIVE, self._node, capabilities=frozenset(Capability))
-
-
-def _alive_within(table: pa.Table, since_us: int | None, until_us: int | None) -> pa.Table:
-    if since_us is None and until_us is None:
-        return table
-    import pyarrow.compute as pc
-
-    if since_us is not None:
-        table = table.filter(
-            pc.fill_null(pc.greater_equal(table["end_time"], pa.scalar(since_us, TIME)), True)
-        )
-    if until_us is not None:
-        table = table.filter(
-            pc.fill_null(pc.less_equal(table["start_time"], pa.scalar(until_us, TIME)), True)
-        )
-    return table

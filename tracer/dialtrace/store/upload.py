@@ -8,6 +8,7 @@ from urllib.parse import quote
 from dialtrace.errors import DialtraceError
 from dialtrace.store import s3
 from dialtrace.store.directory import RecordingDirectory
+from dialtrace.store.lookups import lookups_beside
 from dialtrace.store.segment import Segment, segment_at
 from dialtrace.text import counted, moment
 
@@ -84,10 +85,15 @@ class Uploader:
         return True
 
     def _send(self, segment: Segment) -> None:
-        try:
-            content = Path(segment.location).read_bytes()
-        except OSError as error:
-            # Waiting for this one would hold up all the later ones.
-            self._warn(f"cannot upload {segment.location}: {error.strerror}. Skipping it.")
-            return
-        s3.put_object(object_of(self._prefix, segment_at(segment.location) or segment), content)
+        address = object_of(self._prefix, segment_at(segment.location) or segment)
+        files = {address: Path(segment.location)}
+        if (lookups := Path(segment.lookups_location)).exists():  # first, so that no reader misses it
+            files = {lookups_beside(address, in_recording=True): lookups} | files
+        for url, path in files.items():
+            try:
+                content = path.read_bytes()
+            except OSError as error:
+                # Waiting for this one would hold up all the later ones.
+                self._warn(f"cannot upload {path}: {error.strerror}. Skipping it.")
+                continue
+            s3.put_object(url, content)

@@ -7,7 +7,7 @@ time. So each is read once, on its own clock, and cut into partitions once the c
 import tempfile
 import threading
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,14 +15,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dialtrace.errors import DialtraceError
-from dialtrace.fleet.arrays import CODED, any_of, flat, micros, pick, positions
+from dialtrace.flows.arrays import CODED, flat, micros, pick, positions
+from dialtrace.flows.masks import any_of
 from dialtrace.flows.masks import one_of
 from dialtrace.flows.schema import SCHEMA, Handshake
 
 _IN_MEMORY_BYTES = 4 << 20  # small inputs never touch the disk
 _UNREPEATED = ("community_id",)  # a dictionary would only add to it
 
-# Rows off a shelf: the columns that are not all null, and `vantage`, which says whose they are.
+# Rows off a spill file: the columns that are not all null, and `observer`, which says whose they are.
 Piece = Mapping[str, pa.Array]
 
 
@@ -36,7 +37,7 @@ class _Block:
 class _Run:
     """Rows of one trace that were sorted together."""
 
-    vantage: int
+    observer: int
     schema: pa.Schema  # as stored: text as narrow codes
     words: Mapping[str, pa.Array]  # what the codes stand for
     blocks: tuple[_Block, ...]
@@ -45,16 +46,19 @@ class _Run:
     older: _Block | None  # began before the trace, so their start says nothing of when
 
 
-def shelf_schema(names: Sequence[str]) -> pa.Schema:
-    """Those columns of the flow table as a shelf gives them back."""
-    fields = (field for field in SCHEMA if field.name in names)
+def spill_schema(fields: Iterable[pa.Field]) -> pa.Schema:
+    """Columns as a spill file gives them back."""
     coded = (f.with_type(CODED) if f.type == pa.string() and f.name not in _UNREPEATED else f for f in fields)
-    return pa.schema([*coded, ("vantage", pa.int32())])
+    return pa.schema([*coded, ("observer", pa.int32())])
+
+
+def flow_fields(names: Sequence[str]) -> list[pa.Field]:
+    return [field for field in SCHEMA if field.name in names]
 
 
 def coded(rows: pa.Table) -> pa.Table:
-    """Flow rows as a shelf takes them."""
-    schema = shelf_schema(rows.column_names)
+    """Rows as a spill file takes them."""
+    schema = spill_schema(rows.schema)
     columns = {}
     for field in schema.remove(len(schema) - 1):
         column = rows[field.name]
@@ -67,7 +71,7 @@ def coded(rows: pa.Table) -> pa.Table:
     return pa.table(columns)
 
 
-class Shelf:
+class SpillFile:
     """The rows of some traces."""
 
     def __init__(self, block_rows: int) -> None:
@@ -75,10 +79,10 @@ class Shelf:
         self._runs: list[_Run] = []
         self._open(b"")
 
-    def put(self, vantage: int, rows: pa.Table) -> list[tuple[int, int]]:
+    def put(self, observer: int, rows: pa.Table, is_older: pa.Array) -> list[tuple[int, int]]:
         """Takes `coded` rows. Returns the first start and the size of each block."""
         stored, words = _narrowed(rows)
-        is_older, starts = began_unseen(rows), micros(rows, "start_time")
+        starts = micros(rows, "start_time")
         older = self._write(_batch(pick(stored, positions(is_older)))) if is_older.true_count else None
         order = pc.array_sort_indices(pc.if_else(is_older, None, starts))[: is_older.false_count]
         batch, starts, step = _batch(pick(stored, order)), starts.take(order), self._block_rows
@@ -86,19 +90,19 @@ class Shelf:
         firsts_us = tuple(starts[::step].to_pylist())
         lasts_us = tuple(starts[min(at + step, len(order)) - 1].as_py() for at in places)
         blocks = tuple(self._write(batch.slice(at, step)) for at in places)
-        self._runs.append(_Run(vantage, stored.schema, words, blocks, firsts_us, lasts_us, older))
+        self._runs.append(_Run(observer, stored.schema, words, blocks, firsts_us, lasts_us, older))
         return [
             (first_us, min(step, len(order) - at)) for first_us, at in zip(firsts_us, places, strict=True)
         ]
 
-    def discard(self, vantage: int) -> None:
-        self._runs = [run for run in self._runs if run.vantage != vantage]
+    def discard(self, observer: int) -> None:
+        self._runs = [run for run in self._runs if run.observer != observer]
 
     def between(self, first_us: int, last_us: int, offsets_us: Sequence[int]) -> list[Piece]:
         """The rows that began in a span of the common clock. Their own times are not moved."""
         pieces = []
         for run in self._runs:
-            first, last = first_us + offsets_us[run.vantage], last_us + offsets_us[run.vantage]
+            first, last = first_us + offsets_us[run.observer], last_us + offsets_us[run.observer]
             if blocks := run.blocks[bisect_left(run.lasts_us, first) : bisect_right(run.firsts_us, last)]:
                 rows = self._read(run, blocks)
                 starts = rows["start_time"].view(pa.int64())
@@ -161,7 +165,7 @@ class Shelf:
         self.close()  # Dask forgets a result without telling it
 
     def __sizeof__(self) -> int:
-        return self._size  # so that Dask sends work to a shelf, and not the shelf to the work
+        return self._size  # so that Dask sends work to a spill file, and not the file to the work
 
     def __getstate__(self) -> tuple[Any, ...]:
         with self._lock:
@@ -179,7 +183,7 @@ def began_unseen(rows: pa.Table) -> pa.Array:
 
 def assembled(pieces: Sequence[Piece], schema: pa.Schema) -> pa.Table:
     """Pieces as one table, with every column of `schema` in one chunk."""
-    sizes = [len(piece["vantage"]) for piece in pieces]
+    sizes = [len(piece["observer"]) for piece in pieces]
     arrays = []
     for field in schema:
         if any(field.name in piece for piece in pieces):
@@ -195,7 +199,7 @@ def assembled(pieces: Sequence[Piece], schema: pa.Schema) -> pa.Table:
 
 def as_piece(rows: pa.Table) -> Piece:
     return {
-        n: flat(rows, n) for n in rows.column_names if n == "vantage" or rows[n].null_count < rows.num_rows
+        n: flat(rows, n) for n in rows.column_names if n == "observer" or rows[n].null_count < rows.num_rows
     }
 
 
@@ -220,7 +224,7 @@ def _piece(run: _Run, rows: pa.RecordBatch) -> Piece:
         piece[name] = pa.DictionaryArray.from_arrays(
             piece[name].cast(pa.int32()), run.words[name], safe=False
         )
-    return piece | {"vantage": pa.repeat(pa.scalar(run.vantage, pa.int32()), rows.num_rows)}
+    return piece | {"observer": pa.repeat(pa.scalar(run.observer, pa.int32()), rows.num_rows)}
 
 
 def _batch(table: pa.Table) -> pa.RecordBatch:

@@ -7,15 +7,18 @@ from functools import cached_property
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dialtrace.fleet.arrays import all_of, any_of, flat, looked_up, none_of
+from dialtrace.flows.arrays import flat, looked_up
+from dialtrace.flows.masks import all_of, any_of
+from dialtrace.flows.arrays import none_of
 from dialtrace.fleet.clocks import Clock
 from dialtrace.flows.tick import Capability, Source, TraceInfo
+from dialtrace.store.lookups import LOOKUPS_MISSING
 
 _ROW_DELAY_US = 80_000_000  # a live trace waits 75 s for a dropped SYN to come again
 
 
 @dataclass(frozen=True)
-class Vantage:
+class Observer:
     info: TraceInfo  # on the common clock
     clock: Clock
     own_addresses: frozenset[str]  # those that the trace itself shows to be its host's
@@ -49,7 +52,7 @@ class Vantage:
 
     def lost_any(self, first_us: pa.Array, last_us: pa.Array) -> pa.Array:
         if not self.info.lossy:
-            return pa.repeat(any(self.info.lost.values()), len(first_us))
+            return pa.repeat(any(count for why, count in self.info.lost.items() if why != LOOKUPS_MISSING), len(first_us))
         return overlaps(self._with_unwritten(self.info.lossy), first_us, last_us)
 
     def saw_all(self, first_us: pa.Array, last_us: pa.Array) -> pa.Array:
@@ -78,8 +81,8 @@ def overlaps(spans: Sequence[tuple[int, int]], first_us: pa.Array, last_us: pa.A
 
 @dataclass(frozen=True)
 class Fleet:
-    vantages: tuple[Vantage, ...]
-    owners: Mapping[str, tuple[int, ...]]  # the vantages on the node that has each address
+    observers: tuple[Observer, ...]
+    owners: Mapping[str, tuple[int, ...]]  # the observers on the node that has each address
     floating: frozenset[str]  # addresses that another node may have held at any given time
     # For each trace and client, its addresses in other traces, after SNAT that no trace saw.
     arrives_as: Mapping[tuple[int, str], frozenset[str]]
@@ -87,24 +90,24 @@ class Fleet:
 
     def owns(self, rows: pa.Table, addresses: pa.Array) -> pa.Array:
         """Whether each coded address is on the node where its row was seen."""
-        count = len(self.vantages)
+        count = len(self.observers)
         owned = [
-            number * count + vantage
+            number * count + observer
             for number, address in enumerate(addresses.dictionary.to_pylist())
-            for vantage in self.owners.get(address, ())
+            for observer in self.owners.get(address, ())
         ]
-        codes = pc.add(pc.multiply(addresses.indices.cast(pa.int64()), count), flat(rows, "vantage"))
+        codes = pc.add(pc.multiply(addresses.indices.cast(pa.int64()), count), flat(rows, "observer"))
         return pc.is_in(codes, pa.array(owned, pa.int64()))
 
     def nodes_of(self, addresses: pa.Array) -> pa.Array:
         """The traced node that has each address, or null."""
         known = {
-            address: self.vantages[numbers[0]].info.node
+            address: self.observers[numbers[0]].info.node
             for address, numbers in self.owners.items()
             if address not in self.floating
         }
         return looked_up(addresses, pa.array([*known], pa.string()), pa.array([*known.values()], pa.string()))
 
     def each(self, rows: pa.Table, facts: Sequence[object]) -> pa.Array:
-        """Spread one fact for each vantage over the rows."""
-        return pa.array(facts).take(flat(rows, "vantage"))
+        """Spread one fact for each observer over the rows."""
+        return pa.array(facts).take(flat(rows, "observer"))

@@ -3,7 +3,7 @@ import random
 import pyarrow as pa
 import pytest
 
-from dialtrace.fleet.arrays import ascending
+from dialtrace.flows.arrays import ascending
 
 
 @pytest.mark.parametrize("count", [0, 10, 20_000])

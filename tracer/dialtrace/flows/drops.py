@@ -1,30 +1,28 @@
 """Where a failed connect died, as far as one kernel can tell: it knows what it dropped."""
 
-from collections.abc import Generator
-from contextlib import closing
+from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dialtrace.fleet.arrays import all_of, any_of, flat
+from dialtrace.flows.arrays import flat
+from dialtrace.flows.masks import all_of, any_of
 from dialtrace.flows.masks import one_of
+from dialtrace.flows.arrays import none_of
+from dialtrace.flows.outcome import OUTCOME_COLUMNS, Outcome, outcomes_of
 from dialtrace.flows.schema import NO_ADDRESS, Handshake, Location, with_columns
 from dialtrace.flows.tick import Capability, Source, Tick
 
-COLUMNS = (
-    *("client_ip", "backend_ip", "handshake", "direction", "errno", "icmp_error"),
-    *("syn_retries", "drop_reason", "limit_hit", "location"),
-)
+DROP_COLUMNS = (*OUTCOME_COLUMNS, "client_ip", "backend_ip", "direction", "drop_reason", "limit_hit", "location")
 
 # Packets freed because of a failure elsewhere: no neighbour answered, or the socket had already gone.
 _AFTERMATH = r"^(NEIGH_(FAILED|QUEUEFULL|DEAD)|NO_SOCKET|QUEUE_PURGE|NOT_SPECIFIED|TCP_(CLOSE|RESET))$"
 
 
-def failing(rows: pa.Table) -> pa.Array:
-    """A refusal is an answer, and a client that left within a second waited for none."""
-    handshake = flat(rows, "handshake")
-    overdue = all_of(one_of(handshake, Handshake.PENDING), pc.greater(flat(rows, "syn_retries"), 0))
-    return any_of(one_of(handshake, Handshake.TIMEOUT, Handshake.UNREACHABLE, Handshake.LOCAL_ERROR), overdue)
+def died(rows: pa.Table) -> pa.Array:
+    """The failed connects that died somewhere. A refusal is an answer."""
+    outcomes = outcomes_of(rows)
+    return all_of(pc.greater(outcomes, int(Outcome.REFUSED)), none_of(one_of(flat(rows, "handshake"), Handshake.REFUSED)))
 
 
 def dropped(rows: pa.Table) -> pa.Array:
@@ -48,33 +46,27 @@ def dropped_as_server(rows: pa.Table) -> pa.Array:
     )
 
 
-def first_that_holds(*cases: tuple[pa.Array, Location]) -> pa.Array:
+def first_location(*cases: tuple[pa.Array, Location]) -> pa.Array:
     conditions = pc.make_struct(*(condition for condition, _ in cases))
     return pc.case_when(conditions, *(location.value for _, location in cases))
 
 
-def locate_alone(rows: pa.Table) -> pa.Table:
+def _with_locations(rows: pa.Table) -> pa.Table:
     if not rows.num_rows:
         return rows
-    died = failing(rows)
-    if not died.true_count:
+    dead = died(rows)
+    if not dead.true_count:
         return rows
     dialled_here = one_of(flat(rows, "direction"), "outbound", "local")
-    location = first_that_holds(
-        (all_of(died, dropped_as_server(rows)), Location.SERVER_NODE),
-        (all_of(died, any_of(never_sent(rows), all_of(dialled_here, dropped(rows)))), Location.CLIENT_NODE),
+    location = first_location(
+        (all_of(dead, dropped_as_server(rows)), Location.SERVER_NODE),
+        (all_of(dead, any_of(never_sent(rows), all_of(dialled_here, dropped(rows)))), Location.CLIENT_NODE),
     )
     return with_columns(rows, location=pc.coalesce(flat(rows, "location"), location))
 
 
-def located(ticks: Generator[Tick, None, None]) -> Generator[Tick, None, None]:
-    """The same ticks with `location`. Closing this closes the source."""
-    with closing(ticks):
-        for tick in ticks:
-            if tick.info.source is Source.MERGED or not tick.info.capabilities & {
-                Capability.ERRNO,
-                Capability.DROPS,
-            }:
-                yield tick
-            else:
-                yield Tick(locate_alone(tick.final), locate_alone(tick.open), tick.info)
+def located(tick: Tick) -> Tick:
+    """The same tick with `location`, where its source is one kernel."""
+    if tick.info.source is Source.MERGED or not tick.info.capabilities & {Capability.ERRNO, Capability.DROPS}:
+        return tick
+    return replace(tick, final=_with_locations(tick.final), open=_with_locations(tick.open))

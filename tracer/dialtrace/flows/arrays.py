@@ -1,15 +1,14 @@
-"""Arrow idioms of the join. A mask here is never null: unknown counts as false.
+"""Arrow idioms for whole columns.
 
-Text is carried dictionary-encoded until a row is finished, which halves the cost of everything done
+The join carries text dictionary-encoded until a row is finished, which halves the cost of everything done
 to it. These functions take it in either form.
 """
-
-from functools import reduce
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from dialtrace.flows.columns import TIME
+from dialtrace.flows.masks import any_of
 
 CODED = pa.dictionary(pa.int32(), pa.string())
 FOREVER_US = 1 << 62  # later than any time, with room to add to it
@@ -23,14 +22,6 @@ def flat(table: pa.Table, name: str) -> pa.Array:
 
 def micros(table: pa.Table, name: str) -> pa.Array:
     return flat(table, name).view(pa.int64())
-
-
-def all_of(*masks: pa.Array) -> pa.Array:
-    return reduce(pc.and_kleene, masks).fill_null(False)
-
-
-def any_of(*masks: pa.Array) -> pa.Array:
-    return reduce(pc.or_kleene, masks).fill_null(False)
 
 
 def none_of(*masks: pa.Array) -> pa.Array:

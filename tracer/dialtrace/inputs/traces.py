@@ -1,0 +1,57 @@
+"""A trace is what one observer wrote: a node's captures, a Parquet file or a recording."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Generator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from pathlib import Path
+from typing import IO, TYPE_CHECKING
+
+import pyarrow as pa
+
+from dialtrace.cluster.model import Cluster
+from dialtrace.cluster.names import named
+from dialtrace.errors import DialtraceError
+from dialtrace.flows.schema import with_columns
+from dialtrace.flows.tick import Source, Tick, TraceInfo
+
+if TYPE_CHECKING:
+    from dialtrace.store.segment import Segment
+
+
+
+
+class TraceKind(Enum):
+    CAPTURE = auto()
+    PARQUET = auto()
+    RECORDING = auto()
+
+
+@dataclass(frozen=True)
+class Trace:
+    kind: TraceKind
+    node: str | None
+    locations: tuple[str, ...] = ()
+    segments: tuple[Segment, ...] = ()
+    # A pipe or an unpacked file is read through a descriptor of this process, under the user's name for it.
+    aliases: tuple[tuple[str, str], ...] = ()
+    descriptors: tuple[IO[bytes], ...] = ()  # open for as long as the trace is held
+    # Set where it was only found in a directory, so that damage to it need not stop the others.
+    optional: bool = False
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        aliases = dict(self.aliases)
+        return tuple(aliases.get(location, location) for location in self.locations)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    traces: tuple[Trace, ...] = ()
+    files: tuple[Path, ...] = ()  # the local ones, never to be overwritten
+    captures: Mapping[str | None, tuple[str, ...]] = field(default_factory=dict)  # those that can be reread
+
+

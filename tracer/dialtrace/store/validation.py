@@ -1,0 +1,90 @@
+"""Refuse Parquet that no trace could have given, before it costs memory or trips a rule.
+
+Each function raises ValueError with the reason.
+"""
+
+import socket
+from functools import lru_cache
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dialtrace.text import printable
+
+LAST_TIME_US = 1 << 57  # the year 6536, which leaves room to add to it
+
+# A row takes under 400 bytes in memory and over 10 on disk.
+_MOST_ROW_BYTES = 1024
+_HARMLESS_BYTES = 16 << 20
+_HARMLESS_ROWS = 500_000
+_SHORT_TEXT_BYTES = 64
+_LONGEST_SPAN_US = 1 << 52
+_ADDRESSES = ("_ip", "icmp_from", "left_as", "tunnel_from", "tunnel_to")
+_ENDS = ("client_ip", "client_port", "server_ip", "server_port")
+
+
+def check_size(metadata: Any, file_bytes: int) -> None:
+    if metadata.num_rows > max(_HARMLESS_ROWS, file_bytes):
+        raise ValueError(f"it claims {metadata.num_rows:,} rows in {file_bytes:,} bytes")
+    for number in range(metadata.num_row_groups):
+        group = metadata.row_group(number)
+        if group.total_byte_size > _HARMLESS_BYTES + group.num_rows * _MOST_ROW_BYTES:
+            raise ValueError(f"{group.num_rows:,} of its rows unpack to {group.total_byte_size:,} bytes")
+
+
+def check_values(batch: pa.RecordBatch) -> None:
+    """Text must still be dictionary-encoded wherever the file has it so."""
+    batch.validate(full=True)  # Parquet's reader does not check that text is UTF-8
+    room_bytes = _HARMLESS_BYTES + batch.num_rows * _MOST_ROW_BYTES
+    for name, column in zip(batch.schema.names, batch.columns, strict=True):
+        if column.null_count == len(column):
+            continue
+        room_bytes -= _long_text_bytes(column)
+        if room_bytes < 0:
+            raise ValueError(f"the text in {name} is far too long")
+        if isinstance(column, pa.DictionaryArray):
+            if name.endswith(_ADDRESSES):
+                for address in column.dictionary.to_pylist():
+                    _check_address(address, name)
+        elif name.endswith(_ADDRESSES):
+            raise ValueError(f"{name} is not text")
+        elif isinstance(column, pa.TimestampArray):
+            _check_range(column.cast(pa.timestamp("us"), safe=False).view(pa.int64()), name, 0, LAST_TIME_US)
+        elif name.endswith("_us"):
+            _check_range(column.cast(pa.int64()), name, -_LONGEST_SPAN_US, _LONGEST_SPAN_US)
+
+
+def check_ends(rows: pa.Table) -> None:
+    """Only a row from text may lack an end."""
+    for name in set(_ENDS).intersection(rows.column_names):
+        if rows[name].null_count and pc.any(pc.and_(rows[name].is_null(), rows["origin"].is_null())).as_py():
+            raise ValueError(f"a row has no {name}")
+
+
+def _long_text_bytes(column: pa.Array) -> int:
+    """What decoding would take, where that could be much."""
+    if isinstance(column, pa.ListArray):
+        return _long_text_bytes(column.values)
+    if isinstance(column, pa.StructArray):
+        return sum(map(_long_text_bytes, column.flatten()))
+    if not isinstance(column, pa.DictionaryArray) or column.dictionary.nbytes <= _SHORT_TEXT_BYTES:
+        return 0
+    lengths = pc.binary_length(column.dictionary)
+    if (pc.max(lengths).as_py() or 0) <= _SHORT_TEXT_BYTES:
+        return 0
+    return pc.sum(lengths.take(column.indices)).as_py() or 0
+
+
+@lru_cache(maxsize=1 << 14)
+def _check_address(address: str, name: str) -> None:
+    try:
+        socket.inet_pton(socket.AF_INET6 if ":" in address else socket.AF_INET, address)
+    except (OSError, ValueError, TypeError):
+        raise ValueError(f"{name} holds '{printable(str(address)[:50])}', which is no address") from None
+
+
+def _check_range(values: pa.Array, name: str, least: int, most: int) -> None:
+    for value in pc.min_max(values).as_py().values():
+        if not least <= value <= most:
+            raise ValueError(f"{name} holds the impossible time {value}")
