@@ -18,7 +18,7 @@ from dialtrace.flows.columns import TIME
 from dialtrace.flows.ports import CONTROL_PLANE
 from dialtrace.flows.schema import SCHEMA, conform
 from dialtrace.flows.tick import Capability, Source, TraceInfo
-from dialtrace.store.segment import write_segment
+from tests.store.recorded import write_segment
 
 START_US = 1_790_035_200_000_000
 SECOND_US = 1_000_000

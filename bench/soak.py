@@ -20,7 +20,7 @@ from pathlib import Path
 import pyarrow as pa
 from prometheus_client.parser import text_string_to_metric_families
 
-from dialtrace.store.recording import read_recording, segments
+from dialtrace.store.recording import read_segments, segments
 from tests.lab import Lab
 
 MOST_MEMORY_MB = 200
@@ -109,7 +109,7 @@ def soak(lab, options):
     save_new_segments(directory, archive)
 
     made = Counter(connected=traffic.result()["ok"] + TUNNELS, refused=traffic.result()["ECONNREFUSED"])
-    ticks = list(read_recording(archive, columns=["handshake", "id"]))
+    ticks = list(read_segments(segments(archive), columns=["handshake", "id"]))
     rows, info = pa.concat_tables(tick.final for tick in ticks), ticks[-1].info
     recorded = Counter(rows["handshake"].to_pylist())
     third = len(samples) // 3

@@ -5,19 +5,18 @@ import struct
 
 import pytest
 
-from dialtrace import inputs
+from dialtrace import inputs, pipeline
 from dialtrace.cluster.model import Cluster
-from dialtrace.fleet.diagnose import diagnose_inputs
 from dialtrace.flows.schema import Location
 from tests.fleet.both_ends import BLOCKED, FAILURES, OPEN, SERVER, recorded, trace_both_ends
-from tests.inputs.traces import offsets_s, read
+from tests.fleet.traces import offsets_s, read
 from tests.scenarios.recordings import PCAPS
 
 every_location = pytest.mark.parametrize("location", Location)
 
 
 def only_fault(*arguments):
-    diagnosis = diagnose_inputs(inputs.resolve([str(each) for each in arguments]), Cluster())
+    diagnosis = pipeline.diagnose(inputs.resolve([str(each) for each in arguments]), Cluster())
     (fault,) = (finding for finding in diagnosis.findings if finding.severity == "fault")
     return fault
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.inputs.traces import arrival, dial, offsets_s, read, save, shifted, timed_out
+from tests.fleet.traces import arrival, dial, offsets_s, read, save, shifted, timed_out
 from tests.rows import at
 
 

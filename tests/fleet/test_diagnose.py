@@ -13,19 +13,18 @@ import pytest
 from click.testing import CliRunner
 
 from bench.fleet_day import Day, generate
-from dialtrace import inputs
+from dialtrace import inputs, pipeline
 from dialtrace.cli.main import dialtrace
 from dialtrace.cluster.model import Cluster
 from dialtrace.errors import DialtraceError
 from dialtrace.fleet import merge, scheduler
-from dialtrace.fleet.diagnose import diagnose_inputs
 from tests.scenarios.recordings import PCAPS, Recording
 
 DAY = Day(nodes=8, rows=24_000, span_s=7200, rotate_s=1800)
 
 
 def diagnose(*arguments, **options):
-    return diagnose_inputs(inputs.resolve([str(each) for each in arguments]), Cluster(), **options)
+    return pipeline.diagnose(inputs.resolve([str(each) for each in arguments]), Cluster(), **options)
 
 
 @pytest.fixture(scope="module")
@@ -83,7 +82,7 @@ def test_an_export_that_lies_beside_its_sources_adds_nothing(tmp_path):
     exported = tmp_path / "joined.parquet"
     assert CliRunner().invoke(dialtrace, ["replay", *sources, "-o", "none", "-w", exported]).exit_code == 0
     both, alone = diagnose(exported, *sources), diagnose(*sources)
-    assert (both.connections, both.findings) == (drops.connections, drops.findings)
+    assert (both.connections, both.findings) == (alone.connections, alone.findings)
 
 
 def test_with_an_unreadable_segment_the_verdict_says_that_the_data_is_incomplete(fleet, tmp_path):
@@ -169,7 +168,7 @@ def test_input_that_a_worker_cannot_read_is_a_clear_error(fleet, dask):
     resolved = inputs.resolve(Recording(PCAPS / "location-return-path").inputs)
     moved = replace(resolved, traces=tuple(replace(t, locations=("/not/here",)) for t in resolved.traces))
     with pytest.raises(DialtraceError, match="on a Dask worker: cannot read /not/here"):
-        diagnose_inputs(moved, Cluster(), scheduler=dask.address)
+        pipeline.diagnose(moved, Cluster(), scheduler=dask.address)
 
 
 def test_a_worker_killed_part_way_changes_nothing(fleet, embedded, dask):

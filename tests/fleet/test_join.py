@@ -4,7 +4,7 @@ import pytest
 
 from dialtrace.fleet import merge
 from dialtrace.flows.tick import Source
-from tests.inputs.traces import CLIENT, SERVER, VIP, arrival, dial, older, read, save, shifted, timed_out
+from tests.fleet.traces import CLIENT, SERVER, VIP, arrival, dial, older, read, save, shifted, timed_out
 from tests.rows import at
 
 PROXY = "192.0.2.7"

@@ -2,7 +2,7 @@ import pytest
 
 from dialtrace.cluster.model import Cluster, Node, Subnet, Vip
 from dialtrace.flows.tick import Capability, Source
-from tests.inputs.traces import CLIENT, LIVE_CAPABILITIES, SERVER, VIP, arrival, dial, read, save, timed_out
+from tests.fleet.traces import CLIENT, LIVE_CAPABILITIES, SERVER, VIP, arrival, dial, read, save, timed_out
 from tests.rows import at
 
 CAPTURE = {"source": Source.CAPTURE}

@@ -4,10 +4,9 @@ import itertools
 
 import pytest
 
-from dialtrace import inputs
+from dialtrace import inputs, pipeline
 from dialtrace.cluster.model import Cluster
-from dialtrace.fleet.diagnose import diagnose_inputs
-from tests.inputs.traces import arrival, dial, save, timed_out
+from tests.fleet.traces import arrival, dial, save, timed_out
 from tests.rows import at
 
 NODES = {f"node-{number}": f"192.0.2.{10 + number}" for number in range(4)}
@@ -34,7 +33,7 @@ def faults_when(tmp_path, blocked, drops=(), spans=None):
         save(tmp_path, node, rows[node], addresses=(NODES[node],), ahead_s=60 * number, span=spans[node])
         for number, node in enumerate(NODES)
     ]
-    return diagnose_inputs(inputs.resolve(paths), Cluster()).findings
+    return pipeline.diagnose(inputs.resolve(paths), Cluster()).findings
 
 
 @pytest.mark.parametrize(
@@ -107,4 +106,4 @@ def test_an_outage_behind_a_proxy_that_is_over_is_no_fault(tmp_path):
     sent = [dial(second, server_ip="192.0.2.5", **hello) for second, hello in hellos]
     taken += [arrival(dial(second, **from_proxy, **hello)) for second, hello in hellos]
     paths = [save(tmp_path, "client", sent, span=(0, 60)), save(tmp_path, "server", taken, span=(0, 60))]
-    assert diagnose_inputs(inputs.resolve(paths), Cluster()).verdict == "healthy"
+    assert pipeline.diagnose(inputs.resolve(paths), Cluster()).verdict == "healthy"

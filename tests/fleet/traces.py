@@ -6,10 +6,11 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from dialtrace import inputs
+from dialtrace import inputs, pipeline
 from dialtrace.cluster.model import Cluster
 from dialtrace.flows.columns import TIME
 from dialtrace.flows.schema import SCHEMA
+from dialtrace.flows.selection import Selection
 from dialtrace.flows.tick import Capability, Source, TraceInfo
 from dialtrace.store.parquet import write_flows
 from tests.rows import at, flow, table
@@ -64,9 +65,16 @@ def save(directory, node, rows, *, ahead_s=0, span=(0, 100), **info):
     return str(path)
 
 
-def read(*arguments, cluster=None, **selection):
+def read(*arguments, cluster=None, stop=None, **selection):
     """Rows as dicts with times in microseconds, and the final TraceInfo."""
-    ticks = list(inputs.read(inputs.resolve([str(a) for a in arguments]), cluster or Cluster(), **selection))
+    ticks = list(
+        pipeline.read(
+            inputs.resolve([str(a) for a in arguments]),
+            cluster or Cluster(),
+            Selection(**selection),
+            stop=stop,
+        )
+    )
     rows = pa.concat_tables(tick.final for tick in ticks)
     plain = pa.schema(field.with_type(pa.int64()) if field.type == TIME else field for field in SCHEMA)
     return rows.cast(plain).to_pylist(), ticks[-1].info

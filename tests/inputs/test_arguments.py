@@ -10,10 +10,10 @@ import pytest
 from dialtrace import inputs
 from dialtrace.errors import DialtraceError
 from dialtrace.flows.tick import Source, TraceInfo
-from dialtrace.store.segment import write_segment
-from tests.inputs.traces import arrival, dial, older, read, save
+from tests.fleet.traces import arrival, dial, older, read, save
 from tests.rows import at, table
 from tests.scenarios.recordings import PCAPS
+from tests.store.recorded import write_segment
 
 PACKED = PCAPS / "location-return-path" / "worker-0.pcap.gz"
 PACKERS = {

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from tests.inputs.traces import dial, save
+from tests.fleet.traces import dial, save
 from tests.scenarios.recordings import PCAPS
 
 FOLDER = PCAPS / "location-return-path"
@@ -59,8 +59,8 @@ def test_rows_come_while_the_pipe_is_still_open_and_an_interrupt_ends_it_cleanly
 
 def test_one_capture_is_replayed_without_the_join_or_the_extras():
     script = (
-        "import sys; from dialtrace import inputs; from dialtrace.cluster.model import Cluster;"
-        "list(inputs.read(inputs.resolve(sys.argv[1:]), Cluster())); print(*sys.modules)"
+        "import sys; from dialtrace import inputs, pipeline; from dialtrace.cluster.model import Cluster;"
+        "list(pipeline.read(inputs.resolve(sys.argv[1:]), Cluster())); print(*sys.modules)"
     )
     loaded = subprocess.check_output([sys.executable, "-c", script, FOLDER / "worker-0.pcap.gz"], text=True)
     heavy = {"dialtrace.fleet.merge", "pyarrow.parquet", "pyarrow.fs", "duckdb", "distributed"}

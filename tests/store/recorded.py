@@ -2,10 +2,16 @@
 
 import pyarrow as pa
 
+from dialtrace.flows.lookups import no_lookups
+from dialtrace.flows.selection import Selection
 from dialtrace.flows.tick import Capability, Source
+from dialtrace.inputs.reading import read_trace
+from dialtrace.inputs.traces import Trace, TraceKind
 from dialtrace.store.directory import Retention
+from dialtrace.store.footer import SegmentMark
 from dialtrace.store.recorder import Recorder
-from dialtrace.store.recording import read_recording
+from dialtrace.store.recording import segments
+from dialtrace.store.segment import SegmentContent, encode_segment, publish
 from tests.rows import at, flow, tick
 
 ROTATE_S = 10
@@ -42,9 +48,21 @@ def watch(**columns):
     return flow(**{"end_time": None, "end_reason": "open", "client_port": 50000} | columns)
 
 
-def read_back(location, **options):
-    ticks = list(read_recording(location, **options))
+def ticks_of(location, **window):
+    trace = Trace(TraceKind.RECORDING, None, (str(location),), tuple(segments(location)))
+    return list(read_trace(trace, Selection(**window)))
+
+
+def read_back(location, **window):
+    ticks = ticks_of(location, **window)
     return pa.concat_tables(each.final for each in ticks), ticks[-1].info
+
+
+def write_segment(directory, final, still_open, info, *, recording, sequence):
+    mark = SegmentMark(recording, sequence, still_open.num_rows)
+    encoded = encode_segment(directory, SegmentContent(final, still_open, no_lookups(), info, mark))
+    publish(encoded)
+    return encoded.segment
 
 
 def client_ports(location, **options):

@@ -23,7 +23,9 @@ from dialtrace.store.lookups import embedded, embedded_in
 File = str | os.PathLike[str]
 
 
-def _cluster(resolved: inputs.Inputs, files: File | Iterable[File], addresses: File | None, options: ContextOptions) -> Cluster:
+def _cluster(
+    resolved: inputs.Inputs, files: File | Iterable[File], addresses: File | None, options: ContextOptions
+) -> Cluster:
     paths: Iterable[File] = [files] if isinstance(files, str | os.PathLike) else files
     options = replace(
         options,
@@ -53,7 +55,9 @@ def replay(
     resolved = inputs.resolve([os.fspath(source) for source in sources])
     context = _cluster(resolved, cluster, addresses, ContextOptions(node=node))
     tables, lookups = [no_rows()], [no_lookups()]
-    with closing(pipeline.read(resolved, context, Selection(None if ports is None else frozenset(ports)))) as ticks:
+    with closing(
+        pipeline.read(resolved, context, Selection(None if ports is None else frozenset(ports)))
+    ) as ticks:
         for tick in ticks:
             tables.append(tick.final)
             lookups.append(tick.lookups)
@@ -74,7 +78,9 @@ def diagnose(
     vips = (vips,) if isinstance(vips, str) else tuple(vips)
     files = [os.fspath(source) for source in sources if isinstance(source, str | os.PathLike)]
     resolved = inputs.resolve(files)
-    context = _cluster(resolved, cluster, addresses, ContextOptions(node=node, vips=vips, server_count=server_count))
+    context = _cluster(
+        resolved, cluster, addresses, ContextOptions(node=node, vips=vips, server_count=server_count)
+    )
     if len(files) == len(sources):
         latest: dict[str | None, TraceInfo] = {}
         diagnosis = pipeline.diagnose(resolved, context, watch=lambda info: latest.update({info.node: info}))

@@ -21,7 +21,6 @@ from dialtrace.errors import DialtraceError
 from dialtrace.flows.drops import DROP_COLUMNS, located
 from dialtrace.flows.schema import no_rows
 from dialtrace.flows.selection import EVERYTHING, SELECTION_COLUMNS, Selection, stretched
-from dialtrace.flows.server_names import with_server_names
 from dialtrace.flows.tick import Source, Tick, TraceInfo
 from dialtrace.inputs.reading import read_trace
 from dialtrace.inputs.traces import Inputs, Trace
@@ -45,7 +44,7 @@ def load_context(inputs: Inputs, options: ContextOptions, warn: Callable[[str], 
 
 def prepare(ticks: Ticks, cluster: Cluster, *, named_ports: frozenset[int] = frozenset()) -> Ticks:
     """Locate and name what a tracker yields. Closing the result closes the source."""
-    return _named(with_server_names(with_loss_times(ticks)), cluster, named_ports)
+    return _named(with_loss_times(ticks), cluster, named_ports)
 
 
 def read(
@@ -109,7 +108,11 @@ def _named(ticks: Ticks, cluster: Cluster, named_ports: frozenset[int] = frozens
         for tick in map(located, ticks):
             info = replace(tick.info, named_ports=named_ports) if named_ports else tick.info
             # A live trace knows only this machine's host name, which need not be its Node's name.
-            if cluster.node is not None and info.node in (None, host_name) and info.source is not Source.MERGED:
+            if (
+                cluster.node is not None
+                and info.node in (None, host_name)
+                and info.source is not Source.MERGED
+            ):
                 info = replace(info, node=cluster.node)
             name = partial(names.apply, observed_at=info.node)
             yield Tick(name(tick.final), name(tick.open), info, name(tick.lookups))
@@ -141,7 +144,9 @@ def _judged_columns(selection: Selection) -> tuple[str, ...]:
 def _diagnose_one(
     trace: Trace, cluster: Cluster, selection: Selection, stop: threading.Event | None, watch: Watch
 ) -> Diagnosis:
-    with closing(_read_one(trace, cluster, selection, columns=_judged_columns(selection), stop=stop)) as ticks:
+    with closing(
+        _read_one(trace, cluster, selection, columns=_judged_columns(selection), stop=stop)
+    ) as ticks:
         return diagnose_ticks(ticks, cluster, lambda tick: watch(tick.info))
 
 

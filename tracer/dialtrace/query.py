@@ -26,7 +26,7 @@ _INSTALL_ADVICE = re.compile(r"Please try installing and loading.*", re.DOTALL)
 
 
 class Database:
-    """The tables `flows` and `lookups`. They start empty, so that a mistake in the SQL shows before any input is read."""
+    """The tables `flows` and `lookups`. They start empty, so that bad SQL fails before any input is read."""
 
     def __init__(self, connection: duckdb.DuckDBPyConnection, folder: Path) -> None:
         self._connection, self._folder = connection, folder
@@ -86,9 +86,7 @@ class Database:
         only_reads = len(statements) == 1 and statements[0].type in reading
         relation = self._connection.sql(sql) if only_reads else None
         if relation is None:
-            raise DialtraceError(
-                'give one SELECT, as in: dialtrace query "SELECT count(*) FROM flows" INPUT'
-            )
+            raise DialtraceError('give one SELECT, as in: dialtrace query "SELECT count(*) FROM flows" INPUT')
         return relation
 
 
@@ -101,7 +99,10 @@ def _reported() -> Iterator[None]:
     except (duckdb.Error, pa.ArrowException, OSError) as error:
         import textwrap
 
-        columns = "\n\n".join(textwrap.fill(f"The table {name} has these columns: {', '.join(schema.names)}", 100) for name, schema in TABLES.items())
+        columns = "\n\n".join(
+            textwrap.fill(f"The table {name} has these columns: {', '.join(schema.names)}", 100)
+            for name, schema in TABLES.items()
+        )
         message = _INSTALL_ADVICE.sub("Extensions cannot be loaded here.", str(error).strip())
         raise DialtraceError(f"{message}\n\n{columns}") from error
 

@@ -72,7 +72,9 @@ def command(
         resolved, cluster, selection = streams.open_inputs(arguments, context, wanted, stop)
         if evidence:
             _check_evidence(evidence, resolved, context)
-        diagnosis = pipeline.diagnose(resolved, cluster, selection, scheduler=scheduler, stop=stop, watch=notices)
+        diagnosis = pipeline.diagnose(
+            resolved, cluster, selection, scheduler=scheduler, stop=stop, watch=notices
+        )
     notices.finish()
     code = outputs.print_diagnosis(diagnosis, output)
     if evidence:

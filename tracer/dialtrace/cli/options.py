@@ -140,7 +140,15 @@ def live_options(command: Command) -> Command:
             raise click.UsageError("--no-payload reads no lookups, so it cannot go with --all-lookups.")
         traced = None if all_ports else ports or CONTROL_PLANE
         return command(
-            live=LiveOptions(netns=netns, ports=traced, duration_s=duration, loader=loader, payload=not no_payload, all_lookups=all_lookups), **flags
+            live=LiveOptions(
+                netns=netns,
+                ports=traced,
+                duration_s=duration,
+                loader=loader,
+                payload=not no_payload,
+                all_lookups=all_lookups,
+            ),
+            **flags,
         )
 
     return _with(
@@ -153,8 +161,16 @@ def live_options(command: Command) -> Command:
             ),
             click.option("--ports", type=PORTS, help="Such as 6443,10250. Default: the control plane's."),
             click.option("--all-ports", is_flag=True, help="Trace every TCP port."),
-            click.option("--no-payload", is_flag=True, help="Read no packet's contents: no lookups, TLS, proxies or unanswered requests."),
-            click.option("--all-lookups", is_flag=True, help="Keep the lookups of every name. Default: the API's names."),
+            click.option(
+                "--no-payload",
+                is_flag=True,
+                help="Read no packet's contents: no lookups, TLS, proxies or unanswered requests.",
+            ),
+            click.option(
+                "--all-lookups",
+                is_flag=True,
+                help="Keep the lookups of every name. Default: the API's names.",
+            ),
             click.option("--duration", type=DURATION, help="Stop after this long, such as 30s."),
             click.option(
                 "--loader",
@@ -189,7 +205,11 @@ def selection_options(command: Command) -> Command:
     return _with(
         [
             click.option("--ports", type=PORTS, help="Only these, such as 6443,10250. Default: all."),
-            click.option("--since", type=TIME, help="From this UTC time (02:00 is the trace's latest), or this long ago (2h)."),
+            click.option(
+                "--since",
+                type=TIME,
+                help="From this UTC time (02:00 is the trace's latest), or this long ago (2h).",
+            ),
             click.option("--until", type=TIME, help="Up to this UTC time, or this long ago."),
         ],
         gathered,

@@ -154,9 +154,9 @@ def print_diagnosis(diagnosis: Diagnosis, output: str) -> int:
 
 def _table(ticks: Iterator[Tick], cluster: Cluster) -> str:
     from dialtrace.flows.summary import Summary
+    from dialtrace.pipeline import diagnose_ticks
     from dialtrace.report.diagnosis import as_text
     from dialtrace.report.table import as_table
-    from dialtrace.pipeline import diagnose_ticks
 
     summary = Summary()
     diagnosis = diagnose_ticks(ticks, cluster, summary.add)

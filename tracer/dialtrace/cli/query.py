@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from dialtrace.cli import streams
-from dialtrace.cli.console import Notices, warn
+from dialtrace.cli.console import Notices
 from dialtrace.cli.options import Wanted, context_options, selection_options
 
 if TYPE_CHECKING:
@@ -53,8 +53,12 @@ def command(
 
     with open_database() as database:
         database.check(sql)
-        with streams.stop_for(arguments) as stop:
-            with closing(pipeline.read(*streams.open_inputs(arguments, context, wanted, stop), stop=stop)) as ticks:
-                database.load(_noticed(ticks))
+        with (
+            streams.stop_for(arguments) as stop,
+            closing(
+                pipeline.read(*streams.open_inputs(arguments, context, wanted, stop), stop=stop)
+            ) as ticks,
+        ):
+            database.load(_noticed(ticks))
         written = {"table": as_columns, "json": as_json_lines, "csv": as_csv}[output]
         sys.stdout.writelines(written(*database.run(sql)))

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 import click
 
 from dialtrace.cli import outputs, streams
-from dialtrace.cli.console import warn
 from dialtrace.cli.options import Wanted, context_options, output_options, selection_options
 
 if TYPE_CHECKING:
@@ -41,7 +40,9 @@ def replay(
         from dialtrace import pipeline
         from dialtrace.capture.replay import ticks_of
 
-        resolved, cluster, selection = streams.open_inputs(arguments, context, wanted, stop if endless else None)
+        resolved, cluster, selection = streams.open_inputs(
+            arguments, context, wanted, stop if endless else None
+        )
         protected = [*resolved.files, *outputs.context_files(context)]
         writer = stack.enter_context(outputs.open_writer(write, protected))
         if early:

@@ -6,12 +6,10 @@ from collections import defaultdict
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dialtrace.flows.arrays import FOREVER_US, after_nat, flat, micros, pick, target
-from dialtrace.flows.masks import all_of, any_of
-from dialtrace.flows.arrays import none_of
 from dialtrace.fleet.groups import Groups
 from dialtrace.fleet.observers import Fleet, overlaps
-from dialtrace.flows.masks import one_of
+from dialtrace.flows.arrays import FOREVER_US, after_nat, flat, micros, none_of, pick, target
+from dialtrace.flows.masks import all_of, any_of, one_of
 from dialtrace.flows.schema import Handshake
 
 COLUMNS = (

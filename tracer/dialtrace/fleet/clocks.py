@@ -14,10 +14,9 @@ from enum import IntEnum
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dialtrace.flows.arrays import flat, micros
-from dialtrace.flows.masks import all_of, any_of
 from dialtrace.fleet.pairs import Pairs, sharing_isn, sharing_random
-from dialtrace.flows.masks import one_of
+from dialtrace.flows.arrays import flat, micros
+from dialtrace.flows.masks import all_of, any_of, one_of
 from dialtrace.flows.schema import Handshake
 
 # Pairs that share only an ISN are strangers unless they tell the same time, to within this.

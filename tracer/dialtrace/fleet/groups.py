@@ -6,13 +6,11 @@ from functools import cached_property
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dialtrace.flows.arrays import flat, positions, target
-from dialtrace.flows.masks import all_of, any_of
-from dialtrace.flows.arrays import none_of
+from dialtrace.fleet.observers import Fleet
 from dialtrace.fleet.pairs import Pairs, same_tcp, same_tls, together
 from dialtrace.fleet.spill import began_unseen
-from dialtrace.fleet.observers import Fleet
-from dialtrace.flows.masks import one_of
+from dialtrace.flows.arrays import flat, none_of, positions, target
+from dialtrace.flows.masks import all_of, any_of, one_of
 from dialtrace.flows.schema import Handshake
 
 _LONGEST_CONNECT_US = (1 << 28) - 1  # fits the bits of the sort key that are left for it

@@ -11,14 +11,12 @@ import pyarrow.compute as pc
 
 from dialtrace.cluster.model import Cluster
 from dialtrace.cluster.names import Names
-from dialtrace.flows.arrays import after_nat, flat, plain, target
-from dialtrace.flows.masks import all_of, any_of
-from dialtrace.flows.arrays import none_of
 from dialtrace.fleet.clocks import AGREEMENT_US, Clock, answered_at_once
+from dialtrace.fleet.observers import Fleet, Observer
 from dialtrace.fleet.pairs import Pairs, sharing_isn, together
 from dialtrace.fleet.survey import Survey
-from dialtrace.fleet.observers import Fleet, Observer
-from dialtrace.flows.masks import one_of
+from dialtrace.flows.arrays import after_nat, flat, none_of, plain, target
+from dialtrace.flows.masks import all_of, any_of, one_of
 from dialtrace.flows.tick import Source, TraceInfo
 
 _INITIAL_TTLS = (64, 128, 255)  # an answer with one of these has crossed no router

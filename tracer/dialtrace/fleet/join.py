@@ -6,17 +6,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dialtrace.fleet import locate, pairs
-from dialtrace.flows.arrays import after_nat, either, equal, flat, plain, taken
-from dialtrace.flows.masks import all_of, any_of
-from dialtrace.flows.arrays import none_of
 from dialtrace.fleet.groups import Groups
 from dialtrace.fleet.observers import Fleet
+from dialtrace.flows.arrays import after_nat, either, equal, flat, none_of, plain, taken
 from dialtrace.flows.columns import Declaration, Join
-from dialtrace.flows.lookups import LOOKUP_COLUMNS
-from dialtrace.flows.tick import Source
 from dialtrace.flows.connects import SIGHTING
-from dialtrace.flows.masks import one_of
+from dialtrace.flows.lookups import LOOKUP_COLUMNS
+from dialtrace.flows.masks import all_of, any_of, one_of
 from dialtrace.flows.schema import COLUMNS, Handshake, with_columns
+from dialtrace.flows.tick import Source
 
 JOIN_COLUMNS = tuple(
     dict.fromkeys([*pairs.COLUMNS, *locate.COLUMNS, "node", "id", "client_node", "server_node", "origin"])
@@ -43,7 +41,9 @@ def join(rows: pa.Table, groups: Groups, fleet: Fleet) -> pa.Table:
     joined = with_columns(joined, **_translations(rows, groups, joined))
     location = locate.locate(rows, groups, fleet)
     if any(observer.info.parts for observer in fleet.observers):  # what an earlier join worked out
-        was_merged = fleet.each(rows, [bool(observer.info.parts) for observer in fleet.observers]).take(primary)
+        was_merged = fleet.each(rows, [bool(observer.info.parts) for observer in fleet.observers]).take(
+            primary
+        )
         location = pc.if_else(was_merged, plain(flat(joined, "location")), location)
     joined = with_columns(joined, location=pc.dictionary_encode(location))
     if "sightings" in joined.column_names:
@@ -102,7 +102,7 @@ def _greatest(groups: Groups, values: pa.Array) -> pa.Array | None:
 
 
 def _with_own_retransmits(rows: pa.Table, groups: Groups, fleet: Fleet) -> pa.Table:
-    """A kernel counts what it resent itself, so where a live row gives no shares, its total is its own end's."""
+    """A kernel counts what it resent itself, so a live row with no shares has only its own end's."""
     if not set(_RETRANSMITS) <= set(rows.column_names) or not pc.max(rows["retransmits"]).as_py():
         return rows
     total, *shares = (flat(rows, name) for name in _RETRANSMITS)

@@ -14,13 +14,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dialtrace.fleet import absence
-from dialtrace.flows import drops
-from dialtrace.flows.arrays import decoded, flat, micros, pick, target
-from dialtrace.flows.masks import all_of, any_of
-from dialtrace.flows.arrays import none_of
 from dialtrace.fleet.groups import Groups
 from dialtrace.fleet.observers import Fleet, Observer
-from dialtrace.flows.masks import one_of
+from dialtrace.flows import drops
+from dialtrace.flows.arrays import decoded, flat, micros, none_of, pick, target
+from dialtrace.flows.masks import all_of, any_of, one_of
 from dialtrace.flows.schema import Handshake, Location
 from dialtrace.flows.tick import Capability
 

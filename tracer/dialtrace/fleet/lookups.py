@@ -35,4 +35,6 @@ def group_lookups(lookups: pa.Table, fleet: Fleet, slack_us: int) -> Groups:
     )
     order = pc.sort_indices(ranks, [(name, "ascending") for name in ranks.column_names]).cast(pa.int64())
     at_client = at_client.take(order)
-    return Groups(order, *numbered(label.take(order)), at_client, pc.invert(at_client), pa.repeat(True, count))
+    return Groups(
+        order, *numbered(label.take(order)), at_client, pc.invert(at_client), pa.repeat(True, count)
+    )

@@ -11,23 +11,23 @@ from typing import Any
 import pyarrow as pa
 
 from dialtrace.cluster.model import Cluster
+from dialtrace.cluster.names import Names
 from dialtrace.errors import DialtraceError
 from dialtrace.fleet import partitions
-from dialtrace.fleet.join import JOIN_COLUMNS
 from dialtrace.fleet.clocks import estimate_clocks
 from dialtrace.fleet.hosts import hosts_of, survey_fleet
+from dialtrace.fleet.join import JOIN_COLUMNS
+from dialtrace.fleet.observers import Fleet
 from dialtrace.fleet.pairs import MAX_SKEW_US
 from dialtrace.fleet.partitions import JoinedSpan, JoinPlan, TimeSpan
-from dialtrace.flows.selection import Selection, narrow, select_lookups, select_rows, stretched
 from dialtrace.fleet.spill import Piece, assembled, flow_fields, spill_schema
 from dialtrace.fleet.survey import KEYS, Spilled, SpillOptions, Survey, sampled_keys, spill_traces
-from dialtrace.inputs.traces import TraceKind, Trace
-from dialtrace.inputs.reading import stopped_early
-from dialtrace.cluster.names import Names
-from dialtrace.fleet.observers import Fleet
 from dialtrace.fleet.workers import Pending, Workers, threads
 from dialtrace.flows.schema import SCHEMA, no_rows
+from dialtrace.flows.selection import Selection, narrow, select_lookups, select_rows, stretched
 from dialtrace.flows.tick import Source, Tick, TraceInfo
+from dialtrace.inputs.reading import stopped_early
+from dialtrace.inputs.traces import Trace, TraceKind
 from dialtrace.store.coverage import combine
 
 PARTITION_ROWS = 300_000  # joined in about 300 MB
@@ -138,9 +138,7 @@ def _start_spilling(
     return [workers.submit(spill_traces, numbered[first::count], how, workers.stop) for first in range(count)]
 
 
-def _wait_for(
-    spills: Sequence[Pending], workers: Workers, stop: threading.Event | None
-) -> Iterator[Tick]:
+def _wait_for(spills: Sequence[Pending], workers: Workers, stop: threading.Event | None) -> Iterator[Tick]:
     reported, waiting = 0, list(spills)
     while waiting:
         if stop is not None and stop.is_set() and workers.stop is not None:
@@ -150,7 +148,9 @@ def _wait_for(
             waiting.remove(spill)
         if waiting and (done := len(spills) - len(waiting)) > reported:
             reported = done
-            yield Tick(no_rows(), no_rows(), TraceInfo(Source.MERGED, progress=_READING_SHARE * done / len(spills)))
+            yield Tick(
+                no_rows(), no_rows(), TraceInfo(Source.MERGED, progress=_READING_SHARE * done / len(spills))
+            )
         if waiting:
             time.sleep(_POLL_S)
 
@@ -167,9 +167,7 @@ def _surveys(spills: Sequence[Pending], workers: Workers) -> list[Survey]:
     return surveys
 
 
-def _fleet(
-    spills: Sequence[Pending], surveys: Sequence[Survey], cluster: Cluster, workers: Workers
-) -> Fleet:
+def _fleet(spills: Sequence[Pending], surveys: Sequence[Survey], cluster: Cluster, workers: Workers) -> Fleet:
     sample = pa.concat_tables(survey.sample for survey in surveys if not survey.error)
     found = _on_each(spills, workers, sampled_keys, sample)
     keys = assembled([piece for pieces in found for piece in pieces], KEYS)

@@ -7,10 +7,9 @@ from functools import cached_property
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dialtrace.flows.arrays import flat, looked_up
-from dialtrace.flows.masks import all_of, any_of
-from dialtrace.flows.arrays import none_of
 from dialtrace.fleet.clocks import Clock
+from dialtrace.flows.arrays import flat, looked_up, none_of
+from dialtrace.flows.masks import all_of, any_of
 from dialtrace.flows.tick import Capability, Source, TraceInfo
 from dialtrace.store.lookups import LOOKUPS_MISSING
 
@@ -52,7 +51,9 @@ class Observer:
 
     def lost_any(self, first_us: pa.Array, last_us: pa.Array) -> pa.Array:
         if not self.info.lossy:
-            return pa.repeat(any(count for why, count in self.info.lost.items() if why != LOOKUPS_MISSING), len(first_us))
+            return pa.repeat(
+                any(count for why, count in self.info.lost.items() if why != LOOKUPS_MISSING), len(first_us)
+            )
         return overlaps(self._with_unwritten(self.info.lossy), first_us, last_us)
 
     def saw_all(self, first_us: pa.Array, last_us: pa.Array) -> pa.Array:

@@ -10,10 +10,19 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dialtrace.flows.arrays import FOREVER_US, after_nat, ascending, equal, flat, micros, pick, positions, taken
-from dialtrace.flows.masks import all_of, any_of
-from dialtrace.flows.arrays import none_of
-from dialtrace.flows.masks import one_of
+from dialtrace.flows.arrays import (
+    FOREVER_US,
+    after_nat,
+    ascending,
+    equal,
+    flat,
+    micros,
+    none_of,
+    pick,
+    positions,
+    taken,
+)
+from dialtrace.flows.masks import all_of, any_of, one_of
 from dialtrace.flows.schema import Handshake
 
 # What matching handshakes and comparing their clocks takes.

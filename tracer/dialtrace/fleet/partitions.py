@@ -14,20 +14,19 @@ import pyarrow.compute as pc
 
 from dialtrace.cluster.model import Cluster
 from dialtrace.cluster.names import NAMED_COLUMNS, NAMING_COLUMNS, Names
-from dialtrace.flows.arrays import FOREVER_US, decoded, flat, micros, pick, set_back, taken, target
-from dialtrace.flows.masks import all_of
-from dialtrace.flows.arrays import none_of
 from dialtrace.fleet.groups import Groups, group_rows
 from dialtrace.fleet.join import join, join_lookups
 from dialtrace.fleet.lookups import group_lookups
-from dialtrace.flows.lookups import LOOKUP_SCHEMA, no_lookups
+from dialtrace.fleet.observers import Fleet
 from dialtrace.fleet.pairs import MAX_SKEW_US, SYN_SPAN_US
-from dialtrace.flows.selection import Selection, select_lookups, select_rows
 from dialtrace.fleet.spill import Piece, as_piece, assembled, spill_schema
 from dialtrace.fleet.survey import Spilled, Survey
-from dialtrace.fleet.observers import Fleet
+from dialtrace.flows.arrays import FOREVER_US, decoded, flat, micros, none_of, pick, set_back, taken, target
 from dialtrace.flows.combinations import combinations
+from dialtrace.flows.lookups import LOOKUP_SCHEMA, no_lookups
+from dialtrace.flows.masks import all_of
 from dialtrace.flows.schema import with_columns
+from dialtrace.flows.selection import Selection, select_lookups, select_rows
 
 _LEAST_SLACK_US = 2_000_000  # for delay on the path, and a timestamp taken late
 _LOOKUPS = spill_schema(LOOKUP_SCHEMA)

@@ -10,8 +10,8 @@ from dataclasses import replace
 from typing import Any
 
 from dialtrace.errors import DialtraceError, missing_extra
-from dialtrace.inputs.traces import Trace
 from dialtrace.fleet.workers import Pending, Workers
+from dialtrace.inputs.traces import Trace
 from dialtrace.store.locations import is_remote
 
 _CONNECT_S = 10

@@ -16,8 +16,7 @@ import pyarrow.compute as pc
 
 from dialtrace.errors import DialtraceError
 from dialtrace.flows.arrays import CODED, flat, micros, pick, positions
-from dialtrace.flows.masks import any_of
-from dialtrace.flows.masks import one_of
+from dialtrace.flows.masks import any_of, one_of
 from dialtrace.flows.schema import SCHEMA, Handshake
 
 _IN_MEMORY_BYTES = 4 << 20  # small inputs never touch the disk

@@ -10,19 +10,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dialtrace.errors import DialtraceError
-from dialtrace.flows.arrays import after_nat, decoded, flat, plain, positions, target
-from dialtrace.flows.masks import all_of
-from dialtrace.flows.arrays import none_of
 from dialtrace.fleet.pairs import KEY_COLUMNS
 from dialtrace.fleet.spill import Piece, SpillFile, began_unseen, coded, flow_fields, spill_schema
+from dialtrace.flows.arrays import after_nat, decoded, flat, none_of, plain, positions, target
+from dialtrace.flows.lookups import no_lookups
+from dialtrace.flows.masks import all_of, one_of
+from dialtrace.flows.schema import Handshake, no_rows
+from dialtrace.flows.selection import Selection
+from dialtrace.flows.tick import Source, TraceInfo
 from dialtrace.inputs.reading import read_trace
 from dialtrace.inputs.traces import Trace
-from dialtrace.flows.selection import Selection
 from dialtrace.store.buffer import RowBuffer
-from dialtrace.flows.lookups import no_lookups
-from dialtrace.flows.masks import one_of
-from dialtrace.flows.schema import Handshake, no_rows
-from dialtrace.flows.tick import Source, TraceInfo
 
 UNREADABLE = "unreadable files"
 KEYS = spill_schema(flow_fields(KEY_COLUMNS))
@@ -91,7 +89,9 @@ class _UnreadableError(Exception):
     """The input's fault, where another DialtraceError is the temporary file's."""
 
 
-def _survey(spilled: Spilled, observer: int, trace: Trace, how: SpillOptions, stop: threading.Event | None) -> Survey:
+def _survey(
+    spilled: Spilled, observer: int, trace: Trace, how: SpillOptions, stop: threading.Event | None
+) -> Survey:
     survey = Survey(TraceInfo(Source.CAPTURE, trace.node))
     waiting: list[pa.Table] = []
     lookups = RowBuffer(no_lookups())

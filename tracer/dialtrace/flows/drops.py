@@ -5,15 +5,21 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dialtrace.flows.arrays import flat
-from dialtrace.flows.masks import all_of, any_of
-from dialtrace.flows.masks import one_of
-from dialtrace.flows.arrays import none_of
+from dialtrace.flows.arrays import flat, none_of
+from dialtrace.flows.masks import all_of, any_of, one_of
 from dialtrace.flows.outcome import OUTCOME_COLUMNS, Outcome, outcomes_of
 from dialtrace.flows.schema import NO_ADDRESS, Handshake, Location, with_columns
 from dialtrace.flows.tick import Capability, Source, Tick
 
-DROP_COLUMNS = (*OUTCOME_COLUMNS, "client_ip", "backend_ip", "direction", "drop_reason", "limit_hit", "location")
+DROP_COLUMNS = (
+    *OUTCOME_COLUMNS,
+    "client_ip",
+    "backend_ip",
+    "direction",
+    "drop_reason",
+    "limit_hit",
+    "location",
+)
 
 # Packets freed because of a failure elsewhere: no neighbour answered, or the socket had already gone.
 _AFTERMATH = r"^(NEIGH_(FAILED|QUEUEFULL|DEAD)|NO_SOCKET|QUEUE_PURGE|NOT_SPECIFIED|TCP_(CLOSE|RESET))$"
@@ -22,7 +28,10 @@ _AFTERMATH = r"^(NEIGH_(FAILED|QUEUEFULL|DEAD)|NO_SOCKET|QUEUE_PURGE|NOT_SPECIFI
 def died(rows: pa.Table) -> pa.Array:
     """The failed connects that died somewhere. A refusal is an answer."""
     outcomes = outcomes_of(rows)
-    return all_of(pc.greater(outcomes, int(Outcome.REFUSED)), none_of(one_of(flat(rows, "handshake"), Handshake.REFUSED)))
+    return all_of(
+        pc.greater(outcomes, int(Outcome.REFUSED)),
+        none_of(one_of(flat(rows, "handshake"), Handshake.REFUSED)),
+    )
 
 
 def dropped(rows: pa.Table) -> pa.Array:

@@ -9,10 +9,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dialtrace.flows.arrays import FOREVER_US, flat, micros, plain
+from dialtrace.flows.arrays import FOREVER_US, flat, micros, none_of, plain
 from dialtrace.flows.lookups import LookupResult
 from dialtrace.flows.masks import all_of, any_of, one_of
-from dialtrace.flows.arrays import none_of
 from dialtrace.flows.schema import COLUMNS, EndReason, Handshake, with_columns
 
 REWIND_COLUMNS = (
@@ -90,7 +89,9 @@ def rows_as_of(rows: pa.Table, time_us: int, clock_us: int | None) -> pa.Table:
 
     hello_us = micros(rows, "tls_hello_time")
     changes.put(later(hello_us), None, "sni", *_family("tls"))
-    changes.put(later(pc.add(pc.coalesce(hello_us, start_us), flat(rows, "first_byte_us"))), None, "first_byte_us")
+    changes.put(
+        later(pc.add(pc.coalesce(hello_us, start_us), flat(rows, "first_byte_us"))), None, "first_byte_us"
+    )
     for side in ("client", "server"):
         changes.put(later(micros(rows, f"{side}_data_time")), None, f"{side}_data_time", f"{side}_bytes")
 

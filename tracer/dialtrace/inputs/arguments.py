@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
 from dialtrace.errors import DialtraceError
-from dialtrace.inputs.traces import Inputs, TraceKind, Trace
 from dialtrace.inputs.content import Content, relay, sniff, spool
+from dialtrace.inputs.traces import Inputs, Trace, TraceKind
 
 if TYPE_CHECKING:
     from dialtrace.store.segment import Segment

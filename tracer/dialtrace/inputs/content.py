@@ -30,7 +30,11 @@ class Content(Enum):
 def sniff(file: IO[bytes]) -> tuple[Content, bytes]:
     """Read no more of an unbuffered file than is needed to tell, and return what was read."""
     head = unpacked = b""
-    while len(unpacked) < _MAGIC_BYTES and len(head) < _HEAD_BYTES and (more := file.read(max(len(head), 16 * 1024))):
+    while (
+        len(unpacked) < _MAGIC_BYTES
+        and len(head) < _HEAD_BYTES
+        and (more := file.read(max(len(head), 16 * 1024)))
+    ):
         head += more
         unpacked = _unpacked(head)
     if not head:

@@ -11,7 +11,6 @@ import pyarrow as pa
 from dialtrace.errors import DialtraceError
 from dialtrace.flows.schema import with_columns
 from dialtrace.flows.selection import EVERYTHING, Selection, select
-from dialtrace.flows.server_names import with_server_names
 from dialtrace.flows.tick import Source, Tick, TraceInfo
 from dialtrace.inputs.traces import Trace, TraceKind
 
@@ -61,7 +60,7 @@ def _source(
     if trace.kind is TraceKind.CAPTURE:
         from dialtrace.capture.replay import replay_captures
 
-        return with_server_names(replay_captures(trace.locations, ports=selection.ports, snapshots=snapshots, stop=stop))
+        return replay_captures(trace.locations, ports=selection.ports, snapshots=snapshots, stop=stop)
     from dialtrace.store.parquet import read_flows
     from dialtrace.store.recording import read_segments
 

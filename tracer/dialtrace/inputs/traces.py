@@ -2,26 +2,14 @@
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Generator, Mapping, Sequence
-from contextlib import closing
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
-import pyarrow as pa
-
-from dialtrace.cluster.model import Cluster
-from dialtrace.cluster.names import named
-from dialtrace.errors import DialtraceError
-from dialtrace.flows.schema import with_columns
-from dialtrace.flows.tick import Source, Tick, TraceInfo
-
 if TYPE_CHECKING:
     from dialtrace.store.segment import Segment
-
-
 
 
 class TraceKind(Enum):
@@ -53,5 +41,3 @@ class Inputs:
     traces: tuple[Trace, ...] = ()
     files: tuple[Path, ...] = ()  # the local ones, never to be overwritten
     captures: Mapping[str | None, tuple[str, ...]] = field(default_factory=dict)  # those that can be reread
-
-

@@ -15,12 +15,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-import pyarrow as pa
-
 from dialtrace.errors import DialtraceError
 from dialtrace.files import atomic_output
-from dialtrace.store.segment import EncodedSegment, Segment, publish, segment_inside, segment_named
 from dialtrace.store.lookups import SUFFIX, remove_lookups
+from dialtrace.store.segment import EncodedSegment, Segment, publish, segment_inside, segment_named
 from dialtrace.text import utc
 
 STATE_FILE = ".dialtrace-recording"

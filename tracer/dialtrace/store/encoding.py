@@ -39,9 +39,11 @@ class StoredTable:
         if tight:
             dictionary |= {"pid", "server_pid", "netns", "backend_port", "mss"}
             for field in self.schema:
-                if field.type == TIME or field.name == "id":
-                    encodings[field.name] = "DELTA_BINARY_PACKED"
-                elif pa.types.is_integer(field.type) and field.name not in dictionary:
+                if (
+                    field.type == TIME
+                    or field.name == "id"
+                    or (pa.types.is_integer(field.type) and field.name not in dictionary)
+                ):
                     encodings[field.name] = "DELTA_BINARY_PACKED"
         return pq.ParquetWriter(
             sink,
@@ -50,7 +52,9 @@ class StoredTable:
             compression_level=3 if tight else 1,
             use_dictionary=sorted(dictionary.intersection(self.schema.names)),
             column_encoding=encodings or None,
-            write_statistics=[name for name in ("start_time", "end_time", "server_port") if name in self.schema.names],
+            write_statistics=[
+                name for name in ("start_time", "end_time", "server_port") if name in self.schema.names
+            ],
             write_page_checksum=True,  # or a flipped bit would read as another value
             write_batch_size=8192,
             store_schema=False,  # Parquet's own types say it all, and a small file is mostly footer
@@ -62,7 +66,9 @@ class StoredTable:
         with self.writer(sink, tight=tight) as writer:
             if rows.num_rows:
                 writer.write_table(rows, row_group_size=BATCH_ROWS)
-            writer.add_key_value_metadata(encode(replace(footer, table=self.name, empty_columns=empty_columns(rows))))
+            writer.add_key_value_metadata(
+                encode(replace(footer, table=self.name, empty_columns=empty_columns(rows)))
+            )
         return sink.getvalue()
 
 

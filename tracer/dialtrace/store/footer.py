@@ -33,7 +33,7 @@ class SegmentMark:
     recording: str
     sequence: int
     open_rows: int  # the file ends with this many rows that were still open, which the next one repeats
-    # In a compacted one: the final rows and the lookups of each segment that it stands for, the last being `sequence`.
+    # In a compacted one: the final rows and the lookups of each segment that it was made of.
     compacted: tuple[tuple[int, int], ...] = ()
 
     @property
@@ -117,7 +117,9 @@ def _info_from_json(fields: dict[str, Any]) -> TraceInfo:
         return None if fields.get(name) is None else _time_us(fields[name], signed=name == "offset_us")
 
     def spans(name: str) -> tuple[tuple[int, int], ...]:
-        return tuple((_time_us(start), _time_us(end, signed=name == "clock_steps")) for start, end in each(name, list))
+        return tuple(
+            (_time_us(start), _time_us(end, signed=name == "clock_steps")) for start, end in each(name, list)
+        )
 
     named = each("senses", str)
     return TraceInfo(

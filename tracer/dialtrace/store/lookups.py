@@ -9,8 +9,8 @@ from dataclasses import replace
 import pyarrow as pa
 
 from dialtrace.errors import DialtraceError
-from dialtrace.flows.tick import Capability, Source, TraceInfo
 from dialtrace.flows.lookups import no_lookups
+from dialtrace.flows.tick import Capability, Source, TraceInfo
 from dialtrace.store.encoding import LOOKUPS
 from dialtrace.store.footer import Footer
 from dialtrace.store.locations import FileLocation, MissingFileError

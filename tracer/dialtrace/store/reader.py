@@ -56,20 +56,31 @@ class TableFile:
             words = [
                 at
                 for at, path in enumerate(reader.column_paths)
-                if path[0] in table.coded or (path[0] not in self.footer.empty_columns and _has_words(metadata, at))
+                if path[0] in table.coded
+                or (path[0] not in self.footer.empty_columns and _has_words(metadata, at))
             ]
             self._file = pq.ParquetFile(
-                source, metadata=metadata, read_dictionary=words, pre_buffer=False, page_checksum_verification=True
+                source,
+                metadata=metadata,
+                read_dictionary=words,
+                pre_buffer=False,
+                page_checksum_verification=True,
             )
 
     def tables(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
         layout = _layout(self._table, None if columns is None else tuple(columns), self._coded)
-        checked = _layout(self._table, (*layout.types, "origin"), self._coded) if "origin" not in layout.types else layout
+        checked = (
+            _layout(self._table, (*layout.types, "origin"), self._coded)
+            if "origin" not in layout.types
+            else layout
+        )
         stored = [name for name in checked.types if name not in self.footer.empty_columns] or ["client_port"]
         rows = 0
         with self._reading():
             for group in range(self._file.num_row_groups):  # a dictionary cannot span two
-                for batch in self._file.iter_batches(BATCH_ROWS, [group], stored, self.rows >= _THREADED_ROWS):
+                for batch in self._file.iter_batches(
+                    BATCH_ROWS, [group], stored, self.rows >= _THREADED_ROWS
+                ):
                     rows += batch.num_rows
                     check_values(batch)
                     table = _laid_out(batch, checked)
@@ -116,7 +127,9 @@ def _laid_out(batch: pa.RecordBatch, layout: _Layout) -> pa.Table:
 
 
 @contextmanager
-def open_table(location: FileLocation, table: StoredTable = FLOWS, coded: bool = False) -> Iterator[TableFile]:
+def open_table(
+    location: FileLocation, table: StoredTable = FLOWS, coded: bool = False
+) -> Iterator[TableFile]:
     """With `coded`, text that repeats stays dictionary-encoded, as the file has it."""
     with open_file(location) as source:
         try:

@@ -13,12 +13,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dialtrace.errors import DialtraceError
+from dialtrace.flows.lookups import no_lookups
 from dialtrace.flows.schema import EndReason, no_rows, with_columns
 from dialtrace.flows.tick import Tick, TraceInfo
 from dialtrace.store import coverage
 from dialtrace.store.buffer import RowBuffer
 from dialtrace.store.directory import RecordingDirectory, Retention, Usage
-from dialtrace.flows.lookups import no_lookups
 from dialtrace.store.footer import SegmentMark
 from dialtrace.store.restart import Restart
 from dialtrace.store.segment import SegmentContent, encode_segment, read_segment
@@ -85,7 +85,10 @@ class Recorder:
         self._rows.add(tick.final)
         self._lookups.add(tick.lookups)
         self._latest = tick
-        if not 0 <= clock_us - self._start_us < self._rotate_us or max(self._rows.rows, self._lookups.rows) >= self._most_rows:
+        if (
+            not 0 <= clock_us - self._start_us < self._rotate_us
+            or max(self._rows.rows, self._lookups.rows) >= self._most_rows
+        ):
             self._end_segment(tick)
 
     def flush(self) -> None:
@@ -110,12 +113,16 @@ class Recorder:
         span = coverage.since(self._cut, tick.info, min(self._start_us, tick.info.clock_us))
         self._cut, self._start_us, self._latest = tick.info, tick.info.clock_us, None
         self.flush()
-        self._writing = self._thread.submit(self._write, self._rows.take(), tick.open, self._lookups.take(), span)
+        self._writing = self._thread.submit(
+            self._write, self._rows.take(), tick.open, self._lookups.take(), span
+        )
 
     def _write(self, rows: pa.Table, snapshot: pa.Table, lookups: pa.Table, span: TraceInfo) -> None:
         final, still_open = self._restart.join(*_by_state(rows, snapshot))
         if span.node is not None:
-            final, still_open, lookups = (_observed_at(each, span.node) for each in (final, still_open, lookups))
+            final, still_open, lookups = (
+                _observed_at(each, span.node) for each in (final, still_open, lookups)
+            )
         if self._unwritten:
             span = coverage.combine([self._unwritten, span])
         mark = SegmentMark(self._directory.recording, self._sequence, still_open.num_rows)

@@ -49,7 +49,16 @@ def in_order(unordered: Iterable[Segment]) -> list[Segment]:
     began_us: dict[str, int] = {}
     for each in found:
         began_us[each.recording] = min(each.start_us, began_us.get(each.recording, each.start_us))
-    found.sort(key=lambda s: (s.node or "", began_us[s.recording], s.recording, s.first_sequence, -s.sequence, s.start_us))
+    found.sort(
+        key=lambda s: (
+            s.node or "",
+            began_us[s.recording],
+            s.recording,
+            s.first_sequence,
+            -s.sequence,
+            s.start_us,
+        )
+    )
     kept: list[Segment] = []
     for each in found:
         if not (kept and kept[-1].holds(each)):
@@ -143,7 +152,9 @@ def _compacted(neighbour: Segment, sequence: int) -> Segment | None:
     return None
 
 
-def _reads(wanted: Sequence[Segment], read: Callable[[Segment], SegmentContent]) -> Iterator[tuple[Segment, _Read]]:
+def _reads(
+    wanted: Sequence[Segment], read: Callable[[Segment], SegmentContent]
+) -> Iterator[tuple[Segment, _Read]]:
     """Each segment with the call that gives its content. Remote ones are fetched a few at a time."""
     if not any(is_remote(each.location) for each in wanted):
         yield from ((each, partial(read, each)) for each in wanted)

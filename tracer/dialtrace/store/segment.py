@@ -6,8 +6,8 @@ Its name says what a reader needs in order to choose files, so listing a recordi
 import os
 import re
 import sys
-from dataclasses import dataclass, replace
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from urllib.parse import quote, unquote
@@ -16,18 +16,26 @@ import pyarrow as pa
 
 from dialtrace.errors import DialtraceError
 from dialtrace.files import atomic_output, cannot_write
-from dialtrace.flows.tick import TraceInfo
-from dialtrace.store.footer import Footer, SegmentMark
-from dialtrace.store.locations import FileLocation, open_file
-from dialtrace.store.encoding import FLOWS, LOOKUPS
-from dialtrace.store.reader import open_table
 from dialtrace.flows.lookups import no_lookups
 from dialtrace.flows.schema import conform
-from dialtrace.store.lookups import LOOKUPS_MISSING, lookups_beside, read_lookups, remove_lookups, without_lookups
+from dialtrace.flows.tick import TraceInfo
+from dialtrace.store.encoding import FLOWS, LOOKUPS
+from dialtrace.store.footer import Footer, SegmentMark
+from dialtrace.store.locations import FileLocation, open_file
+from dialtrace.store.lookups import (
+    LOOKUPS_MISSING,
+    lookups_beside,
+    read_lookups,
+    remove_lookups,
+    without_lookups,
+)
+from dialtrace.store.reader import open_table
 from dialtrace.text import moment
 
 _TIME = r"(\d{8}T\d{6}\.\d{6}Z)"
-_NAME = re.compile(rf"{_TIME}_{_TIME}_([0-9a-f]{{8}})_(?:(\d{{6,}})-)?(\d{{6,}})(?:_([\w.~%-]+))?\.parquet", re.ASCII)
+_NAME = re.compile(
+    rf"{_TIME}_{_TIME}_([0-9a-f]{{8}})_(?:(\d{{6,}})-)?(\d{{6,}})(?:_([\w.~%-]+))?\.parquet", re.ASCII
+)
 _LONGEST_NODE = 150  # a file's name has at most 255 bytes; a longer node is only in the footer
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -99,7 +107,15 @@ def segment_named(location: FileLocation) -> Segment | None:
     except ValueError:
         return None
     node = node and sys.intern(unquote(node))
-    return Segment(str(location), node, span_us[0], span_us[1], sys.intern(recording), int(sequence), int(first or sequence))
+    return Segment(
+        str(location),
+        node,
+        span_us[0],
+        span_us[1],
+        sys.intern(recording),
+        int(sequence),
+        int(first or sequence),
+    )
 
 
 def segment_inside(location: FileLocation) -> Segment | None:
@@ -114,7 +130,15 @@ def segment_inside(location: FileLocation) -> Segment | None:
         return None
     if mark is None or info.start_us is None or info.clock_us is None:
         return None
-    return Segment(str(location), info.node, info.start_us, info.clock_us, mark.recording, mark.sequence, mark.first_sequence)
+    return Segment(
+        str(location),
+        info.node,
+        info.start_us,
+        info.clock_us,
+        mark.recording,
+        mark.sequence,
+        mark.first_sequence,
+    )
 
 
 def segment_at(location: FileLocation) -> Segment | None:
@@ -134,12 +158,18 @@ def encode_segment(directory: Path, content: SegmentContent) -> EncodedSegment:
     if 0 < len(node) <= _LONGEST_NODE:
         parts.append(node)
     path = str(directory / f"{'_'.join(parts)}.parquet")
-    segment = Segment(path, info.node, info.start_us, info.clock_us, mark.recording, mark.sequence, mark.first_sequence)
+    segment = Segment(
+        path, info.node, info.start_us, info.clock_us, mark.recording, mark.sequence, mark.first_sequence
+    )
     footer, tight = Footer(info, mark, lookups=content.lookups.num_rows), bool(mark.compacted)
     files = {}
     if footer.lookups:
-        files[segment.lookups_location] = LOOKUPS.as_parquet(content.lookups, replace(footer, segment=None), tight=tight)
-    files[path] = FLOWS.as_parquet(conform(pa.concat_tables([content.final, content.still_open])), footer, tight=tight)
+        files[segment.lookups_location] = LOOKUPS.as_parquet(
+            content.lookups, replace(footer, segment=None), tight=tight
+        )
+    files[path] = FLOWS.as_parquet(
+        conform(pa.concat_tables([content.final, content.still_open])), footer, tight=tight
+    )
     return EncodedSegment(segment, files)
 
 
@@ -155,7 +185,9 @@ def publish(encoded: EncodedSegment) -> None:
         raise
 
 
-def read_segment(segment: Segment, columns: Sequence[str] | None = None, coded: bool = False) -> SegmentContent:
+def read_segment(
+    segment: Segment, columns: Sequence[str] | None = None, coded: bool = False
+) -> SegmentContent:
     with open_table(segment.location, coded=coded) as file:
         footer = file.footer
         if footer.segment is None:

@@ -1,0 +1,3 @@
+from dialtrace.fleet.spill import coded
+
+__all__ = ["coded"]
