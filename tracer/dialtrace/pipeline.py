@@ -13,8 +13,6 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-import pyarrow as pa
-
 from dialtrace.cluster.model import Cluster
 from dialtrace.cluster.names import Names
 from dialtrace.errors import DialtraceError
@@ -42,9 +40,14 @@ def load_context(inputs: Inputs, options: ContextOptions, warn: Callable[[str], 
     return load_cluster(options, on_node=False, warn=warn)
 
 
-def prepare(ticks: Ticks, cluster: Cluster, *, named_ports: frozenset[int] = frozenset()) -> Ticks:
-    """Locate and name what a tracker yields. Closing the result closes the source."""
-    return _named(with_loss_times(ticks), cluster, named_ports)
+def prepare(
+    ticks: Ticks, cluster: Cluster | Callable[[], Cluster], *, named_ports: frozenset[int] = frozenset()
+) -> Ticks:
+    """Locate and name what a tracker yields. Closing the result closes the source.
+
+    Where the context changes as the trace runs, `cluster` is a function that gives the newest.
+    """
+    return _named(with_loss_times(ticks), cluster if callable(cluster) else lambda: cluster, named_ports)
 
 
 def read(
@@ -102,10 +105,13 @@ def diagnose(
         return _diagnose_joined(traces, cluster, selection, workers, stop, watch)
 
 
-def _named(ticks: Ticks, cluster: Cluster, named_ports: frozenset[int] = frozenset()) -> Ticks:
-    names, host_name = Names(cluster), socket.gethostname()
+def _named(ticks: Ticks, current: Callable[[], Cluster], named_ports: frozenset[int] = frozenset()) -> Ticks:
+    cluster, host_name = current(), socket.gethostname()
+    names = Names(cluster)
     with closing(ticks):
         for tick in map(located, ticks):
+            if (newest := current()) is not cluster:
+                cluster, names = newest, Names(newest)
             info = replace(tick.info, named_ports=named_ports) if named_ports else tick.info
             # A live trace knows only this machine's host name, which need not be its Node's name.
             if (
@@ -128,7 +134,7 @@ def _read_one(
     stop: threading.Event | None = None,
 ) -> Ticks:
     source = read_trace(trace, selection, columns=columns, snapshots=snapshots, stop=stop)
-    with closing(_named(source, cluster)) as ticks:
+    with closing(_named(source, lambda: cluster)) as ticks:
         for tick in ticks:
             yield replace(tick, info=stretched(tick.info, selection.since_us, selection.until_us))
 
@@ -160,17 +166,16 @@ def _diagnose_joined(
 ) -> Diagnosis:
     """Each span's rows are rolled up by the worker that joined them."""
     from dialtrace.fleet.merge import merge
-    from dialtrace.rules.diagnoser import judge
+    from dialtrace.rules.diagnoser import Diagnoser
     from dialtrace.rules.rollups import roll_up
 
-    rollups: list[pa.Table] = []
+    diagnoser = Diagnoser(cluster)
     for tick in merge(traces, cluster, selection, _judged_columns(selection), roll_up, workers, stop):
         watch(tick.info)
-        if tick.final is not no_rows():
-            rollups.append(tick.final)
-        if sum(table.num_rows for table in rollups[1:]) > 100_000:
-            rollups = [roll_up(pa.concat_tables(rollups))]
-    return judge(pa.concat_tables(rollups), tick.info, cluster)
+        if tick.final.num_rows:
+            diagnoser.add_rollups(tick.final)
+        diagnoser.add(replace(tick, final=no_rows()))
+    return diagnoser.diagnosis()
 
 
 def _diagnose_on_dask(

@@ -13,6 +13,8 @@ from typing import Any
 
 import click
 
+from dialtrace.flows.ports import CONTROL_PLANE
+
 Command = Callable[..., Any]
 
 _UNITS_S = {"ms": 0.001, "s": 1.0, "m": 60.0, "h": 3600.0, "d": 86400.0}
@@ -131,7 +133,6 @@ def live_options(command: Command) -> Command:
         all_lookups: bool,
         **flags: Any,
     ) -> Any:
-        from dialtrace.flows.ports import CONTROL_PLANE
         from dialtrace.probes.options import LiveOptions
 
         if ports and all_ports:
@@ -159,7 +160,12 @@ def live_options(command: Command) -> Command:
                 multiple=True,
                 help="Trace only this network namespace. Repeatable. Default: all.",
             ),
-            click.option("--ports", type=PORTS, help="Such as 6443,10250. Default: the control plane's."),
+            click.option(
+                "--ports",
+                type=PORTS,
+                help=f"Such as 6443,10250. Default: {', '.join(map(str, sorted(CONTROL_PLANE)))}, and "
+                "what the context adds: webhooks, aggregated APIs, a hosted control plane's NodePorts.",
+            ),
             click.option("--all-ports", is_flag=True, help="Trace every TCP port."),
             click.option(
                 "--no-payload",

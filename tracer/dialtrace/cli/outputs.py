@@ -9,8 +9,9 @@ import signal
 import stat
 import sys
 import threading
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     from dialtrace.cluster.model import Cluster
     from dialtrace.cluster.options import ContextOptions
     from dialtrace.flows.tick import Tick, TraceInfo
-    from dialtrace.probes.options import LiveOptions
+    from dialtrace.probes.options import ClusterTargets, LiveOptions
     from dialtrace.rules.diagnosis import Diagnosis
     from dialtrace.store.parquet import FlowWriter
 
@@ -100,23 +101,50 @@ def _tracing_line(live: LiveOptions) -> str:
 
 
 def start_live(
-    live: LiveOptions, context: ContextOptions, *, snapshots: bool, stop: threading.Event
+    live: LiveOptions,
+    context: ContextOptions,
+    *,
+    snapshots: bool,
+    stop: threading.Event,
+    follow: Callable[[Cluster], Callable[[], Cluster]] = lambda first: lambda: first,
 ) -> tuple[Generator[Tick, None, None], Cluster]:
-    """Attach the probes, say so, and read the context."""
+    """Attach the probes, say so, and read the context. `follow` makes the function that gives the newest."""
     from dialtrace.cluster.load import load_cluster
     from dialtrace.flows.ports import CONTROL_PLANE
     from dialtrace.pipeline import prepare
     from dialtrace.probes.live import trace_live
 
+    named_ports = frozenset() if live.ports is CONTROL_PLANE else live.ports or frozenset()
     load = partial(load_cluster, context, on_node=True, netns=next(iter(live.netns), None), warn=warn)
     # What the user gave may be wrong, and must fail before the trace begins. What the node itself
     # can tell need not delay it.
     given = load() if context_files(context) or context.vips else None
-    ticks = _started(trace_live(live, snapshots=snapshots, stop=stop))
+    targets = _Targets(lambda: given, add_ports=not named_ports)
+    ticks = _started(trace_live(live, snapshots=snapshots, stop=stop, targets=targets))
     say(_tracing_line(live))
     cluster = given or load()
-    named_ports = frozenset() if live.ports is CONTROL_PLANE else live.ports or frozenset()
-    return prepare(ticks, cluster, named_ports=named_ports), cluster
+    targets.cluster = current = follow(cluster)
+    return prepare(ticks, current, named_ports=named_ports), cluster
+
+
+class _Targets:
+    """What the context adds to a live trace. The probes ask before every tick."""
+
+    def __init__(self, cluster: Callable[[], Cluster | None], *, add_ports: bool) -> None:
+        from dialtrace.probes.options import ClusterTargets
+
+        self.cluster, self._add_ports = cluster, add_ports
+        self._known: Cluster | None = None
+        self._targets = ClusterTargets()
+
+    def __call__(self) -> ClusterTargets:
+        if (cluster := self.cluster()) is not None and cluster is not self._known:
+            from dialtrace.cluster.traced_ports import traced_ports
+
+            ports = traced_ports(cluster) if self._add_ports else frozenset()
+            self._known = cluster
+            self._targets = replace(self._targets, ports=ports, api_names=frozenset(cluster.api_names))
+        return self._targets
 
 
 def _written(ticks: Iterator[Tick], writer: FlowWriter) -> Iterator[Tick]:

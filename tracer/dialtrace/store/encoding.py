@@ -39,11 +39,7 @@ class StoredTable:
         if tight:
             dictionary |= {"pid", "server_pid", "netns", "backend_port", "mss"}
             for field in self.schema:
-                if (
-                    field.type == TIME
-                    or field.name == "id"
-                    or (pa.types.is_integer(field.type) and field.name not in dictionary)
-                ):
+                if (field.type == TIME or pa.types.is_integer(field.type)) and field.name not in dictionary:
                     encodings[field.name] = "DELTA_BINARY_PACKED"
         return pq.ParquetWriter(
             sink,
