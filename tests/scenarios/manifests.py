@@ -18,8 +18,10 @@ class Manifests:
         os: str = "linux",
         annotations: Mapping[str, str] | None = None,
         ready: bool = True,
+        external_ips: Sequence[str] = (),
     ) -> None:
         addresses = [{"type": "InternalIP", "address": address} for address in internal_ips]
+        addresses += [{"type": "ExternalIP", "address": address} for address in external_ips]
         self._put(
             "Node",
             name,
@@ -63,17 +65,24 @@ class Manifests:
             status={"phase": phase, "podIP": address, "podIPs": [{"ip": address}]},
         )
 
+    def pod_status(self, qualified_name: str, *, ready: bool = True, host_ip: str | None = None) -> None:
+        status = self._objects["Pod", qualified_name]["status"]
+        status["conditions"] = [{"type": "Ready", "status": str(ready)}]
+        status |= {"hostIP": host_ip} if host_ip else {}
+
     def service(self, qualified_name: str, address: str, port: int, target_port: int) -> None:
         ports = [{"port": port, "protocol": "TCP", "targetPort": target_port}]
         spec = {"type": "ClusterIP", "clusterIP": address, "clusterIPs": [address], "ports": ports}
         self._put("Service", qualified_name, spec=spec)
 
-    def endpoints(self, qualified_name: str, addresses: Sequence[str], port: int) -> None:
+    def endpoints(
+        self, qualified_name: str, addresses: Sequence[str], port: int, *, ready: bool = True
+    ) -> None:
         subset = {
-            "addresses": [{"ip": each} for each in addresses],
+            "addresses" if ready else "notReadyAddresses": [{"ip": each} for each in addresses],
             "ports": [{"port": port, "protocol": "TCP"}],
         }
-        self._put("Endpoints", qualified_name, subsets=[subset])
+        self._put("Endpoints", qualified_name, subsets=[subset] if addresses else [])
 
     def endpoint_slice(self, qualified_name: str, addresses: Sequence[str], port: int) -> None:
         """The Service's addresses in their newer form, in place of its Endpoints."""
@@ -86,6 +95,30 @@ class Manifests:
             addressType="IPv6" if ":" in addresses[0] else "IPv4",
             endpoints=[{"addresses": [each], "conditions": {"ready": True}} for each in addresses],
             ports=[{"port": port, "protocol": "TCP"}],
+        )
+
+    def webhook(self, service: str, failure_policy: str = "Fail") -> None:
+        """A validating webhook on the creation of pods, behind the Service's port 443."""
+        namespace, _, name = service.partition("/")
+        hook = {
+            "name": f"{name}.lab.example",
+            "clientConfig": {"service": {"namespace": namespace, "name": name, "port": 443}},
+            "failurePolicy": failure_policy,
+            "rules": [{"apiGroups": [""], "operations": ["CREATE"], "resources": ["pods"]}],
+        }
+        version = "admissionregistration.k8s.io/v1"
+        self._put("ValidatingWebhookConfiguration", name, apiVersion=version, webhooks=[hook])
+
+    def metrics_api(self, service: str, reason: str = "Passed") -> None:
+        namespace, _, name = service.partition("/")
+        self._put(
+            "APIService",
+            "v1beta1.metrics.k8s.io",
+            apiVersion="apiregistration.k8s.io/v1",
+            spec={"service": {"namespace": namespace, "name": name, "port": 443}},
+            status={
+                "conditions": [{"type": "Available", "status": str(reason == "Passed"), "reason": reason}]
+            },
         )
 
     def infrastructure(self, api_vip: str, ingress_vip: str) -> None:
