@@ -29,7 +29,8 @@ def balancer_on_the_clients_subnet_does_no_snat(stage):
         fault="asymmetric-return",
         culprits=[vip],
         innocent=addresses([master, worker]),
-        story="The API's balancer rewrites only the destination, and the master answers its neighbour directly.",
+        story="The API's balancer rewrites only the destination, and the master answers its neighbour "
+        "directly.",
         evidence="Each SYN to the VIP is answered from the master's own address, and the worker resets that.",
         shows={f"{SYN_ACK} && {sent_by(master.address, KAS)}": 6, f"{RESET} && {to(master.address, KAS)}": 6},
         lacks=[sent_by(vip)],

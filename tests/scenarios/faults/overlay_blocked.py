@@ -51,7 +51,8 @@ def firewall_drops_vxlan_to_one_node(stage, vantage):
         innocent=addresses([master, near, *pods]),
         needs_context=True,
         story=f"worker-1's firewall does not let in UDP {VXLAN_PORT}.",
-        evidence="No tunnelled connect to either of its pods is answered, while its kubelet answers plain TCP.",
+        evidence="No tunnelled connect to either of its pods is answered, while its kubelet answers plain "
+        "TCP.",
         shows={
             f"udp.port == {VXLAN_PORT} && {to(far.address)}": 12,
             f"{SYN_ACK} && {sent_by(far.address, KUBELET)}": 2,

@@ -41,7 +41,8 @@ def webhooks_only_pod_is_not_ready(stage):
         culprits=[address],
         innocent=addresses([master, worker, pod]),
         needs_context=True,
-        story="A webhook's only pod is not ready, so kube-proxy rejects the API server's dials to its Service.",
+        story="A webhook's only pod is not ready, so kube-proxy rejects the API server's dials to its "
+        "Service.",
         evidence="No SYN reaches an interface. The ICMP port-unreachable errors on lo quote them.",
         shows={PORT_UNREACHABLE: 4},
         lacks=[f"{SYN} && {to(address)} && !icmp && !icmpv6"],

@@ -78,7 +78,8 @@ def webhook_is_rolled_out(stage):
         innocent=addresses([master, worker, old, new]),
         needs_context=True,
         story="A webhook's old pod stops 4 s before kube-proxy points its Service at the new one.",
-        evidence="The old pod, which the dump no longer has, refuses a few connects. The new one answers all.",
+        evidence="The old pod, which the dump no longer has, refuses a few connects. The new one answers "
+        "all.",
         shows={f"{REFUSAL} && {sent_by(old.address)}": 3, f"{SYN_ACK} && {sent_by(new.address)}": 3},
     )
 
