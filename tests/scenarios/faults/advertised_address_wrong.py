@@ -64,8 +64,8 @@ def api_server_advertises_its_provisioning_address(stage):
         innocent=addresses([master, worker, other, pod, router]),
         needs_context=True,
         story="The only API server advertises its address on a network that the workers cannot reach.",
-        evidence="Dials to the kubernetes Service are sent there and go unanswered, while the same API server "
-        "answers at its Node's InternalIP.",
+        evidence="Dials to the kubernetes Service are sent there and go unanswered, while the same API "
+        "server answers at its Node's InternalIP.",
         shows={f"{SYN} && {to(wrong, KAS)}": 6, f"{SYN_ACK} && {sent_by(master.address, KAS)}": 2},
         lacks=[sent_by(wrong)],
     )

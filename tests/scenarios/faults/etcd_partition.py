@@ -83,8 +83,8 @@ def firewall_cuts_one_members_peer_port(stage, vantage):
         culprits=[cut_off.address],
         innocent=addresses(masters),
         story=f"3 s in, a firewall starts to drop port {ETCD_PEER} to and from master-2.",
-        evidence="The peer streams with master-2 stall and no redial is answered, while kubelets answer across "
-        "the cut.",
+        evidence="The peer streams with master-2 stall and no redial is answered, while kubelets answer "
+        "across the cut.",
         shows={
             f"{SYN} && {to(far.address, ETCD_PEER)} && {after(6)}": 4,
             f"{SYN_ACK} && {sent_by(far.address, KUBELET)} && {after(6)}": 2,
