@@ -5,11 +5,12 @@ import pyarrow.parquet as pq
 import pytest
 from click.testing import CliRunner
 
-from dialtrace import demos
+from dialtrace import demos, manual
 from dialtrace.cli.main import dialtrace
 from tests.scenarios.recordings import RECORDINGS
 
-FAULTS = sorted({recording.truth["fault"] for recording in RECORDINGS} - {None})
+LIVE_ONLY = ["conntrack-full", "listen-queue-full", "port-exhaustion"]
+FAULTS = sorted({recording.truth["fault"] for recording in RECORDINGS} - {None} | {*LIVE_ONLY})
 
 
 def demo(*arguments):
@@ -28,7 +29,7 @@ def test_with_no_id_it_shows_a_table_then_a_finding_then_the_other_incidents():
 def test_a_faults_id_opens_an_incident_in_which_that_fault_is_found(fault):
     result = demo(fault)
     assert result.exit_code == 0
-    assert fault in result.stdout
+    assert f"\n{fault} (fault" in result.stdout
     assert "Open another incident" not in result.output
 
 
@@ -59,7 +60,7 @@ def test_an_incident_recorded_from_both_ends_is_joined():
 def test_list_names_every_recording_in_80_columns_and_opens_none():
     lines = demo("--list").stdout.splitlines()
     assert sorted(line for line in lines if not line.startswith(" ")) == sorted(
-        each.name for each in RECORDINGS
+        [*(each.name for each in RECORDINGS), *LIVE_ONLY]
     )
     assert max(map(len, lines)) <= 80
 
@@ -80,7 +81,7 @@ def test_an_unknown_id_is_an_error_that_says_what_to_type(wanted, advice):
 
 
 def test_an_install_that_lost_its_recordings_says_so(monkeypatch, tmp_path):
-    monkeypatch.setattr(demos, "_PLACES", (tmp_path,))
+    monkeypatch.setattr(manual, "_PACKAGE", tmp_path / "site" / "dialtrace")
     result = demo()
     assert result.exit_code == 2
     assert "Install dialtrace again" in result.stderr

@@ -1,18 +1,15 @@
 """The recorded incidents that ship with dialtrace."""
 
-import difflib
 import json
 from dataclasses import dataclass
 from pathlib import Path
 
 from dialtrace.cluster.options import ContextOptions
 from dialtrace.errors import DialtraceError
+from dialtrace.manual import did_you_mean, shipped
 
 DEFAULT_ID = "lb-hairpin"
-
-_PACKAGE = Path(__file__).resolve().parent
-# A build copies pcaps/ into the package. An editable install finds it in the checkout.
-_PLACES = (_PACKAGE / "pcaps", _PACKAGE.parent.parent / "pcaps")
+_RECORDED = ("*.pcap*", "*.parquet", "*.log")
 
 
 @dataclass(frozen=True)
@@ -25,38 +22,37 @@ class Demo:
     @property
     def inputs(self) -> list[str]:
         """As `replay` takes them. Where there are several captures, each is named after its node."""
-        captures = sorted(self.folder.glob("*.pcap*"))
+        captures = sorted(path for pattern in _RECORDED for path in self.folder.glob(pattern))
         if len(captures) == 1:
             return [str(captures[0])]
         return [f"{capture.name.partition('.')[0]}={capture}" for capture in captures]
 
     @property
     def context(self) -> ContextOptions:
-        addresses = self.folder / "ip-addr.txt"
+        cluster, addresses = self.folder / "cluster.yaml", self.folder / "ip-addr.txt"
         return ContextOptions(
-            cluster=(str(self.folder / "cluster.yaml"),),
+            cluster=(str(cluster),) if cluster.exists() else (),
             addresses=str(addresses) if addresses.exists() else None,
         )
 
 
 def demos() -> list[Demo]:
-    for place in _PLACES:
-        if truths := sorted(place.glob("*/truth.json")):
-            return [_demo(truth) for truth in truths]
-    raise DialtraceError(f"the bundled incidents are missing from {_PLACES[0]}. Install dialtrace again.")
+    """A capture's folder has a truth.json. A live trace's, in live-ID/, has a demo.json."""
+    folder = shipped("pcaps", "pcaps")
+    described = [*folder.glob("*/truth.json"), *folder.glob("*/demo.json")]
+    return sorted(map(_demo, described), key=lambda demo: demo.id)
 
 
 def find_demo(wanted: str) -> Demo:
     known = {demo.id: demo for demo in demos()}
     if wanted in known:
         return known[wanted]
-    close = [each for each in known if wanted and wanted in each] or difflib.get_close_matches(wanted, known)
-    hint = f" Did you mean {close[0]}?" if close else ""
     raise DialtraceError(
-        f"no bundled incident is called {wanted!r}.{hint} `dialtrace demo --list` lists them."
+        f"no bundled incident is called {wanted!r}.{did_you_mean(wanted, known)} "
+        "`dialtrace demo --list` lists them."
     )
 
 
-def _demo(truth_path: Path) -> Demo:
-    truth = json.loads(truth_path.read_text(encoding="utf-8"))
-    return Demo(truth_path.parent.name, truth["story"], truth["fault"], truth_path.parent)
+def _demo(description: Path) -> Demo:
+    fields, folder = json.loads(description.read_text(encoding="utf-8")), description.parent
+    return Demo(folder.name.removeprefix("live-"), fields["story"], fields["fault"], folder)

@@ -18,6 +18,7 @@ COMMANDS = {
     "live": "dialtrace.cli.live",
     "replay": "dialtrace.cli.replay",
     "diagnose": "dialtrace.cli.diagnose",
+    "explain": "dialtrace.cli.explain",
     "demo": "dialtrace.cli.demo",
     "doctor": "dialtrace.cli.doctor",
     "record": "dialtrace.cli.record",
