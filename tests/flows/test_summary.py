@@ -6,11 +6,11 @@ import pytest
 from dialtrace.flows import summary as summary_module
 from dialtrace.flows.schema import Handshake
 from dialtrace.flows.summary import OTHER, Summary
-from tests.rows import flow, tick
+from tests.rows import at, flow, tick
 
 
-def paths_of(*ticks, **limits):
-    summary = Summary(**limits)
+def paths_of(*ticks):
+    summary = Summary()
     for one in ticks:
         summary.add(one)
     return summary.paths().to_pylist()
@@ -25,6 +25,20 @@ def test_each_outcome_is_counted_across_ticks():
     (path,) = paths_of(tick(rows[::2]), tick(rows[1::2]))
     assert [path[outcome] for outcome in Handshake] == [1, 2, 3, 4, 5, 6, 7, 8]
     assert (path["attempts"], path["failed"]) == (36, 2 + 3 + 4 + 6)
+
+
+def test_a_connect_that_the_rules_count_as_failed_is_failed_here_too():
+    retried = {"syn_retries": 3, "last_activity": at(7), "end_reason": "open", "end_time": None}
+    rows = [flow(handshake="pending", **retried), flow(handshake_acked=False, **retried), flow()]
+    (path,) = paths_of(tick(rows))
+    assert (path["failed"], path["unanswered"], path["connected"], path["pending"]) == (2, 2, 1, 0)
+
+
+def test_a_connection_broke_if_its_request_drew_nothing_but_not_if_it_asked_nothing():
+    silent = {"server_bytes": 0, "end_reason": "server_fin"}
+    rows = [flow(client_bytes=300, **silent), flow(client_bytes=0, **silent), flow(server_bytes=9)]
+    (path,) = paths_of(tick(rows))
+    assert (path["failed"], path["broke"], path["served"]) == (0, 1, 1)
 
 
 def test_failures_come_before_busier_healthy_paths():
@@ -61,9 +75,10 @@ def test_latency_steps_widen_instead_of_growing_without_end(monkeypatch):
     assert path["p99_us"] == 1000
 
 
-def test_past_the_bound_totals_stay_exact_and_failures_keep_their_rows():
+def test_past_the_bound_totals_stay_exact_and_failures_keep_their_rows(monkeypatch):
+    monkeypatch.setattr(summary_module, "MAX_PATHS", 20)
     ticks = [tick(flow(server_port=100 * n + port) for port in range(1, 30)) for n in range(70)]
-    paths = paths_of(tick([flow(server_port=9999, handshake="refused")]), *ticks, max_paths=20)
+    paths = paths_of(tick([flow(server_port=9999, handshake="refused")]), *ticks)
     assert len(paths) <= 20
     assert sum(path["attempts"] for path in paths) == 1 + 29 * 70
     assert (paths[0]["server_port"], paths[1]["client_ip"]) == (9999, OTHER)

@@ -7,7 +7,7 @@ import queue
 import threading
 import time
 from contextlib import asynccontextmanager
-from dataclasses import replace
+from unittest import mock
 
 from textual import events
 from textual.keys import _character_to_key
@@ -116,14 +116,15 @@ class User:
 
 
 @asynccontextmanager
-async def opened(ticks, cluster=None, size=SMALL, *, diagnosis=None, captures=None, max_rows=None, **options):
+async def opened(ticks, cluster=None, size=SMALL, *, diagnosis=None, captures=None, **options):
     """A given `diagnosis` stands in for the rules', so that a screen does not change with their wording."""
     cluster = cluster or Cluster()
-    feed = Feed(named(ticks, cluster), cluster, max_rows)
+    feed = Feed(named(ticks, cluster), cluster)
+    if diagnosis:
+        feed._diagnoser = mock.Mock(diagnosis=lambda: diagnosis)
     feed.start()
     if not isinstance(ticks, Source):
         feed.finish()
-        feed.snapshot = replace(feed.snapshot, diagnosis=diagnosis or feed.snapshot.diagnosis)
     app = DialtraceApp(feed, cluster, stop=threading.Event(), captures=captures or {}, **options)
     try:
         async with app.run_test(size=size) as pilot:

@@ -5,10 +5,10 @@ from dialtrace.flows.tick import Source
 from dialtrace.rules.diagnosis import (
     Confidence,
     Diagnosis,
+    DialPath,
     Evidence,
     Finding,
     Party,
-    Path,
     RowRef,
     Severity,
     Skipped,
@@ -71,7 +71,7 @@ class Incident:
             ),
             next_steps=("On worker-3, run nft list ruleset.", "Capture on worker-3 as well."),
             display_filter="tcp.port == 10250 && tcp.flags.syn == 1",
-            paths=(Path(master, worker, 10250),),
+            paths=(DialPath(master, worker, 10250),),
             examples=tuple(RowRef("master-0", row["id"]) for row in self.failed[:2]),
         )
         skipped = (Skipped("endpoint-is-vip", "--cluster with Endpoints"),)

@@ -242,8 +242,9 @@ async def test_an_open_finding_that_the_rules_withdraw_stays_readable_and_says_s
 
 
 @on_screen
-async def test_it_says_when_old_rows_have_left_the_view_and_still_counts_them():
-    async with opened([tick(flow() for _ in range(1000))], max_rows=80) as user:
+async def test_it_says_when_old_rows_have_left_the_view_and_still_counts_them(monkeypatch):
+    monkeypatch.setattr("dialtrace_tui.trace.feed.MAX_ROWS_ENDLESS", 80)
+    async with opened([tick(flow() for _ in range(1000))]) as user:
         await user.press("2")
         assert "920 old rows left the view (still in the totals)" in user.words
         assert "1,000 connected" in user.words
@@ -302,9 +303,9 @@ async def test_without_colour_the_cursor_and_the_fault_still_show(monkeypatch):
 async def test_clearing_a_filter_lays_nothing_out_again():
     async with incident() as user:
         await user.press("3")
-        whole = user.app.session.cursor.sheet
+        whole = user.app.session.cursor.content
         await user.press("/")
         for letter in "worker-3 10250":
             await user.press(letter)
         await user.press("enter", "escape")
-        assert user.app.session.cursor.sheet is whole
+        assert user.app.session.cursor.content is whole

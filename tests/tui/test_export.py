@@ -58,7 +58,7 @@ async def test_it_asks_before_overwriting():
         ("input.parquet", "it is also an input"),
         ("being-written.parquet", "is being written by -w"),
         ("nowhere/a.md", "There is no folder nowhere"),
-        ("rows.csv", "End the name in one of .parquet, .md, .pcapng"),
+        ("rows.csv", "End the name in one of .parquet, .md, .html, .pcapng"),
         (".", "Give the name of a file"),
         ("x" * 300 + ".md", "name too long"),
         ("packets.pcapng", "only a capture file has packets"),

@@ -1,4 +1,4 @@
-"""The Textual application: routes keys to the session and paints what the composer has ready."""
+"""The Textual application: routes keys to the session and paints the latest layout."""
 
 import sys
 import threading
@@ -19,15 +19,15 @@ from dialtrace.errors import DialtraceError
 from dialtrace.flows.tick import Tick
 from dialtrace.rules.diagnosis import Diagnosis
 from dialtrace_tui import bars, keys, terminal
-from dialtrace_tui.composer import Composer
 from dialtrace_tui.dialogs import Dialog, ExportDialog, FilterDialog
-from dialtrace_tui.export import Format, export
+from dialtrace_tui.export import ExportFormat, export
+from dialtrace_tui.layout import LayoutThread
 from dialtrace_tui.lines import Ink, Span, wrapped
-from dialtrace_tui.scene import Order
-from dialtrace_tui.session import TABS, Session
+from dialtrace_tui.session import TABS, UserSession
 from dialtrace_tui.trace.feed import Feed
 from dialtrace_tui.trace.filter import Filter
 from dialtrace_tui.trace.packets import Captures
+from dialtrace_tui.view import SortOrder
 from dialtrace_tui.widgets.painted import MARGIN, Bar, Followed, Pane
 from dialtrace_tui.widgets.prompt import Prompt
 
@@ -87,8 +87,8 @@ class DialtraceApp(App[None], inherit_bindings=False):
         self.theme = "ansi-dark"
         self.failure: BaseException | None = None
         self._feed, self._stop, self._protected, self._live = feed, stop, protected, live
-        self._composer = Composer(cluster, captures, self._wake)
-        self.session = Session(feed, self._composer)
+        self._layouts = LayoutThread(cluster, captures, self._wake)
+        self.session = UserSession(feed, self._layouts)
         self._ascii = [terminal.AsciiOnly()] if terminal.is_ascii_only() else []
         self._top, self._notes, self._status, self._keys = map(Bar, ("top", "notes", "status", "keys"))
         self._pane, self._prompt = Pane("page"), Prompt()
@@ -118,7 +118,7 @@ class DialtraceApp(App[None], inherit_bindings=False):
         self.call_later(self.poll)
 
     def on_unmount(self) -> None:
-        self._composer.close()
+        self._layouts.close()
         self._exporter.shutdown()
 
     @property
@@ -127,12 +127,10 @@ class DialtraceApp(App[None], inherit_bindings=False):
         shown = self.session.visit.shown
         current = (
             shown is not None
-            and shown is self._composer.latest
-            and shown.scene.snapshot is self.session.snapshot
+            and shown is self._layouts.latest
+            and shown.view.snapshot is self.session.snapshot
         )
-        return (
-            current and self.session.answered and self._composer.idle and not (self._typed or self._exports)
-        )
+        return current and self.session.answered and self._layouts.idle and not (self._typed or self._exports)
 
     async def on_event(self, event: events.Event) -> None:
         # Over a slow link keys come in bursts. One queue lets each act on the page it was meant for.
@@ -152,14 +150,14 @@ class DialtraceApp(App[None], inherit_bindings=False):
         link = message.link
         if isinstance(link, str):
             self._typed.append(events.Key(link, None))
-        elif isinstance(link, Order):
+        elif isinstance(link, SortOrder):
             self.session.sort(link)
         elif self._dialog is None:
             self.session.open()
         await self.poll()
 
     async def poll(self) -> None:
-        self.failure, self._polled = self._composer.error, self._feed.status
+        self.failure, self._polled = self._layouts.error, self._feed.status
         ended = self._live and self._feed.snapshot.ended
         if self._stop.is_set() or self._feed.error or self.failure or ended:
             self.exit()
@@ -177,7 +175,7 @@ class DialtraceApp(App[None], inherit_bindings=False):
         if self._dialog or not isinstance(event, events.Key) or self.session.answered:
             return False
         return event.key in keys.NEED_ANSWER or (
-            event.key in keys.NEED_SHEET and not self.session.visit.shown
+            event.key in keys.NEED_CONTENT and not self.session.visit.shown
         )
 
     async def _handle(self, event: events.Key | events.Paste) -> None:
@@ -211,8 +209,8 @@ class DialtraceApp(App[None], inherit_bindings=False):
         shown = self.session.visit.shown
         assert shown is not None  # the key waits for it
 
-        def save(path: Path, kind: Format) -> None:
-            self._exports.append(self._exporter.submit(export, path, kind, shown.view.page, shown.scene))
+        def save(path: Path, kind: ExportFormat) -> None:
+            self._exports.append(self._exporter.submit(export, path, kind, shown.request.page, shown.view))
             self._exports[-1].add_done_callback(self._wake)
             self.session.notice = [Span(f"Saving {path}...", Ink.FAINT)]
 

@@ -4,12 +4,14 @@ import os
 from collections.abc import Sequence
 
 from dialtrace.flows.tick import Source, TraceInfo
-from dialtrace.text import counted, moment, printable
+from dialtrace.report.snapshot import Snapshot
+from dialtrace.text import counted, duration, moment, printable
 from dialtrace_tui.lines import Ink, Line, Span, brief, clock, elide, joined, spread, width_of
 from dialtrace_tui.page import Page
 from dialtrace_tui.pages.overview import badge
-from dialtrace_tui.scene import Settings
-from dialtrace_tui.trace.feed import Snapshot
+from dialtrace_tui.view import ViewSettings
+
+_TIGHT = 80  # up to here the tabs touch, to leave room for the longest verdict
 
 
 def top_bar(
@@ -25,7 +27,7 @@ def top_bar(
     if len(trail) == 1:
         for key, tab in enumerate(tabs, 1):
             left += [
-                Span(" "),
+                Span(" " * (width > _TIGHT)),
                 Span(f" {key} {tab.title} ", Ink.TAB if tab == trail[0] else Ink.FAINT, str(key)),
             ]
         return spread(left, right, width)
@@ -37,7 +39,7 @@ def top_bar(
 
 
 def status_lines(
-    snapshot: Snapshot, paused: Snapshot | None, settings: Settings, live: bool, width: int
+    snapshot: Snapshot, paused: Snapshot | None, settings: ViewSettings, live: bool, width: int
 ) -> list[Line]:
     """The source, and under it whatever narrows the view."""
     narrowing = _narrowing(snapshot, paused, settings)
@@ -92,15 +94,20 @@ def _rate(per_s: float) -> str:
     return f"{per_s:.1f}/s" if per_s < 10 else f"{brief(per_s)}/s"
 
 
-def _narrowing(snapshot: Snapshot, paused: Snapshot | None, settings: Settings) -> list[Line]:
+def _narrowing(snapshot: Snapshot, paused: Snapshot | None, settings: ViewSettings) -> list[Line]:
     parts: list[Line] = []
     if paused:
         since = max(0, snapshot.connections - paused.connections)
         parts.append([Span(" PAUSED ", Ink.WARN_BADGE, "p"), Span(f" {since:,} new", Ink.WARN)])
+    if settings.incident:
+        parts.append([Span(f"only {settings.incident.id}", Ink.WARN)])
+    if zoom := settings.zoom:
+        span = f"{clock(zoom.start_us)} to {clock(zoom.end_us)} ({duration(zoom.end_us - zoom.start_us)})"
+        parts.append([Span(span, Ink.WARN, "minus")])
     if settings.failures_only:
         parts.append([Span("failures only", Ink.WARN, "f")])
     if evicted := (paused or snapshot).evicted:
-        counting = "not searched" if settings.filter else "still in the totals"
+        counting = "not searched" if any(settings.narrowing) else "still in the totals"
         parts.append([Span(f"{brief(evicted)} old rows left the view ({counting})", Ink.WARN)])
     if settings.filter:
         parts.append([Span(f"/{printable(settings.filter.text)}", Ink.WARN, "slash")])

@@ -8,17 +8,18 @@ from pathlib import Path
 
 from dialtrace.errors import DialtraceError
 from dialtrace.text import moment
-from dialtrace_tui.export import Format, destination
+from dialtrace_tui.export import ExportFormat, destination
 from dialtrace_tui.lines import Ink, Line, Span, joined
-from dialtrace_tui.session import Session
+from dialtrace_tui.session import UserSession
 from dialtrace_tui.trace.filter import parse
 from dialtrace_tui.widgets.prompt import Prompt
 
 _EXAMPLE = "Words, or fields: port:6443 handshake:timeout node:master-1 latency>100ms"
 _CONTENTS = {
-    Format.PARQUET: "view as Parquet",
-    Format.MARKDOWN: "report as Markdown",
-    Format.PCAPNG: "evidence as pcapng",
+    ExportFormat.PARQUET: "rows",
+    ExportFormat.MARKDOWN: "Markdown report",
+    ExportFormat.HTML: "HTML report",
+    ExportFormat.PCAPNG: "packets",
 }
 
 
@@ -41,7 +42,7 @@ def _mistake(error: DialtraceError) -> Line:
 class FilterDialog(Dialog):
     """Applies the filter as it is typed. While it has a mistake, the words before that apply."""
 
-    def __init__(self, prompt: Prompt, session: Session) -> None:
+    def __init__(self, prompt: Prompt, session: UserSession) -> None:
         self._prompt, self._session = prompt, session
         self._before = session.settings.filter
         self._valid = True
@@ -71,13 +72,13 @@ class ExportDialog(Dialog):
     def __init__(
         self,
         prompt: Prompt,
-        session: Session,
+        session: UserSession,
         protected: Sequence[Path],
-        save: Callable[[Path, Format], None],
+        save: Callable[[Path, ExportFormat], None],
     ) -> None:
         self._prompt, self._protected, self._save = prompt, protected, save
-        self._format = Format.PARQUET
-        self._to_overwrite: tuple[Path, Format] | None = None
+        self._format = ExportFormat.PARQUET
+        self._to_overwrite: tuple[Path, ExportFormat] | None = None
         clock_us = session.snapshot.info and session.snapshot.info.clock_us
         self._suggested = f"dialtrace-{moment(clock_us):%Y%m%d-%H%M%S}" if clock_us else "dialtrace"
         self._offer(self._suggested)
@@ -92,9 +93,11 @@ class ExportDialog(Dialog):
         elif key == "escape":
             self.done = True
         elif key in ("tab", "shift+tab", "down", "up"):
-            formats, text = list(Format), self._prompt.text
+            formats, text = list(ExportFormat), self._prompt.text
             stem = text[: -len(self._format)] if text.lower().endswith(self._format) else text
-            self._format = formats[(formats.index(self._format) + (1 if key in ("tab", "down") else -1)) % 3]
+            self._format = formats[
+                (formats.index(self._format) + (1 if key in ("tab", "down") else -1)) % len(formats)
+            ]
             self._offer(stem or self._suggested)
         elif key == "enter":
             self._submit()
@@ -104,7 +107,9 @@ class ExportDialog(Dialog):
 
     def edited(self) -> None:
         self._to_overwrite = None
-        self._format = next((one for one in Format if self._prompt.text.lower().endswith(one)), self._format)
+        self._format = next(
+            (one for one in ExportFormat if self._prompt.text.lower().endswith(one)), self._format
+        )
         choices = [
             [Span(f" {what} ", Ink.TAB if one is self._format else Ink.PLAIN)]
             for one, what in _CONTENTS.items()
@@ -127,6 +132,6 @@ class ExportDialog(Dialog):
         else:
             self._finish(path, kind)
 
-    def _finish(self, path: Path, kind: Format) -> None:
+    def _finish(self, path: Path, kind: ExportFormat) -> None:
         self.done = True
         self._save(path, kind)

@@ -1,29 +1,31 @@
-"""Saves what is on the screen: rows as Parquet, the report as Markdown, packets as pcapng."""
+"""Saves what is on the screen: rows as Parquet, the report as Markdown or HTML, packets as pcapng."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 
 from dialtrace.errors import DialtraceError
 from dialtrace.files import atomic_output, cannot_write, refuse_overwrite
+from dialtrace.report.recent import ArrowRow
 from dialtrace.text import counted
 from dialtrace_tui.page import Page
-from dialtrace_tui.scene import Scene
 from dialtrace_tui.trace.packets import rows_in_captures
-from dialtrace_tui.trace.rows import Row
+from dialtrace_tui.view import View
 
 _MOST_CONNECTIONS = 10_000  # for packets: a larger export is a copy of the capture, not evidence
 
 
-class Format(StrEnum):
+class ExportFormat(StrEnum):
     PARQUET = ".parquet"
     MARKDOWN = ".md"
+    HTML = ".html"
     PCAPNG = ".pcapng"
 
 
-def destination(typed: str, chosen: Format, protected: Sequence[Path]) -> tuple[Path, Format]:
+def destination(typed: str, chosen: ExportFormat, protected: Sequence[Path]) -> tuple[Path, ExportFormat]:
     """The name's own suffix decides the format; a name without one gets the chosen format's."""
     path = Path(os.path.expanduser(typed.strip()))
     if not typed.strip() or "\0" in typed or typed.rstrip().endswith("/") or os.path.isdir(path):
@@ -31,68 +33,73 @@ def destination(typed: str, chosen: Format, protected: Sequence[Path]) -> tuple[
     refuse_overwrite(path, protected)
     if not path.suffix:
         path = path.with_suffix(chosen)
-    if path.suffix.lower() not in tuple(Format):
-        raise DialtraceError(f"End the name in one of {', '.join(Format)}.")
+    if path.suffix.lower() not in tuple(ExportFormat):
+        raise DialtraceError(f"End the name in one of {', '.join(ExportFormat)}.")
     refuse_overwrite(path, protected)
     if os.path.realpath(path) in map(os.path.realpath, protected):
         raise DialtraceError(f"{path} is being written by -w. Choose another name.")
     if not os.path.isdir(path.parent):
         raise DialtraceError(f"There is no folder {path.parent}.")
-    return path, Format(path.suffix.lower())
+    return path, ExportFormat(path.suffix.lower())
 
 
-def export(path: Path, kind: Format, page: Page, scene: Scene) -> str:
+def export(path: Path, kind: ExportFormat, page: Page, view: View) -> str:
     """Returns a sentence that says what was saved."""
-    save = {Format.PARQUET: _rows, Format.MARKDOWN: _report, Format.PCAPNG: _packets}[kind]
-    return f"Saved {save(path, page, scene)} to {path.absolute()}"
+    savers: dict[ExportFormat, Callable[[Path, Page, View], str]] = {
+        ExportFormat.PARQUET: _rows,
+        ExportFormat.MARKDOWN: partial(_report, "markdown"),
+        ExportFormat.HTML: partial(_report, "html"),
+        ExportFormat.PCAPNG: _packets,
+    }
+    return f"Saved {savers[kind](path, page, view)} to {path.absolute()}"
 
 
-def _rows(path: Path, page: Page, scene: Scene) -> str:
+def _rows(path: Path, page: Page, view: View) -> str:
     from dialtrace.store.parquet import write_flows
 
-    rows, info = page.rows(scene), scene.snapshot.info
+    rows, info = page.rows(view), view.snapshot.info
     if info is None or not rows.num_rows:
         raise DialtraceError("Nothing was saved: there are no connections in this view.")
     # Rules argue from what is absent, so whoever reads this file must learn that it is only a part.
-    if left_out := scene.snapshot.connections - rows.num_rows:
+    if left_out := view.snapshot.connections - rows.num_rows:
         info = replace(info, lost={**info.lost, "connections left out of this export": left_out})
-    if scene.snapshot.partly_read:
+    if view.snapshot.partly_read:
         info = replace(info, lost={**info.lost, "inputs not read to their end": 1})
     write_flows(path, rows, replace(info, progress=None))
     return counted(rows.num_rows, "connection")
 
 
-def _report(path: Path, page: Page, scene: Scene) -> str:
-    from dialtrace.report.diagnosis import as_markdown
+def _report(form: str, path: Path, page: Page, view: View) -> str:
+    from dialtrace.report.document import as_document
 
-    if scene.snapshot.diagnosis is None or scene.snapshot.partly_read:
+    if view.snapshot.diagnosis is None or view.snapshot.partly_read:
         raise DialtraceError("Nothing was saved: there is no verdict until the input has been read.")
     try:
         with atomic_output(path) as file:
-            file.write(as_markdown(scene.snapshot.diagnosis).encode())
+            file.write(as_document(form, view.snapshot, view.cluster).encode())
     except OSError as error:
         raise cannot_write(path, error) from error
     return "the report"
 
 
-def _packets(path: Path, page: Page, scene: Scene) -> str:
+def _packets(path: Path, page: Page, view: View) -> str:
     from dialtrace.capture.evidence import write_evidence
     from dialtrace.report.evidence import save_evidence
 
-    captures = scene.packets.captures
+    captures = view.packets.captures
     if not captures:
         raise DialtraceError("Nothing was saved: only a capture file has packets. Export the rows instead.")
-    findings = page.findings(scene) or ()
+    findings = page.findings(view) or ()
     if any(finding.examples for finding in findings):
         packets = save_evidence(path, findings, captures)
     else:
-        rows = page.rows(scene)
+        rows = page.rows(view)
         if rows.num_rows > _MOST_CONNECTIONS:
             raise DialtraceError(
                 f"Nothing was saved: filter down to {_MOST_CONNECTIONS:,} connections first."
             )
         comments: dict[str | None, dict[int, str]] = {}
-        for row in (Row(rows, index) for index in range(rows.num_rows)):
+        for row in (ArrowRow(rows, index) for index in range(rows.num_rows)):
             for seen in rows_in_captures(row, captures):
                 comments.setdefault(seen.node, {})[seen.id] = f"handshake: {row['handshake']}"
         packets = (

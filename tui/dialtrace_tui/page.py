@@ -1,4 +1,4 @@
-"""A page says what to show. Laid out for a scene, it gives a sheet, which the UI thread can paint at once."""
+"""A page says what to show. Laid out for a view, it gives content that the UI thread can paint at once."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from dialtrace.rules.diagnosis import Finding
 from dialtrace_tui.lines import Line
-from dialtrace_tui.scene import Order, Scene
+from dialtrace_tui.view import SortOrder, View
 
 
 class Page(ABC):
@@ -18,14 +18,19 @@ class Page(ABC):
     @abstractmethod
     def title(self) -> str: ...
 
+    @property
+    def fault_id(self) -> str | None:
+        """Whose page of the manual explains this one."""
+        return None
+
     @abstractmethod
-    def lay_out(self, scene: Scene) -> "Sheet": ...
+    def lay_out(self, view: View) -> "Content": ...
 
-    def rows(self, scene: Scene) -> pa.Table:
+    def rows(self, view: View) -> pa.Table:
         """The connections in view, for export."""
-        return scene.rows()
+        return view.rows()
 
-    def findings(self, scene: Scene) -> Sequence[Finding] | None:
+    def findings(self, view: View) -> Sequence[Finding] | None:
         """The findings whose packets are this page's evidence; None where its own rows are."""
         return None
 
@@ -34,12 +39,12 @@ class Page(ABC):
         return None
 
 
-class Sheet(ABC):
+class Content(ABC):
     """Lines that scroll, between a fixed head and a fixed foot. No method may take long."""
 
     head: Sequence[Line] = ()
-    order: Order | None = None
-    sortable: Sequence[Order] = ()
+    order: SortOrder | None = None
+    sortable: Sequence[SortOrder] = ()
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -59,7 +64,7 @@ class Sheet(ABC):
 
 
 @dataclass(frozen=True)
-class Document(Sheet):
+class Document(Content):
     lines: Sequence[Line]
     describe: Callable[[Page | None], Sequence[Line]] | None = None
 

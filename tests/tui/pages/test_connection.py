@@ -3,15 +3,16 @@ import shutil
 import pytest
 
 from dialtrace.capture.replay import replay_captures
+from dialtrace.flows.summary import with_results
+from dialtrace.report.recent import ArrowRow
 from dialtrace_tui.pages.ladder import ladder
-from dialtrace_tui.trace.rows import Row
 from tests.rows import at, flow, table, tick
 from tests.tui.captured import refusal_and_success
 from tests.tui.driving import on_screen, opened
 
 
 def drawn(via=None, width=78, **columns):
-    lines = ladder(Row(table([flow(**columns)]), 0), "client", "server", via, width)
+    lines = ladder(ArrowRow(with_results(table([flow(**columns)])), 0), "client", "server", via, width)
     return ["".join(span.text for span in line) for line in lines]
 
 

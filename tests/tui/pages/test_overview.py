@@ -121,8 +121,8 @@ async def test_a_connect_that_keeps_retrying_counts_as_failed_and_a_new_one_does
         assert "! 2/2" in user.text
         assert re.search(r"X·+X·+\?", user.text)
         await user.press("2")
-        assert "3 2 unanswered" in user.words
-        assert "1 timeout · 2 pending (1 failing)" in user.words
+        assert "3 2 mixed" in user.words
+        assert "1 timeout · 1 unanswered · 1 pending" in user.words
         await user.press("enter")
         assert re.search("Failed 2 of 2 .*; 1 just begun", user.words)
 
@@ -148,7 +148,7 @@ async def test_two_addresses_of_one_node_both_keep_its_name():
     cluster = Cluster((Node("worker-0", ("192.0.2.20", "10.128.2.1")),))
     rows = [flow(client_ip=address) for address in cluster.nodes[0].internal_ips]
     async with opened([tick(rows)], cluster, diagnosis=HEALTHY) as user:
-        assert "worker-0 10.128.2.1 ✓ 1 worker-0 192.0.2.20 ✓ 1" in user.words
+        assert "worker-0 10.128.2.1 ✓ 1 300us worker-0 192.0.2.20 ✓ 1" in user.words
 
 
 @on_screen

@@ -11,8 +11,9 @@ from tests.rows import at, flow, tick
 from tests.tui.driving import PATIENCE_S, Source
 
 
-def test_totals_stay_exact_when_rows_leave():
-    feed = Feed((tick([flow()] * 100, start_us=at(0), clock_us=at(n + 1)) for n in range(10)), Cluster(), 200)
+def test_totals_stay_exact_when_rows_leave(monkeypatch):
+    monkeypatch.setattr("dialtrace_tui.trace.feed.MAX_ROWS_ENDLESS", 200)
+    feed = Feed((tick([flow()] * 100, start_us=at(0), clock_us=at(n + 1)) for n in range(10)), Cluster())
     feed.start()
     assert feed.finish().connections == 1000
     assert feed.snapshot.rows.num_rows <= 200

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from dialtrace.cluster.model import Cluster, Node
 from dialtrace.cluster.names import Names
 from dialtrace.errors import DialtraceError
+from dialtrace.flows.summary import with_results
 from dialtrace_tui.trace.filter import parse
 from tests.rows import flow, table
 
@@ -60,7 +61,7 @@ ROWS = NAMES.apply(
     ],
 )
 def test_a_filter_selects(text, ids):
-    assert ROWS.filter(parse(text).mask(ROWS, NAMES))["id"].to_pylist() == ids
+    assert ROWS.filter(parse(text).mask(with_results(ROWS), NAMES))["id"].to_pylist() == ids
 
 
 @pytest.mark.parametrize(
@@ -70,8 +71,8 @@ def test_a_filter_selects(text, ids):
         ("colour:red", "There is no field 'colour'"),
         ("port:https", "takes a number, not 'https'"),
         ("port:70000", "end at 65535"),
-        ("handshake:slow", "connected, refused"),
-        ("handshake:", "needs a value: connected"),
+        ("handshake:slow", "refused, unreachable"),
+        ("handshake:", "needs a value: refused"),
         ("latency>100", "as in latency>100ms"),
         ("sni:'open", "quote is not closed"),
         ("etcd or kubelet", "port:443,6443"),
@@ -93,4 +94,4 @@ def test_any_text_is_either_explained_or_applied(text):
         chosen = parse(text)
     except DialtraceError:
         return
-    assert not chosen or len(chosen.mask(ROWS, NAMES).drop_null()) == ROWS.num_rows
+    assert not chosen or len(chosen.mask(with_results(ROWS), NAMES).drop_null()) == ROWS.num_rows

@@ -1,26 +1,28 @@
-"""A diagnosis as text for a terminal, JSON for a program, and Markdown for a bug report."""
+"""A diagnosis as text for a terminal, and as JSON for a program."""
 
 import json
-import re
-import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
-from dialtrace.rules.case import grouped
-from dialtrace.rules.diagnosis import Confidence, Diagnosis, Evidence, Finding, Party, Severity, Verdict
-from dialtrace.rules.wording import frames, label, listing
-from dialtrace.text import counted, duration, moment, printable, utc
+from dialtrace.report import wording
+from dialtrace.report.plain import text_facts, wrapped
+from dialtrace.report.wording import iso, sentence
+from dialtrace.rules.diagnosis import Diagnosis, Finding, Incident, Party, Severity, Verdict
 
-PARTIES_LISTED = 5
-CLOCK_NOTICED_US = 10_000
-
-
-def _iso(time_us: int | None) -> str | None:
-    return None if time_us is None else moment(time_us).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+_BRIEF_INCIDENTS = 3
 
 
-def _party(party: Party) -> dict[str, str | None]:
-    return {"address": party.address, "name": party.name}
+def party_fields(party: Party) -> dict[str, str | None]:
+    return {"address": party.address, "name": party.name} | ({"zone": party.zone} if party.zone else {})
+
+
+def _blame(trouble: Finding | Incident) -> dict[str, Any]:
+    return {
+        "culprits": [party_fields(party) for party in trouble.culprits],
+        "affected": [party_fields(party) for party in trouble.affected],
+        "location": trouble.location,
+    }
 
 
 def _finding(finding: Finding) -> dict[str, Any]:
@@ -29,20 +31,21 @@ def _finding(finding: Finding) -> dict[str, Any]:
         "severity": finding.severity,
         "confidence": finding.confidence,
         "summary": finding.summary,
-        "culprits": [_party(party) for party in finding.culprits],
-        "affected": [_party(party) for party in finding.affected],
+        **_blame(finding),
+        "absorbed": finding.absorbed,
         "evidence": [
             {
                 "text": item.text,
                 "confidence": item.confidence,
-                "time": _iso(item.time_us),
+                "time": iso(item.time_us),
                 "frames": item.frames,
                 "node": item.node,
+                "file": item.origin,
+                "lines": item.lines,
             }
             for item in finding.evidence
         ],
         "next_steps": finding.next_steps,
-        "location": finding.location,
         "scope": finding.scope,
         "display_filter": finding.display_filter,
     }
@@ -53,132 +56,88 @@ def as_json(diagnosis: Diagnosis) -> str:
         "verdict": diagnosis.verdict,
         "summary": diagnosis.headline,
         "findings": [_finding(finding) for finding in diagnosis.findings],
+        "unexplained": [
+            {
+                "summary": trouble.summary,
+                "parties": [party_fields(party) for party in trouble.parties],
+                "next_steps": trouble.next_steps,
+            }
+            for trouble in diagnosis.unexplained
+        ],
+        "incidents": [
+            {
+                "id": incident.id,
+                "summary": incident.summary,
+                "start_time": iso(incident.start_us),
+                "end_time": iso(incident.end_us),
+                **_blame(incident),
+            }
+            for incident in diagnosis.incidents
+        ],
         "skipped": [{"id": entry.id, "needs": entry.needs} for entry in diagnosis.skipped],
         "incomplete": diagnosis.incomplete,
         "connections": diagnosis.connections,
-        "start_time": _iso(diagnosis.start_us),
-        "end_time": _iso(diagnosis.end_us),
+        "start_time": iso(diagnosis.start_us),
+        "end_time": iso(diagnosis.end_us),
         "clock_offsets_us": dict(diagnosis.clock_offsets_us),
+        "next_steps": diagnosis.next_steps,
     }
     return json.dumps(document, indent=2) + "\n"
 
 
-def _parties(parties: Sequence[Party]) -> str:
-    return listing(map(label, parties), PARTIES_LISTED)
-
-
-def _evidence(item: Evidence) -> str:
-    if not item.frames:
-        return item.text
-    cited = frames(item)
-    return f"{item.text} {cited[0].upper()}{cited[1:]}."
-
-
-def _facts(finding: Finding) -> Iterator[tuple[str, list[str]]]:
-    """A finding's sections, as a heading and its items."""
-    sections = {
-        "Culprit" + "s" * (len(finding.culprits) > 1): [_parties(finding.culprits)],
-        "Affected": [_parties(finding.affected)],
-        "Location": [finding.location or ""],
-        "Seen": [_evidence(item) for item in finding.evidence if item.confidence == Confidence.OBSERVED],
-        "Inferred": [item.text for item in finding.evidence if item.confidence == Confidence.INFERRED],
-        "Next": list(finding.next_steps),
-    }
-    return ((heading, items) for heading, items in sections.items() if any(items))
-
-
-def _trace(diagnosis: Diagnosis) -> Iterator[tuple[str, list[str]]]:
-    """What the verdict rests on, and what it leaves out."""
-    if diagnosis.start_us is not None and diagnosis.end_us is not None:
-        yield "Traced", [f"{duration(diagnosis.end_us - diagnosis.start_us)} from {utc(diagnosis.start_us)}"]
-    if len(diagnosis.clock_offsets_us) > 1:
-        yield "Clocks", [_clocks(diagnosis.clock_offsets_us)]
-    if diagnosis.incomplete:
-        yield "Lost", list(diagnosis.incomplete)
-    by_need = grouped(diagnosis.skipped, lambda entry: entry.needs)
-    if by_need:
-        yield (
-            "Not checked",
-            [f"{', '.join(e.id for e in own)}: needs {need}" for need, own in by_need.items()],
-        )
-
-
-def _clocks(offsets_us: Sequence[tuple[str, int | None]]) -> str:
-    """The nodes whose clocks are furthest off, and those whose offset is unknown."""
-    known = sorted(((us, node) for node, us in offsets_us if us is not None), key=lambda pair: -abs(pair[0]))
-    off = [f"{printable(node)} {us / 1e6:+.3f} s" for us, node in known if abs(us) >= CLOCK_NOTICED_US]
-    unknown = [printable(node) for node, us in offsets_us if us is None]
-    parts = [f"corrected for {listing(off, PARTIES_LISTED)}"] if off else []
-    if len(known) > 1 and not off:
-        parts.append(f"agree to within {duration(CLOCK_NOTICED_US)}")
-    if unknown:
-        parts.append(f"unknown for {listing(unknown, PARTIES_LISTED)}, with no handshake to match")
-    return "; ".join(parts)
-
-
-def _wrapped(text: str, width: int, first: str, rest: str | None = None) -> list[str]:
-    return textwrap.wrap(
-        printable(text),
-        width,
-        initial_indent=first,
-        subsequent_indent=" " * len(first) if rest is None else rest,
-        break_on_hyphens=False,
-    )
-
-
-def _section(heading: str, items: list[str], width: int, indent: str) -> list[str]:
-    if len(items) == 1 and len(heading) <= len("Culprits"):
-        return _wrapped(items[0], width, f"{indent}{heading + ':':<10}")
-    return [
-        f"{indent}{heading}:",
-        *(line for item in items for line in _wrapped(item, width, f"{indent}  - ")),
-    ]
-
-
-def as_text(diagnosis: Diagnosis, width: int = 80, *, brief: bool = False) -> str:
-    """The verdict first. `brief` leaves out the evidence, to fit under a table."""
-    width = max(width, 40)
-    lines = _wrapped(f"{diagnosis.verdict.upper()}: {diagnosis.headline}", width, "")
+def _findings(diagnosis: Diagnosis, width: int, brief: bool) -> Iterator[list[str]]:
     for finding in diagnosis.findings:
-        lines += ["", f"{finding.id} ({finding.severity}, {finding.confidence})"]
-        lines += _wrapped(f"{finding.summary}.", width, "  ")
-        if finding.severity == Severity.NOTE:
-            continue
-        for heading, items in list(_facts(finding))[: 1 if brief else None]:
-            lines += _section(heading, items, width, "  ")
-        if finding.display_filter and not brief:
-            lines += _section("Filter", [finding.display_filter], width, "  ")
-    closing = [
-        line
-        for heading, items in _trace(diagnosis)
-        if not brief or heading in ("Clocks", "Lost")
-        for line in _section(heading, items, width, "")
-    ]
+        most = 0 if finding.severity == Severity.NOTE else 1 if brief else None
+        yield [
+            f"{finding.id} ({finding.severity}, {finding.confidence})",
+            *wrapped(sentence(finding.summary), width, "  "),
+            *text_facts(islice(wording.finding_facts(finding), most), width, "  "),
+        ]
+    for trouble in diagnosis.unexplained:
+        yield [
+            "unexplained",
+            *wrapped(sentence(trouble.summary), width, "  "),
+            *(() if brief else text_facts(wording.unexplained_facts(trouble), width, "  ")),
+        ]
+
+
+def _incidents(diagnosis: Diagnosis, width: int, brief: bool) -> list[str]:
+    """One that is not over is also a finding, which has said the rest."""
+    listed = [one for one in diagnosis.incidents if one.end_us is not None or not brief]
+    earlier = max(0, len(listed) - _BRIEF_INCIDENTS) if brief else 0
+    lines = [f"  {earlier:,} earlier ones are left out here."] if earlier else []
+    for incident in listed[earlier:]:
+        lines += wrapped(f"{incident.id}: {wording.period(incident)}", width, "  ")
+        facts = wording.blame(incident)
+        lines += text_facts(islice(facts, 1 if brief or incident.end_us is None else None), width, "    ")
+    return ["Incidents:", *lines] if lines else []
+
+
+def as_text(diagnosis: Diagnosis, width: int = 80, *, brief: bool = False, height: int | None = None) -> str:
+    """The verdict first, and again once it has scrolled off a screen of this `height`.
+
+    `brief` leaves out the evidence, to fit under a table.
+    """
+    width = max(width, 40)
+    verdict = wrapped(f"{diagnosis.verdict.upper()}: {diagnosis.headline}", width)
+    facts = (
+        fact for fact in wording.trace_facts(diagnosis) if not brief or fact[0] in ("Clocks", "Incomplete")
+    )
+    closing = list(text_facts(facts, width))
     if brief and diagnosis.verdict == Verdict.FAULT:
         closing.append("`dialtrace diagnose` on a capture or a -w file gives evidence and next steps.")
-    return "\n".join([*lines, *[""] * bool(closing), *closing]) + "\n"
-
-
-def _escaped(text: str) -> str:
-    """Names come from packets and YAML, so nothing in them may act as Markdown, HTML or a mention."""
-    return re.sub(r"([\\`*_\[\]<>|~&!#@$])", r"\\\1", printable(text))
-
-
-def _bullets(sections: Iterator[tuple[str, list[str]]]) -> Iterator[str]:
-    for heading, items in sections:
-        if len(items) == 1:
-            yield f"- **{heading}:** {_escaped(items[0])}"
-        else:
-            yield f"- **{heading}:**"
-            yield from (f"  - {_escaped(item)}" for item in items)
+    steps = list(text_facts([("Next", list(diagnosis.next_steps))], width)) if diagnosis.next_steps else []
+    blocks = [verdict, *_findings(diagnosis, width, brief), _incidents(diagnosis, width, brief), closing]
+    if height is not None and sum(len(block) + 1 for block in (*blocks, steps) if block) > height:
+        blocks.append(
+            verdict + [line for one in _findings(diagnosis, width, True) for line in one][: height // 3]
+        )
+    return "\n\n".join("\n".join(block) for block in (*blocks, steps) if block) + "\n"
 
 
 def as_markdown(diagnosis: Diagnosis) -> str:
-    lines = [f"# dialtrace: {diagnosis.verdict}", "", _escaped(diagnosis.headline)]
-    for finding in diagnosis.findings:
-        lines += ["", f"## {finding.id} ({finding.severity}, {finding.confidence})", ""]
-        lines += [f"{_escaped(finding.summary)}.", "", *_bullets(_facts(finding))]
-        if finding.display_filter:
-            lines += ["", "Wireshark display filter:", "", f"    {finding.display_filter}"]
-    lines += ["", "## The trace", "", f"- **Checked:** {counted(len(diagnosis.checked), 'rule')}"]
-    return "\n".join([*lines, *_bullets(_trace(diagnosis))]) + "\n"
+    from dialtrace.cluster.model import Cluster
+    from dialtrace.report.document import as_document
+    from dialtrace.report.snapshot import Snapshot
+
+    return as_document("markdown", Snapshot(diagnosis=diagnosis), Cluster())

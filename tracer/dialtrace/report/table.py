@@ -8,16 +8,14 @@ from rich.cells import cell_len
 
 from dialtrace.cluster.model import Cluster
 from dialtrace.cluster.names import Names
-from dialtrace.flows.schema import FAILED
-from dialtrace.flows.summary import OTHER, OUTCOMES, Summary
+from dialtrace.flows.summary import OTHER, RESULTS, Summary
 from dialtrace.report.ends import Row, client_name, server_address, server_name
+from dialtrace.report.peers import percent, with_peers
 from dialtrace.text import counted, duration, moment, printable
 
-WORST_FIRST = (*FAILED, *(outcome for outcome in OUTCOMES if outcome not in FAILED))
-
 _GAP = "  "
-_RIGHT_ALIGNED = frozenset({"TRIES", "P50", "P99"})
-_DISPENSABLE = ("P99", "LAST UTC", "P50")  # in the order that a narrow terminal loses them
+_RIGHT_ALIGNED = frozenset({"TRIES", "P50", "P99", "RTT", "LOSS"})
+_DISPENSABLE = ("P99", "LAST UTC", "P50", "LOSS", "RTT")  # in the order that a narrow terminal loses them
 _NAMED = ("SERVER", "CLIENT")
 _UNBROKEN_NAME = 24  # a column is left out before a name this short is broken
 
@@ -28,6 +26,7 @@ Cells = dict[str, list[str]]
 def as_table(summary: Summary, cluster: Cluster, width: int | None) -> str:
     """With no `width`, as in a pipe, each path is one line. Addresses are never cut, whatever the width."""
     table = summary.paths().drop_columns("first_seen")
+    table = with_peers(table, table)
     # As integers, because Arrow needs a time zone database to make a datetime, and containers lack one.
     last_us = table["last_seen"].cast(pa.int64())
     paths = table.drop_columns("last_seen").append_column("last_us", last_us).to_pylist()
@@ -37,6 +36,10 @@ def as_table(summary: Summary, cluster: Cluster, width: int | None) -> str:
         return textwrap.fill(f"No TCP connections were seen{where}.", width or 1000) + "\n"
     names = Names(cluster)
     rows = [_cells(path, names) for path in paths]
+    for title, stands_out in (("RTT", "slow"), ("LOSS", "lossy")):
+        if not any(path[stands_out] for path in paths):
+            for row in rows:
+                del row[title]
     rows.insert(0, {title: [title] for title in rows[0]})
     joined = [{title: [_join(title, parts)] for title, parts in row.items()} for row in rows]
     widths = _widths(joined)
@@ -53,9 +56,11 @@ def _cells(path: Row, names: Names) -> Cells:
         "CLIENT": [printable(path["client_ip"]), *([client] if client else [])],
         "SERVER": [server_address(path), *([server] if server else [])],
         "TRIES": [f"{path['attempts']:,}"],
-        "OUTCOME": [f"{path[outcome]:,} {outcome}" for outcome in WORST_FIRST if path[outcome]],
+        "OUTCOME": [f"{path[result]:,} {result}" for result in (*RESULTS, "broke") if path[result]],
         "P50": ["-" if path["p50_us"] is None else duration(path["p50_us"])],
         "P99": ["-" if path["p99_us"] is None else duration(path["p99_us"])],
+        "RTT": ["-" if path["rtt_us"] is None else duration(path["rtt_us"])],
+        "LOSS": [percent(path["loss"])],
         "LAST UTC": ["-" if path["last_us"] is None else f"{moment(path['last_us']):%H:%M:%S}"],
     }
 
@@ -84,7 +89,7 @@ def _narrow(rows: list[Cells], width: int) -> dict[str, int]:
         widths[title] = max(widths[title], min(words[title], _UNBROKEN_NAME))
     for title in _DISPENSABLE:
         if _total(widths) > width:
-            del widths[title]
+            widths.pop(title, None)
     while _total(widths) < width and (short := [title for title in _NAMED if widths[title] < wanted[title]]):
         widths[min(short, key=widths.__getitem__)] += 1
     for row in rows:
@@ -117,13 +122,10 @@ def _lines(row: Cells, widths: dict[str, int]) -> list[str]:
 
 
 def _footer(paths: list[Row]) -> list[str]:
-    attempts, failed, pending = (
-        sum(path[name] for path in paths) for name in ("attempts", "failed", "pending")
-    )
-    waiting = f", {pending:,} pending" if pending else ""
-    lines = [
-        f"{counted(attempts, 'connection')} on {counted(len(paths), 'path')}; {failed:,} failed{waiting}."
-    ]
+    total = {name: sum(path[name] for path in paths) for name in ("attempts", "failed", "broke", "pending")}
+    also = "".join(f", {total[name]:,} {name}" for name in ("broke", "pending") if total[name])
+    seen = f"{counted(total['attempts'], 'connection')} on {counted(len(paths), 'path')}"
+    lines = [f"{seen}; {total['failed']:,} failed{also}."]
     if any(path["client_ip"] == OTHER for path in paths):
         lines.append(f"There were too many paths to keep apart: '{OTHER}' sums the quietest.")
     return lines

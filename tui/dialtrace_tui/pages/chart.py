@@ -4,48 +4,24 @@ import math
 from collections.abc import Mapping, Sequence
 from itertools import groupby
 
+from dialtrace.report.strips import BARS, MEANINGS, marks
+from dialtrace.report.timeline import Timeline, TimeSeries
 from dialtrace.text import duration, moment
 from dialtrace_tui.lines import Ink, Line, Span, brief, clock, joined, labelled
-from dialtrace_tui.trace.timeline import Series, Timeline
 
-_MEANINGS = {
-    Span("▅", Ink.GOOD): "connected",
-    Span("x", Ink.BAD): "some failed",
-    Span("X", Ink.BAD): "failed",
-    Span("!", Ink.BAD): "stall or TLS alert",
-    Span("?", Ink.WARN): "pending",
-}
-_BARS = " ▁▂▃▄▅▆▇█"
-_STRIP_HEIGHT = 5  # in eighths, so that the strips of neighbouring rows do not touch
 _LABEL_WIDTH, _SCALE_WIDTH = 10, 12
 _DAY_US = 86_400_000_000
 
 
-def strip(series: Series) -> Line:
-    most = max(series.connected, default=0) or 1
-    marks = []
-    for connected, failed, broke, waiting in zip(
-        series.connected, series.failed, series.broke, series.waiting, strict=True
-    ):
-        if failed:
-            marks.append(("x" if connected else "X", Ink.BAD))
-        elif broke:
-            marks.append(("!", Ink.BAD))
-        elif waiting:
-            marks.append(("?", Ink.WARN))
-        elif connected:
-            marks.append((_BARS[math.ceil(connected * _STRIP_HEIGHT / most)], Ink.GOOD))
-        else:
-            marks.append(("·", Ink.FAINT))
-    return _runs(marks)
+def strip(series: TimeSeries) -> Line:
+    return _runs([(mark, Ink(tone)) for mark, tone in marks(series)])
 
 
 def legend(strips: Sequence[Line]) -> Line:
     """Of the marks that these strips use."""
     used = {"▅"} | {mark for line in strips for span in line for mark in span.text}
-    return joined(
-        ([mark, Span(f" {text}", Ink.FAINT)] for mark, text in _MEANINGS.items() if mark.text in used), "  "
-    )
+    shown = ((mark, tone, text) for (mark, tone), text in MEANINGS.items() if mark in used)
+    return joined(([Span(mark, Ink(tone)), Span(f" {text}", Ink.FAINT)] for mark, tone, text in shown), "  ")
 
 
 def axis(timeline: Timeline, width: int) -> str:
@@ -96,7 +72,7 @@ def since_when(timeline: Timeline, totals: Mapping[str, int], width: int) -> lis
         every = duration((last_us - first_us) / (failed - 1))
         when = f"from {clock(first_us)} to {clock(last_us)}, one every {every}"
     share = Span(f"{failed:,} of {totals['decided']:,}", Ink.BAD)
-    undecided = totals["pending"] - totals["retrying"]
+    undecided = totals["pending"]
     waiting = f"; {undecided:,} just begun" if undecided else ""
     return labelled("Failed", [share, Span(f" {when}{waiting}")], width)
 
@@ -106,10 +82,10 @@ def _bars(values: Sequence[int], top: int, rows: int, ink: Ink) -> list[Line]:
     lines = []
     for row in reversed(range(rows)):
         levels = (max(0, min(8, height - row * 8)) for height in eighths)
-        lines.append(_runs([(_BARS[n], ink) if n or row else ("·", Ink.FAINT) for n in levels]))
+        lines.append(_runs([(BARS[n], ink) if n or row else ("·", Ink.FAINT) for n in levels]))
     return lines
 
 
-def _runs(marks: Sequence[tuple[str, Ink]]) -> Line:
-    runs = groupby(marks, key=lambda mark: mark[1])
+def _runs(cells: Sequence[tuple[str, Ink]]) -> Line:
+    runs = groupby(cells, key=lambda mark: mark[1])
     return [Span("".join(text for text, _ in run), ink) for ink, run in runs]

@@ -1,5 +1,6 @@
 """A list of connections: all of them, or those of some paths under their timeline."""
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -7,22 +8,23 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dialtrace.flows.schema import FAILED, EndReason, Handshake
-from dialtrace.flows.summary import OUTCOMES
-from dialtrace.report.ends import Row as Values
+from dialtrace.flows.schema import EndReason, Handshake
+from dialtrace.flows.summary import FAILURES, RESULTS
+from dialtrace.report.ends import Row
+from dialtrace.report.ladder import remark, waited_us
+from dialtrace.report.recent import ArrowRow, position_of
 from dialtrace.text import counted, duration
 from dialtrace_tui.lines import BLANK, Ink, Line, Span, brief, clock, joined, labelled
-from dialtrace_tui.page import Document, Page, Sheet
+from dialtrace_tui.page import Content, Document, Page
 from dialtrace_tui.pages import wording
 from dialtrace_tui.pages.chart import chart, since_when
-from dialtrace_tui.pages.connection import ConnectionPage, position_of
+from dialtrace_tui.pages.connection import ConnectionPage
 from dialtrace_tui.pages.ends import end_columns, foot_ends
-from dialtrace_tui.pages.listing import Column, Listing, by, fit, widest
+from dialtrace_tui.pages.listing import ListColumn, Listing, by, fit, widest
 from dialtrace_tui.pages.wireshark import paths_filter
-from dialtrace_tui.scene import TALL, Order, Scene
-from dialtrace_tui.trace.rows import Row, broke
+from dialtrace_tui.view import TALL, SortOrder, View
 
-_WORST_LAST = (Handshake.UNSEEN, Handshake.CONNECTED, Handshake.ABANDONED, Handshake.PENDING, *FAILED)
+_WORST_LAST = (Handshake.UNSEEN, Handshake.CONNECTED, Handshake.ABANDONED, Handshake.PENDING, *FAILURES)
 
 
 class PageOfPaths(Page):
@@ -39,8 +41,8 @@ class PageOfPaths(Page):
     def key_array(self) -> pa.Array | None:
         return None if self.keys is None else pa.array(self.keys, pa.string())
 
-    def rows(self, scene: Scene) -> pa.Table:
-        return scene.rows(self.key_array)
+    def rows(self, view: View) -> pa.Table:
+        return view.rows(self.key_array)
 
     def display_filter(self) -> str | None:
         return paths_filter(self.keys or ())
@@ -52,70 +54,70 @@ class ConnectionsPage(PageOfPaths):
     keys: tuple[str, ...] | None = None
     from_timeline: bool = False  # the overview links to a path twice, and the cursor must tell which it is on
 
-    def lay_out(self, scene: Scene) -> Sheet:
+    def lay_out(self, view: View) -> Content:
         keys = self.key_array
-        paths = scene.paths(keys)
-        above = [] if keys is None else _about(paths, keys, scene)
-        rows, mask = scene.snapshot.rows, scene.mask(keys)
+        paths = view.paths(keys)
+        above = [] if keys is None else _about(paths, keys, view)
+        rows, mask = view.snapshot.rows, view.mask(keys)
         if not rows.num_rows or (mask is not None and not pc.any(mask).as_py()):
-            return Document([*above, *wording.why_empty(scene)])
+            return Document([*above, *wording.why_empty(view)])
         one_path = keys is not None and len(keys) == 1
-        columns = fit(_columns(rows, mask, paths, scene, one_path), scene.width - 3)
-        order = scene.order or Order("TIME" if keys is None else "OUTCOME", True)
-        return _Connections(rows, mask, columns, order, above, None if one_path else scene)
+        columns = fit(_columns(rows, mask, paths, view, one_path), view.width - 3)
+        order = view.order or SortOrder("TIME" if keys is None else "OUTCOME", True)
+        return _Connections(rows, mask, columns, order, above, None if one_path else view)
 
 
 def totals_of(paths: pa.Table) -> dict[str, int]:
     return {
         name: pc.sum(paths[name]).as_py() or 0
-        for name in ("attempts", "decided", "failed", "retrying", *OUTCOMES)
+        for name in ("attempts", "decided", "failed", "broke", *RESULTS)
     }
 
 
-def percentiles(path: Values) -> Line:
+def percentiles(path: Row) -> Line:
     names = ("p50", "p90", "p99") if path["p50_us"] is not None else ()
     return joined([[Span(f"{name} ", Ink.FAINT), Span(duration(path[f"{name}_us"]))] for name in names], " ")
 
 
-def _about(paths: pa.Table, keys: pa.Array, scene: Scene) -> list[Line]:
+def _about(paths: pa.Table, keys: pa.Array, view: View) -> list[Line]:
     if not paths.num_rows:
         return []
-    totals, width = totals_of(paths), scene.width
-    timeline, first = scene.selection.timeline.only(keys), Row(paths, 0)
+    totals, width = totals_of(paths), view.width
+    timeline, first = view.narrowed.timeline.only(keys), ArrowRow(paths, 0)
     lines: list[Line] = []
     if len(keys) == 1:
-        lines += labelled("Client", wording.client_of(first, scene.names), width)
-        lines += labelled("Server", wording.server_of(first, scene.names), width)
+        lines += labelled("Client", wording.client_of(first, view.names), width)
+        lines += labelled("Server", wording.server_of(first, view.names), width)
     more = percentiles(first) if len(keys) == 1 else [Span(f"on {counted(paths.num_rows, 'path')}")]
     together = labelled("Outcomes", joined([wording.outcomes(totals), more]), width)
     if len(together) > 1 and len(keys) == 1 and more:
         together = [*labelled("Outcomes", wording.outcomes(totals), width), *labelled("Latency", more, width)]
     lines += together
+    if len(keys) == 1 and (quality := wording.quality(first)):
+        lines += labelled("Quality", quality, width)
     lines += since_when(timeline, totals, width)
-    if scene.height >= len(lines) + 12:
-        lines += [BLANK, *chart(timeline, width, 3 if scene.height >= TALL else 1)]
+    if view.height >= len(lines) + 12:
+        lines += [BLANK, *chart(timeline, width, 3 if view.height >= TALL else 1)]
     return [*lines, BLANK]
 
 
-def note(row: Values) -> Span:
+def note(row: Row) -> Span:
     """The one thing most worth knowing about a connection beyond its outcome."""
-    if row["tls_alert"]:
-        return Span(f"TLS {row['tls_alert']}", Ink.BAD)
-    if row["stall_side"]:
-        return Span(f"{row['stall_side']} stalled", Ink.BAD)
-    if row["handshake"] not in (Handshake.CONNECTED, Handshake.UNSEEN):
-        retries = row["syn_retries"] and counted(row["syn_retries"] + 1, "SYN")
-        return Span(
-            row["location"] or row["drop_reason"] or row["icmp_error"] or row["errno"] or retries or ""
-        )
+    if text := remark(row):
+        return Span(text, Ink.BAD if row["broke"] or waited_us(row) else Ink.PLAIN)
+    if row["origin"]:
+        return Span(f"{os.path.basename(row['origin'])}:{row['origin_line']}", Ink.FAINT)
+    if row["result"] not in (Handshake.CONNECTED, Handshake.UNSEEN):
+        return Span("")
     if row["end_reason"] == EndReason.OPEN or row["end_time"] is None:
         return Span("open", Ink.ACCENT)
     ending = (row["end_reason"] or "ended").replace("_fin", " closed").replace("_", " ")
     return Span(ending, Ink.FAINT)
 
 
-def _lasted(row: Values) -> str:
-    return "-" if row["end_time"] is None else duration(max(0, row["end_time"] - row["start_time"]))
+def _lasted(row: Row) -> str:
+    known = row["start_time"] is not None and row["end_time"] is not None
+    return duration(max(0, row["end_time"] - row["start_time"])) if known else "-"
 
 
 def _lasted_us(rows: pa.Table) -> Sequence[Any]:
@@ -123,30 +125,32 @@ def _lasted_us(rows: pa.Table) -> Sequence[Any]:
 
 
 def _worst(rows: pa.Table) -> Sequence[Any]:
-    rank = pc.multiply(pc.index_in(rows["handshake"], pa.array(_WORST_LAST, pa.string())), 2)
-    return [pc.add(rank, pc.multiply(pc.cast(broke(rows), pa.int32()), 3)), rows["start_time"]]
+    rank = pc.multiply(pc.index_in(rows["result"], pa.array(_WORST_LAST, pa.string())), 2)
+    return [pc.add(rank, pc.multiply(pc.cast(rows["broke"], pa.int32()), 3)), rows["start_time"]]
 
 
-def _columns(rows: pa.Table, mask: Any | None, paths: pa.Table, scene: Scene, one_path: bool) -> list[Column]:
+def _columns(
+    rows: pa.Table, mask: Any | None, paths: pa.Table, view: View, one_path: bool
+) -> list[ListColumn]:
     def known(name: str) -> bool:
         return bool(rows[name].null_count < rows.num_rows)
 
-    def number(name: str) -> Callable[[Values], str]:
+    def number(name: str) -> Callable[[Row], str]:
         return lambda row: "-" if row[name] is None else brief(row[name])
 
-    def text(title: str, name: str, rank: int, limit: int) -> list[Column]:
+    def text(title: str, name: str, rank: int, limit: int) -> list[ListColumn]:
         values = rows[name].filter(mask) if known(name) and one_path else rows[name]
         if values.null_count == len(values):
             return []
         size = max(len(title) + 1, min(limit, pc.max(pc.binary_length(values)).as_py()))
-        return [Column(title, size, lambda row: row[name] or "", rank, by(name), least=min(size, 15))]
+        return [ListColumn(title, size, lambda row: row[name] or "", rank, by(name), least=min(size, 15))]
 
-    def outcome(row: Values) -> Span:
-        return Span(row["handshake"], wording.outcome_ink(row["handshake"]))
+    def outcome(row: Row) -> Span:
+        return Span(row["result"], wording.outcome_ink(row["result"]))
 
     totals = totals_of(paths)
-    outcome_width = widest("OUTCOME", (name for name in OUTCOMES if totals[name]))
-    port = Column(
+    outcome_width = widest("OUTCOME", (name for name in RESULTS if totals[name]))
+    port = ListColumn(
         "PORT",
         5,
         lambda row: str(row["client_port"] or "-"),
@@ -155,13 +159,13 @@ def _columns(rows: pa.Table, mask: Any | None, paths: pa.Table, scene: Scene, on
         right=True,
     )
     return [
-        Column(
+        ListColumn(
             "TIME", 12, lambda row: clock(row["start_time"], milliseconds=True), 0, by("start_time"), True
         ),
-        *([] if one_path else end_columns(paths, scene, 5, 4)),
+        *([] if one_path else end_columns(paths, view, 5, 4)),
         port,
-        Column("OUTCOME", outcome_width, outcome, 0, _worst, True),
-        Column(
+        ListColumn("OUTCOME", outcome_width, outcome, 0, _worst, True),
+        ListColumn(
             "CONNECT",
             8,
             lambda row: wording.latency(row["connect_us"]),
@@ -170,17 +174,27 @@ def _columns(rows: pa.Table, mask: Any | None, paths: pa.Table, scene: Scene, on
             True,
             right=True,
         ),
-        Column("LASTED", 7, _lasted, 3, _lasted_us, True, right=True),
-        Column("NOTE", 22, note, 1, least=14),
+        ListColumn("LASTED", 7, _lasted, 3, _lasted_us, True, right=True),
+        ListColumn("NOTE", 22, note, 1, least=14),
+        *(
+            [
+                ListColumn(
+                    "RTT", 6, lambda row: wording.latency(row["rtt_us"]), 5, by("rtt_us"), True, right=True
+                )
+            ]
+            if known("rtt_us")
+            else []
+        ),
         *text("BACKEND", "backend_ip", 1 if one_path else 4, 39),
         *(text("PROCESS", "comm", 4, 15) if one_path else []),
-        Column("RETRIES", 8, number("syn_retries"), 7, by("syn_retries"), True, right=True),
+        ListColumn("RETRIES", 8, number("syn_retries"), 7, by("syn_retries"), True, right=True),
         *[
-            Column(title, 6, number(name), 9, by(name), True, right=True)
+            ListColumn(title, 6, number(name), 9, by(name), True, right=True)
             for title, name in (("SENT", "client_bytes"), ("GOT", "server_bytes"))
             if known(name)
         ],
         *(text("SEEN ON", "node", 7, 24) if known("sightings") else []),
+        *text("NAME", "server_name", 10, 60),
         *text("SNI", "sni", 10, 60),
     ]
 
@@ -190,24 +204,24 @@ class _Connections(Listing):
         self,
         rows: pa.Table,
         mask: Any | None,
-        columns: Sequence[Column],
-        order: Order,
+        columns: Sequence[ListColumn],
+        order: SortOrder,
         above: Sequence[Line],
-        scene: Scene | None,
+        view: View | None,
     ) -> None:
         super().__init__(rows, mask, columns, order, above)
-        self._scene = scene  # None where the ends are already named above the list
+        self._view = view  # None where the ends are already named above the list
 
-    def mark(self, row: Values) -> Span:
+    def mark(self, row: Row) -> Span:
         return wording.spaced(wording.mark_of_connection(row))
 
-    def link(self, row: Values) -> Page:
+    def link(self, row: Row) -> Page:
         return ConnectionPage.of(row)
 
     def position(self, page: Page) -> int | None:
         return position_of(self._table, page.reference) if isinstance(page, ConnectionPage) else None
 
     def foot(self, selected: Page | None) -> Sequence[Line]:
-        if self._scene is None or not isinstance(selected, ConnectionPage):
+        if self._view is None or not isinstance(selected, ConnectionPage):
             return ()
-        return foot_ends(selected.last_known, self._scene)
+        return foot_ends(selected.last_known, self._view)

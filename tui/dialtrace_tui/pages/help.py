@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from dialtrace_tui.lines import BLANK, Ink, Line, Span, beside, heading, wrapped
-from dialtrace_tui.page import Document, Page, Sheet
+from dialtrace_tui.page import Content, Document, Page
 from dialtrace_tui.pages.wording import FAILING, FAULT, FINE, WAITING
-from dialtrace_tui.scene import WIDE, Scene
+from dialtrace_tui.view import WIDE, View
 
 _MOVING = {
     "Enter, Esc": "open, go back",
@@ -13,7 +13,8 @@ _MOVING = {
     "← → h l": "move in the map",
     "PgUp PgDn": "move by a screen",
     "g G": "first, last line",
-    "1 2 3, Tab": "change tab",
+    "1 to 4, Tab": "change tab",
+    "+ - < >": "zoom, pan in time",
     "mouse": "click twice to open",
     "q, Ctrl-C": "quit",
 }
@@ -25,6 +26,7 @@ _DOING = {
     "p, Space": "pause (the trace goes on)",
     "e": "export rows, report, packets",
     "c": "copy the Wireshark filter",
+    "x": "explain the fault",
     "?": "this help",
 }
 _FILTERS = {
@@ -43,18 +45,21 @@ _OUTCOMES = {
     "timeout": "no answer, and the client stopped after a second or more",
     "abandoned": "no answer, and the client stopped sooner; not a failure",
     "local_error": "it failed before a packet was sent",
-    "pending": "no answer yet; after 3 s of retries it counts as failed",
+    "pending": "no answer yet",
+    "unanswered": "no answer after 3 s of retries, though the client still waits",
+    "broke": "connected, then stalled, was turned away or was never answered",
     "unseen": "it was made before the trace began",
 }
 _MARKS = {
     FAULT: "a path that a fault lies on; a connect that failed",
-    FAILING: "a path with failures but no fault; a connection that stalled or drew a TLS alert",
+    FAILING: "a path with failures but no fault; a connection that broke",
     WAITING: "still waiting for an answer",
     FINE: "nothing failed",
     Span("3/14"): "in the map, 3 failed of the 14 tries whose outcome is known",
+    Span("420ms 9%", Ink.WARN): "in the map, a round trip or a share resent that is far above its peers'",
     Span("▂▅", Ink.GOOD): "in a timeline, how many connected",
     Span("x X", Ink.BAD): "in a timeline, some or all failed",
-    Span("!", Ink.BAD): "in a timeline, one broke: it stalled or drew a TLS alert",
+    Span("!", Ink.BAD): "in a timeline, one broke",
 }
 
 
@@ -64,14 +69,14 @@ class HelpPage(Page):
     def title(self) -> str:
         return "Help"
 
-    def lay_out(self, scene: Scene) -> Sheet:
-        width = scene.width // 2 - 2 if scene.width >= WIDE else scene.width
+    def lay_out(self, view: View) -> Content:
+        width = view.width // 2 - 2 if view.width >= WIDE else view.width
         half = min(35, width // 2)
         left = [heading("Keys", width), *beside(_terms(_MOVING, half), _terms(_DOING, width - half), half)]
         left += [BLANK, heading("Filter", width), *_terms(_FILTERS, width)]
         right = [heading("Marks", width), *_list(_MARKS, width), BLANK]
         right += [heading("Outcomes", width), *_terms(_OUTCOMES, width)]
-        return Document(beside(left, right, width + 4) if scene.width >= WIDE else [*left, BLANK, *right])
+        return Document(beside(left, right, width + 4) if view.width >= WIDE else [*left, BLANK, *right])
 
 
 def _terms(meanings: dict[str, str], width: int) -> list[Line]:

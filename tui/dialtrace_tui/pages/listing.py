@@ -1,6 +1,5 @@
 """A sortable table that turns only the rows on the screen from Arrow into text."""
 
-import re
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -10,24 +9,24 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from rich.cells import cell_len
 
-from dialtrace.report.ends import Row as Values
+from dialtrace.report.ends import Row
+from dialtrace.report.grouping import natural
+from dialtrace.report.recent import ArrowRow
 from dialtrace.text import printable
 from dialtrace_tui.lines import Ink, Line, Span, elide, linked
-from dialtrace_tui.page import Page, Sheet
-from dialtrace_tui.scene import Order
-from dialtrace_tui.trace.rows import Row
+from dialtrace_tui.page import Content, Page
+from dialtrace_tui.view import SortOrder
 
 GAP = 2
 _LUXURY = 5  # a column of this rank or higher is not worth squeezing a name for
 _CACHED_LINES = 512
-_NUMBERS = re.compile("([0-9]+)")
 
 
 @dataclass(frozen=True)
-class Column:
+class ListColumn:
     title: str
     width: int
-    cell: Callable[[Values], Span | str]
+    cell: Callable[[Row], Span | str]
     rank: int = 0  # a narrow screen loses the highest first, and never rank 0
     sort: Callable[[pa.Table], Sequence[Any]] | None = None
     descending: bool = False  # the first direction it sorts in
@@ -37,11 +36,6 @@ class Column:
 
 def widest(title: str, texts: Iterable[str], limit: int = 60) -> int:
     return min(limit, max([len(title) + 1, *map(cell_len, texts)]))
-
-
-def natural(text: str) -> list[str]:
-    """A sort key that puts worker-9 before worker-10."""
-    return [part.zfill(12) if part.isdigit() else part for part in _NUMBERS.split(text)]
 
 
 def by(*names: str) -> Callable[[pa.Table], Sequence[Any]]:
@@ -60,11 +54,11 @@ def by_label(name: str, label: Callable[[str], str], *then: str) -> Callable[[pa
     return keys
 
 
-def total_width(columns: Sequence[Column]) -> int:
+def total_width(columns: Sequence[ListColumn]) -> int:
     return sum(column.width + GAP for column in columns) - GAP
 
 
-def fit(columns: Sequence[Column], width: int) -> list[Column]:
+def fit(columns: Sequence[ListColumn], width: int) -> list[ListColumn]:
     """Take columns in order of rank while they fit, and give what is left to those that were squeezed."""
     kept = {index: replace(c, width=min(c.width, c.least or c.width)) for index, c in enumerate(columns)}
     chosen = {index: column for index, column in kept.items() if not column.rank}
@@ -84,7 +78,7 @@ def fit(columns: Sequence[Column], width: int) -> list[Column]:
     return [chosen[index] for index in sorted(chosen)]
 
 
-def cells(columns: Sequence[Column], row: Values) -> list[Span]:
+def cells(columns: Sequence[ListColumn], row: Row) -> list[Span]:
     spans = []
     for column in columns:
         cell = column.cell(row)
@@ -93,7 +87,7 @@ def cells(columns: Sequence[Column], row: Values) -> list[Span]:
     return spans
 
 
-def _aligned(text: str, column: Column) -> str:
+def _aligned(text: str, column: ListColumn) -> str:
     text = elide(text, column.width)
     padding = " " * (column.width - cell_len(text))
     return (padding + text if column.right else text + padding) + " " * GAP
@@ -110,22 +104,22 @@ def sorted_indices(mask: Any | None, keys: Sequence[Any], descending: bool) -> p
 
 
 def positions(mask: Any) -> pa.Array:
-    return pc.indices_nonzero(mask.combine_chunks())
+    return pc.indices_nonzero(mask.combine_chunks() if isinstance(mask, pa.ChunkedArray) else mask)
 
 
-class Listing(Sheet):
+class Listing(Content):
     """Subclasses say what a row links to and how to find it again."""
 
     def __init__(
         self,
         table: pa.Table,
         mask: Any | None,
-        columns: Sequence[Column],
-        order: Order,
+        columns: Sequence[ListColumn],
+        order: SortOrder,
         above: Sequence[Line],
     ) -> None:
         self._table, self._columns = table, columns
-        self.sortable = [Order(column.title, column.descending) for column in columns if column.sort]
+        self.sortable = [SortOrder(column.title, column.descending) for column in columns if column.sort]
         # The column sorted by may have gone with a narrower screen.
         self.order = order if any(one.column == order.column for one in self.sortable) else self.sortable[0]
         sort = next(column.sort for column in columns if column.sort and column.title == self.order.column)
@@ -141,7 +135,7 @@ class Listing(Sheet):
         if index not in self._lines:
             if len(self._lines) >= _CACHED_LINES:
                 self._lines.clear()
-            row = Row(self._table, self._indices[index].as_py())
+            row = ArrowRow(self._table, self._indices[index].as_py())
             *most, last = cells(self._columns, row)
             spans = [self.mark(row), *most, last._replace(text=last.text[:-1])]
             self._lines[index] = [*linked(spans, self.link(row)), *self.tail(row)]
@@ -153,23 +147,25 @@ class Listing(Sheet):
         return None if index < 0 else int(index)
 
     @abstractmethod
-    def mark(self, row: Values) -> Span:
+    def mark(self, row: Row) -> Span:
         """Two cells before the first column."""
 
     @abstractmethod
-    def link(self, row: Values) -> Page: ...
+    def link(self, row: Row) -> Page: ...
 
     @abstractmethod
     def position(self, page: Page) -> int | None:
         """Where in the table the row that links to `page` is."""
 
-    def tail(self, row: Values) -> Line:
+    def tail(self, row: Row) -> Line:
         """What follows the last column, and keeps its colours under the cursor."""
         return ()
 
-    def _title(self, column: Column) -> Span:
+    def _title(self, column: ListColumn) -> Span:
         if self.order and column.title == self.order.column:
             title = column.title + ("↓" if self.order.descending else "↑")
-            return Span(_aligned(title, column), Ink.HEADING, Order(column.title, not self.order.descending))
-        order = Order(column.title, column.descending) if column.sort else None
+            return Span(
+                _aligned(title, column), Ink.HEADING, SortOrder(column.title, not self.order.descending)
+            )
+        order = SortOrder(column.title, column.descending) if column.sort else None
         return Span(_aligned(column.title, column), Ink.STRONG, order)

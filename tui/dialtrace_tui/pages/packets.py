@@ -20,9 +20,9 @@ from dialtrace_tui.lines import (
     width_of,
     wrapped,
 )
-from dialtrace_tui.page import Document, Page, Sheet
-from dialtrace_tui.scene import Scene
+from dialtrace_tui.page import Content, Document, Page
 from dialtrace_tui.trace.packets import PACKETS_SHOWN, SeenPacket, rows_in_captures
+from dialtrace_tui.view import View
 
 _FIELD_WIDTH = 26  # header fields are set in columns this wide, so that a packet fits one screen
 
@@ -36,42 +36,42 @@ class PacketPage(Page):
     def title(self) -> str:
         return f"frame {self.seen.packet.frame}"
 
-    def rows(self, scene: Scene) -> pa.Table:
-        return self.connection.rows(scene)
+    def rows(self, view: View) -> pa.Table:
+        return self.connection.rows(view)
 
     def display_filter(self) -> str:
         return f"frame.number == {self.seen.packet.frame}"
 
-    def lay_out(self, scene: Scene) -> Sheet:
+    def lay_out(self, view: View) -> Content:
         title, *texts = details(self.seen.packet).splitlines()
         lines = wrapped(
-            joined([[Span(title, Ink.STRONG)], [Span(exact_utc(self.seen.packet.time_us))]]), scene.width
+            joined([[Span(title, Ink.STRONG)], [Span(exact_utc(self.seen.packet.time_us))]]), view.width
         )
         joinable = False
         for text in texts:
             if not text.startswith(" "):
-                lines += [heading(text, scene.width)]
+                lines += [heading(text, view.width)]
                 joinable = False
                 continue
             name, space, value = text.strip().partition(" ")
             field = [Span(name + space, Ink.FAINT), Span(value)]
             used = -(-(width_of(lines[-1]) + 2) // _FIELD_WIDTH) * _FIELD_WIDTH
             is_hex_dump = text[6:8] == "  " and text[8:9].strip() != ""
-            if joinable and not is_hex_dump and used + width_of(field) <= scene.width:
+            if joinable and not is_hex_dump and used + width_of(field) <= view.width:
                 lines[-1] = [*padded(lines[-1], used), *field]
             else:
-                lines += wrapped(field, scene.width)
+                lines += wrapped(field, view.width)
             joinable = True
         return Document(lines)
 
 
-def packet_list(row: Row, connection: Page, scene: Scene) -> list[Line]:
-    title = heading("Packets", scene.width)
-    wanted = rows_in_captures(row, scene.packets.captures)
-    packets = scene.packets.get(wanted) if wanted else _why_none(scene)
+def packet_list(row: Row, connection: Page, view: View) -> list[Line]:
+    title = heading("Packets", view.width)
+    wanted = rows_in_captures(row, view.packets.captures)
+    packets = view.packets.get(wanted) if wanted else _why_none(view)
     if not packets or isinstance(packets, str):
         text = "Reading the capture..." if packets is None else packets or "The capture no longer holds them."
-        return [title, *wrapped([Span(str(text), Ink.FAINT)], scene.width)]
+        return [title, *wrapped([Span(str(text), Ink.FAINT)], view.width)]
     lines = [title]
     digits = len(str(max(seen.packet.frame for seen in packets)))
     for node in dict.fromkeys(seen.node for seen in packets):
@@ -81,7 +81,7 @@ def packet_list(row: Row, connection: Page, scene: Scene) -> list[Line]:
         for seen in here:
             since = f"+{duration(max(0, seen.packet.time_us - here[0].packet.time_us))}"
             spans = [Span(f"{seen.packet.frame:>{digits}} {since:>8} ", Ink.FAINT), *_summary(seen)]
-            lines.append(linked(padded(spans, scene.width), PacketPage(connection, seen)))
+            lines.append(linked(padded(spans, view.width), PacketPage(connection, seen)))
         if len(here) >= PACKETS_SHOWN:
             half = PACKETS_SHOWN // 2
             lines.append(
@@ -103,8 +103,10 @@ def _summary(seen: SeenPacket) -> Line:
     ]
 
 
-def _why_none(scene: Scene) -> str:
-    info = scene.snapshot.info
+def _why_none(view: View) -> str:
+    info = view.snapshot.info
+    if info and info.source is Source.TEXT:
+        return "None: this row comes from a line of text."
     if info and info.source in (Source.LIVE, Source.CHECK):
         return (
             "None: this trace watched sockets in the kernel, not packets. Replay a tcpdump file to see some."

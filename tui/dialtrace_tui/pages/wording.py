@@ -1,18 +1,28 @@
 """The marks and phrases that pages share. Each state has its own mark, so colour is never needed."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from rich.cells import cell_len
 
 from dialtrace.cluster.names import Names, role_title
 from dialtrace.flows.ports import CONTROL_PLANE
-from dialtrace.flows.schema import FAILED, Handshake
-from dialtrace.report.ends import Row, client_name, place_of, server_address, server_name
-from dialtrace.report.table import WORST_FIRST
+from dialtrace.flows.schema import Handshake
+from dialtrace.flows.summary import FAILURES, RESULTS, UNKNOWN
+from dialtrace.report.ends import (
+    Row,
+    client_address,
+    client_name,
+    place_of,
+    server_address,
+    server_host,
+    server_name,
+)
+from dialtrace.report.peers import percent
+from dialtrace.report.wording import by_zone
 from dialtrace.rules.diagnosis import Party
 from dialtrace.text import duration, printable
 from dialtrace_tui.lines import BLANK, Ink, Line, Span, elide, joined, wrapped
-from dialtrace_tui.scene import Scene
+from dialtrace_tui.view import View
 
 FAULT, FAILING, WAITING, FINE, NEUTRAL = (
     Span("✗", Ink.BAD),
@@ -31,16 +41,18 @@ def path_mark(fault: bool, failed: int, pending: int, working: int) -> Span:
 
 
 def mark_of_path(path: Row) -> Span:
-    return path_mark(path["fault"], path["failed"], path["pending"], path["connected"] + path["unseen"])
+    return path_mark(
+        path["fault"], path["failed"] + path["broke"], path["pending"], path["connected"] + path["unseen"]
+    )
 
 
 def mark_of_connection(row: Row) -> Span:
-    if row["handshake"] in FAILED:
+    if row["result"] in FAILURES:
         return FAULT
-    if row["stall_side"] or row["tls_alert"]:
+    if row["broke"]:
         return FAILING
     marks: dict[str, Span] = {Handshake.PENDING: WAITING, Handshake.ABANDONED: NEUTRAL}
-    return marks.get(row["handshake"], FINE)
+    return marks.get(row["result"], FINE)
 
 
 def spaced(mark: Span) -> Span:
@@ -49,44 +61,59 @@ def spaced(mark: Span) -> Span:
 
 def outcome_ink(outcome: str) -> Ink:
     inks: dict[str, Ink] = {Handshake.CONNECTED: Ink.GOOD, Handshake.PENDING: Ink.WARN}
-    return Ink.BAD if outcome in FAILED else inks.get(outcome, Ink.PLAIN)
+    return Ink.BAD if outcome in (*FAILURES, "broke") else inks.get(outcome, Ink.PLAIN)
 
 
 def outcomes(totals: Row) -> Line:
-    counts = {
-        name: [Span(f"{totals[name]:,} {name}", outcome_ink(name))] for name in WORST_FIRST if totals[name]
-    }
-    if totals["retrying"]:
-        counts[Handshake.PENDING].append(Span(f" ({totals['retrying']:,} failing)", Ink.BAD))
-    return joined(counts.values())
+    names = (name for name in (*RESULTS, "broke") if totals[name])
+    return joined([Span(f"{totals[name]:,} {name}", outcome_ink(name))] for name in names)
 
 
-def latency(span_us: int | None) -> str:
+def quality(path: Row) -> Line:
+    """Its round trip and its share of resent segments, each beside its peers'."""
+    parts = []
+    for title, name, flag, written in (
+        ("round trip", "latency_us", "slow", latency),
+        ("resent", "loss", "lossy", percent),
+    ):
+        if path[name] is not None:
+            peers = "" if path[f"peer_{name}"] is None else f" (peers {written(path[f'peer_{name}'])})"
+            own = Span(written(path[name]), Ink.WARN if path[flag] else Ink.PLAIN)
+            parts.append([Span(f"{title} ", Ink.FAINT), own, Span(peers, Ink.FAINT)])
+    return joined(parts)
+
+
+def latency(span_us: float | None) -> str:
     return "-" if span_us is None else duration(span_us)
 
 
 def named_address(name: str | None, address: str) -> Line:
+    if name and address in (UNKNOWN, name, ""):
+        return [Span(printable(name), Ink.STRONG)]
     address = printable(address)
     return [Span(printable(name), Ink.STRONG), Span(f" ({address})")] if name else [Span(address, Ink.STRONG)]
 
 
-def parties(some: Iterable[Party], most: int) -> Line:
-    every = list(some)
-    shown = [named_address(party.name, party.address) for party in every[:most]]
-    return joined([*shown, *([[Span(f"and {len(every) - most:,} more")]] if len(every) > most else [])], ", ")
+def parties(every: Sequence[Party], most: int) -> Line:
+    zones = []
+    for zone, own in by_zone(every).items():
+        shown = [named_address(party.name, party.address) for party in own[:most]]
+        more = [[Span(f"and {len(own) - most:,} more")]] if len(own) > most else []
+        zones.append([*joined([*shown, *more], ", "), Span(f" in zone {printable(zone)}" if zone else "")])
+    return joined(zones, "; ")
 
 
 def client_of(row: Row, names: Names) -> Line:
-    return named_address(client_name(row, names), row["client_ip"])
+    return named_address(client_name(row, names), client_address(row))
 
 
 def server_of(row: Row, names: Names) -> Line:
     return named_address(server_name(row, names), server_address(row))
 
 
-def short_name(name: str | None, address: str, scene: Scene) -> str:
+def short_name(name: str | None, address: str, view: View) -> str:
     """What fits a column: a node without its domain, a pod without its namespace, or the address."""
-    if name is None or scene.settings.addresses:
+    if name is None or view.settings.addresses:
         return printable(address)
     if "/" in name:
         name = ("svc/" if name.startswith("Service ") else "") + name.rpartition("/")[2]
@@ -94,18 +121,19 @@ def short_name(name: str | None, address: str, scene: Scene) -> str:
     return printable(name if first.isdigit() else first)
 
 
-def short_client(row: Row, scene: Scene) -> str:
-    return short_name(row["pod"] or place_of(row, "client", scene.names), row["client_ip"], scene)
+def short_client(row: Row, view: View) -> str:
+    name, address = row["pod"] or place_of(row, "client", view.names), client_address(row)
+    return short_name(name or (row["comm"] if address == UNKNOWN else None), address, view)
 
 
-def short_server(row: Row, scene: Scene) -> str:
-    name = short_name(place_of(row, "server", scene.names), row["server_ip"], scene)
-    return server_address(row) if name == row["server_ip"] else f"{name}:{row['server_port']}"
+def short_server(row: Row, view: View) -> str:
+    name = short_name(place_of(row, "server", view.names), server_host(row), view)
+    return server_address(row) if name == server_host(row) else f"{name}:{row['server_port']}"
 
 
-def short_path(row: Row, scene: Scene, width: int = 200) -> str:
+def short_path(row: Row, view: View, width: int = 200) -> str:
     """Where it is too long, the client gives way first."""
-    client, server = short_client(row, scene), short_server(row, scene)
+    client, server = short_client(row, view), short_server(row, view)
     room = width - len(" → ")
     client = elide(client, max(room * 2 // 5, room - cell_len(server)))
     return f"{client} → {elide(server, room - cell_len(client))}"
@@ -128,9 +156,9 @@ def watched_ports(ports: frozenset[int] | None) -> str:
     return f"port{'s' * (len(ports) > 1)} {listed}"
 
 
-def why_empty(scene: Scene) -> list[Line]:
+def why_empty(view: View) -> list[Line]:
     """What is being watched, or what is hiding it."""
-    snapshot, settings, info = scene.snapshot, scene.settings, scene.snapshot.info
+    snapshot, settings, info = view.snapshot, view.settings, view.snapshot.info
     if info is None:
         texts = ["Starting..."]
     elif snapshot.connections and settings.filter:
@@ -139,6 +167,8 @@ def why_empty(scene: Scene) -> list[Line]:
             f"No {failed}connection here matches {settings.filter.text}",
             "Press / to change the filter.",
         ]
+    elif snapshot.connections and any(settings.narrowing):
+        texts = ["No connection here falls in this time.", "Press - to zoom out, or Esc to see all of it."]
     elif snapshot.connections and settings.failures_only:
         texts = ["Nothing here has failed.", "Press f to show every connection."]
     elif snapshot.evicted:
@@ -152,4 +182,4 @@ def why_empty(scene: Scene) -> list[Line]:
         texts = ["No connects yet.", f"Watching {watched_ports(info.ports)}{where}. They show as they begin."]
     first, *rest = texts
     spans = [Span(first, Ink.STRONG), *map(Span, rest)]
-    return [BLANK, *(line for span in spans for line in wrapped([span], scene.width, [Span("  ")]))]
+    return [BLANK, *(line for span in spans for line in wrapped([span], view.width, [Span("  ")]))]

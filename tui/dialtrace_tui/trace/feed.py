@@ -7,19 +7,17 @@ import threading
 import time
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import pyarrow as pa
 
 from dialtrace.cluster.model import Cluster
+from dialtrace.flows.lookups import no_lookups
 from dialtrace.flows.schema import no_rows
-from dialtrace.flows.summary import Summary
 from dialtrace.flows.tick import Source, Tick, TraceInfo
+from dialtrace.report.snapshot import Snapshot, SnapshotBuilder
 from dialtrace.rules.diagnoser import Diagnoser
 from dialtrace.rules.diagnosis import Diagnosis
-from dialtrace_tui.trace.retrying import still_retrying, with_retrying
-from dialtrace_tui.trace.rows import History
-from dialtrace_tui.trace.timeline import Timeline
 
 # A row takes 200 to 400 bytes. A trace with no end shares its node with the control plane, so it keeps fewer.
 MAX_ROWS_ENDLESS = 250_000
@@ -32,30 +30,7 @@ _RULES_REST_FACTOR = 9  # the rules are Python, so while they run a key must wai
 _RATE_WINDOW_US = 5_000_000
 
 
-@dataclass(frozen=True, eq=False)
-class Snapshot:
-    info: TraceInfo | None = None
-    rows: pa.Table = field(default_factory=no_rows)  # those still held, then the open ones
-    evicted: int = 0
-    retrying: pa.Table = field(default_factory=no_rows)  # those of `rows` that are pending and have failed
-    # Of every row, evicted or not.
-    paths: pa.Table = field(default_factory=lambda: with_retrying(Summary().paths(), no_rows()))
-    timeline: Timeline = field(default_factory=Timeline)
-    diagnosis: Diagnosis | None = None
-    rate_per_s: float | None = None  # connects, by the source's clock
-    ended: bool = False
-
-    @property
-    def connections(self) -> int:
-        return int(self.rows.num_rows) + self.evicted
-
-    @property
-    def partly_read(self) -> bool:
-        """Whether more of a file is to come, so that the absence of a fault means nothing yet."""
-        return not self.ended and self.info is not None and self.info.progress is not None
-
-
-class Pace:
+class Throttle:
     """Keeps repeated work to a period, and to a small share of a core however costly it grows."""
 
     def __init__(self, period_s: float, rest_factor: int = _REST_FACTOR) -> None:
@@ -86,17 +61,17 @@ def _is_quiet(before: Tick, after: Tick) -> bool:
 class Feed:
     """`snapshot` is for the pages. `status` is the same, with the latest clock and rate."""
 
-    def __init__(self, ticks: Iterator[Tick], cluster: Cluster, max_rows: int | None = None) -> None:
+    def __init__(self, ticks: Iterator[Tick], cluster: Cluster) -> None:
         self.snapshot = self.status = Snapshot()
         self.error: BaseException | None = None
-        self._ticks, self._max_rows = ticks, max_rows
+        self._ticks = ticks
         self._changed = threading.Condition()
-        self._backlog: list[pa.Table] = []
+        self._backlog: list[Tick] = []
         self._backlog_rows = 0
         self._latest: Tick | None = None
         self._exhausted = False
-        self._summary, self._diagnoser, self._timeline = Summary(), Diagnoser(cluster), Timeline()
-        self._history: History | None = None
+        self._diagnoser = Diagnoser(cluster)
+        self._builder: SnapshotBuilder | None = None
         self._counts: deque[tuple[int, int]] = deque()
         self._threads = [threading.Thread(target=job, daemon=True) for job in (self._pull, self._digest)]
 
@@ -122,9 +97,9 @@ class Feed:
                 with self._changed:
                     self._changed.wait_for(lambda: self._backlog_rows < _MAX_BACKLOG_ROWS or self.error)
                     # After a fault of ours the ticks still flow, because -w is written from them.
-                    if tick.final.num_rows and not self.error:
-                        self._backlog.append(tick.final)
-                        self._backlog_rows += tick.final.num_rows
+                    if (count := tick.final.num_rows + tick.lookups.num_rows) and not self.error:
+                        self._backlog.append(replace(tick, open=no_rows()))
+                        self._backlog_rows += count
                     first, self._latest = self._latest is None, tick
                     if first or self._is_pressing():
                         self._changed.notify_all()
@@ -146,7 +121,7 @@ class Feed:
                 self._changed.notify_all()
 
     def _digest_until_the_end(self) -> None:
-        publishing, diagnosing = Pace(_PUBLISH_S), Pace(_PUBLISH_S, _RULES_REST_FACTOR)
+        publishing, diagnosing = Throttle(_PUBLISH_S), Throttle(_PUBLISH_S, _RULES_REST_FACTOR)
         tick, diagnosis, ended = None, None, False
         unpublished = unjudged = False
         while not ended:
@@ -164,7 +139,9 @@ class Feed:
                 rate = self._rate(latest.info, self.snapshot.connections, ended)
                 self.status = replace(self.snapshot, info=latest.info, rate_per_s=rate)
             elif latest:
-                tick = Tick(pa.concat_tables(finals or [no_rows()]), latest.open, latest.info)
+                final = pa.concat_tables([no_rows(), *(one.final for one in finals)])
+                lookups = pa.concat_tables([no_lookups(), *(one.lookups for one in finals)])
+                tick = replace(latest, final=final, lookups=lookups)
                 self._add(tick)
                 unpublished = unjudged = True
             first_rows = bool(finals) and not (diagnosis and diagnosis.connections)
@@ -174,29 +151,23 @@ class Feed:
                 unpublished, unjudged = True, False
             if ended or (unpublished and not publishing.remaining_s()):
                 with publishing:
-                    self.snapshot = self._snapshot(tick, diagnosis, ended) if tick else Snapshot(ended=True)
+                    self.snapshot = self._snapshot(diagnosis, ended)
                 self.status = self.snapshot
                 unpublished = False
 
     def _add(self, tick: Tick) -> None:
-        if self._history is None:
+        if self._builder is None:
             endless = tick.info.progress is None and tick.info.source is not Source.MERGED
-            usual = MAX_ROWS_ENDLESS if endless else MAX_ROWS_FILE
-            self._history = History(self._max_rows or usual)
-        self._history.add(tick.final)
-        self._summary.add(tick)
+            self._builder = SnapshotBuilder(MAX_ROWS_ENDLESS if endless else MAX_ROWS_FILE)
+        self._builder.add(tick)
         self._diagnoser.add(tick)
-        if tick.final.num_rows:
-            self._timeline = self._timeline.adding(tick.final)
 
-    def _snapshot(self, tick: Tick, diagnosis: Diagnosis | None, ended: bool) -> Snapshot:
-        assert self._history is not None
-        rows, evicted = pa.concat_tables([self._history.table(), tick.open]), self._history.evicted
-        retrying = still_retrying(rows)
-        paths = with_retrying(self._summary.paths(), retrying)
-        timeline = self._timeline.adding(tick.open, tick.info.start_us, tick.info.clock_us).failing(retrying)
-        rate = self._rate(tick.info, rows.num_rows + evicted, ended)
-        return Snapshot(tick.info, rows, evicted, retrying, paths, timeline, diagnosis, rate, ended)
+    def _snapshot(self, diagnosis: Diagnosis | None, ended: bool) -> Snapshot:
+        if self._builder is None:
+            return Snapshot(ended=True)
+        snapshot = self._builder.snapshot(diagnosis, ended=ended)
+        assert snapshot.info is not None
+        return replace(snapshot, rate_per_s=self._rate(snapshot.info, snapshot.connections, ended))
 
     def _rate(self, info: TraceInfo, count: int, ended: bool) -> float | None:
         """Over the last few seconds; at the end, over the whole trace."""

@@ -15,13 +15,14 @@ import pyarrow.compute as pc
 
 from dialtrace.cluster.names import Names, role_title
 from dialtrace.errors import DialtraceError
-from dialtrace.flows.schema import FAILED, SCHEMA, EndReason, Handshake, Location
+from dialtrace.flows.schema import SCHEMA, EndReason, Location
+from dialtrace.flows.summary import FAILURES, RESULTS
 
 Test = Callable[[pa.Table, Names], Any]  # a mask with no nulls
 
 _CLIENT_IPS, _SERVER_IPS = ("client_ip", "snat_ip"), ("server_ip", "backend_ip")
 _NODES = ("node", "client_node", "server_node")
-_TYPES = {column.name: column.type for column in SCHEMA}
+_TYPES = {column.name: column.type for column in SCHEMA} | {"result": pa.string(), "broke": pa.bool_()}
 _FIELDS: dict[str, tuple[str, ...]] = {
     name: (name,)
     for name, kind in _TYPES.items()
@@ -31,15 +32,18 @@ _FIELDS: dict[str, tuple[str, ...]] = {
     "node": _NODES,
     "ip": (*_CLIENT_IPS, *_SERVER_IPS),
     "client": (*_CLIENT_IPS, "client_node", "client_role", "comm", "pod"),
-    "server": (*_SERVER_IPS, "server_node", "server_role"),
+    "server": (*_SERVER_IPS, "server_name", "server_node", "server_role"),
     "role": ("client_role", "server_role"),
-    "outcome": ("handshake",),
+    "handshake": ("result",),
+    "outcome": ("result",),
+    "name": ("server_name", "sni"),
+    "rtt": ("rtt_us",),
     "process": ("comm", "server_comm"),
     "latency": ("connect_us",),
     "retries": ("syn_retries",),
 }
 _CHOICES: dict[str, dict[str, tuple[str, ...]]] = {
-    "handshake": {value: (value,) for value in Handshake} | {"failed": FAILED},
+    "result": {value: (value,) for value in RESULTS} | {"failed": FAILURES},
     "end_reason": {value: (value,) for value in EndReason},
     "location": {value: (value,) for value in Location},
 }
@@ -47,7 +51,8 @@ _PLAIN_TEXT = (
     *_FIELDS["ip"],
     *_NODES,
     *_FIELDS["role"],
-    *("handshake", "errno", "sni", "comm", "namespace", "pod", "drop_reason", "tls_alert", "location"),
+    *("server_name", "proxy_target", "origin", "error"),
+    *("result", "errno", "sni", "comm", "namespace", "pod", "drop_reason", "tls_alert", "location"),
 )
 _COMPARISONS = {">=": "greater_equal", "<=": "less_equal", ">": "greater", "<": "less", "": "equal"}
 _UNITS_US = {"us": 1, "ms": 1_000, "s": 1_000_000}
@@ -123,7 +128,7 @@ def _field(name: str, value: str) -> Test:
 
 def _number(name: str, columns: tuple[str, ...], value: str) -> Test:
     match, timed = _NUMBER.fullmatch(value), columns[0].endswith("_us")
-    units = (_UNITS_US if timed else {}) | ({} if name == "latency" else {"": 1})
+    units = (_UNITS_US if timed else {}) | ({} if name in ("latency", "rtt") else {"": 1})
     if not match or match[3] not in units:
         example = f"a time, as in {name}>100ms" if timed else "a number"
         raise DialtraceError(f"{name}: takes {example}, not '{value}'.")

@@ -81,7 +81,7 @@ class Bar(Painted):
 
 
 class Pane(Painted):
-    """The part of a sheet that a cursor has on the screen."""
+    """The part of a page that a cursor has on the screen."""
 
     def __init__(self, id: str) -> None:
         super().__init__(id)
@@ -90,13 +90,13 @@ class Pane(Painted):
 
     def show(self, cursor: Cursor) -> None:
         """Repaint only the lines that changed: over `oc debug`, every byte is slow."""
-        self._cursor, sheet, height = cursor, cursor.sheet, cursor.height
+        self._cursor, content, height = cursor, cursor.content, cursor.height
         body = [self._body_line(index) for index in range(cursor.top, cursor.top + height)]
         plain = Span(" ")
         painted = [
-            *((line, plain) for line in sheet.head),
-            *zip(body, _scroll_bar(cursor.top, height, len(sheet)), strict=True),
-            *((line, plain) for line in sheet.foot(cursor.selected)),
+            *((line, plain) for line in content.head),
+            *zip(body, _scroll_bar(cursor.top, height, len(content)), strict=True),
+            *((line, plain) for line in content.foot(cursor.selected)),
         ]
         before, self._painted = self._painted, painted
         if len(before) != len(painted):
@@ -112,7 +112,7 @@ class Pane(Painted):
 
     def _body_line(self, index: int) -> Line:
         cursor = self._cursor
-        line = cursor.sheet.line(index) if index < len(cursor.sheet) else BLANK
+        line = cursor.content.line(index) if index < len(cursor.content) else BLANK
         if index != cursor.line or cursor.selected is None:
             return line
         return [span._replace(ink=Ink.CURSOR) if span.link == cursor.selected else span for span in line]
@@ -120,7 +120,7 @@ class Pane(Painted):
     def on_click(self, event: events.Click) -> None:
         cursor, link = self._cursor, self.link_at(event.x, event.y)
         if isinstance(link, Page) and link != cursor.selected:
-            cursor.select(cursor.top + event.y - len(cursor.sheet.head), link)
+            cursor.select(cursor.top + event.y - len(cursor.content.head), link)
             self.show(cursor)
         elif link:
             self.post_message(Followed(link))

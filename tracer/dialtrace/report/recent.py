@@ -1,31 +1,25 @@
 """The rows that can still be listed, and cheap access to one of them."""
 
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dialtrace.flows.schema import FAILED, SCHEMA, Handshake, no_rows
+from dialtrace.rules.diagnosis import RowRef
 
 _CHUNK_ROWS = 16_384  # the unit of eviction
 _LOOSE_TABLES = 16  # a tick's table costs some kilobytes however few rows it has
 _TROUBLE_SHARE = 5  # one row in this many is reserved for old failures, so a storm cannot flush the evidence
 
 
-def broke(rows: pa.Table) -> Any:
-    """Whether each connection stalled or drew a fatal TLS alert."""
-    return pc.or_(pc.is_valid(rows["stall_side"]), pc.is_valid(rows["tls_alert"]))
+def position_of(rows: pa.Table, wanted: RowRef) -> int | None:
+    candidates = pc.indices_nonzero(pc.equal(rows["id"], wanted.id).combine_chunks()).to_pylist()
+    return next((index for index in candidates if rows["node"][index].as_py() == wanted.node), None)
 
 
-def troubled(rows: pa.Table) -> Any:
-    """Whether each connect failed, is waiting or later broke."""
-    mask = pc.is_in(rows["handshake"], pa.array([*FAILED, Handshake.PENDING], pa.string()))
-    return pc.or_(mask, broke(rows))
-
-
-class Row(Mapping[str, Any]):
+class ArrowRow(Mapping[str, Any]):
     """One row of a table, converted only as far as it is read. Times are microseconds."""
 
     def __init__(self, table: pa.Table, index: int) -> None:
@@ -44,6 +38,10 @@ class Row(Mapping[str, Any]):
         return int(self._table.num_columns)
 
 
+def each_row(table: pa.Table) -> list[ArrowRow]:
+    return [ArrowRow(table, index) for index in range(table.num_rows)]
+
+
 def _plain(scalar: Any) -> Any:
     if not scalar.is_valid:
         return None
@@ -54,12 +52,12 @@ def _plain(scalar: Any) -> Any:
     return scalar.as_py()
 
 
-class History:
+class RecentRows:
     """The latest final rows, up to a limit, and some older ones that went wrong."""
 
-    def __init__(self, max_rows: int) -> None:
+    def __init__(self, empty: pa.Table, max_rows: int, troubled: Callable[[pa.Table], Any]) -> None:
         self.evicted = 0
-        self._max_rows = max_rows
+        self._empty, self._max_rows, self._troubled = empty, max_rows, troubled
         self._chunk_rows = max(1, min(_CHUNK_ROWS, max_rows // 8))
         self._old_trouble: deque[pa.Table] = deque()
         self._chunks: deque[pa.Table] = deque()
@@ -80,14 +78,14 @@ class History:
             self._evict()
 
     def table(self) -> pa.Table:
-        return pa.concat_tables([*self._old_trouble, *self._chunks, *self._loose] or [no_rows()])
+        return pa.concat_tables([*self._old_trouble, *self._chunks, *self._loose] or [self._empty])
 
     def _evict(self) -> None:
         oldest = self._chunks.popleft()
         gone = oldest.slice(0, self._chunk_rows)
         if oldest.num_rows > gone.num_rows:
             self._chunks.appendleft(oldest.slice(gone.num_rows))
-        kept, dropped = [gone.filter(troubled(gone))], gone.num_rows
+        kept, dropped = [gone.filter(self._troubled(gone))], gone.num_rows
         dropped -= kept[0].num_rows
         if kept[0].num_rows:
             if self._old_trouble and self._old_trouble[-1].num_rows < self._chunk_rows:
@@ -106,9 +104,9 @@ class History:
 def _compact(tables: list[pa.Table]) -> pa.Table:
     """One buffer for each column. Most columns of most traces are all null, and those share one."""
     table = pa.concat_tables(tables)
-    nulls = {kind: pa.nulls(table.num_rows, kind) for kind in set(SCHEMA.types)}
+    nulls = {kind: pa.nulls(table.num_rows, kind) for kind in set(table.schema.types)}
     columns = [
         nulls[column.type] if column.null_count == table.num_rows else column.combine_chunks()
         for column in table.columns
     ]
-    return pa.Table.from_arrays(columns, schema=SCHEMA)
+    return pa.Table.from_arrays(columns, schema=table.schema)

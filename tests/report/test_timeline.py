@@ -1,7 +1,12 @@
-from dialtrace.flows.summary import path_key
-from dialtrace_tui.trace import timeline as timeline_module
-from dialtrace_tui.trace.timeline import Timeline
-from tests.rows import at, flow, table
+from dialtrace.flows.summary import path_key, with_results
+from dialtrace.report import timeline as timeline_module
+from dialtrace.report.timeline import Timeline
+from tests.rows import at, flow
+from tests.rows import table as plain_table
+
+
+def table(rows):
+    return with_results(plain_table(rows))
 
 
 def test_connects_fall_in_the_step_of_their_time():
@@ -14,6 +19,13 @@ def test_connects_fall_in_the_step_of_their_time():
     series = Timeline().adding(table(rows), at(0), at(100)).total(4)
     assert (series.connected, series.failed, series.waiting) == ([2, 0, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1])
     assert series.slowest_us == [900, 0, 0, 0]
+
+
+def test_it_fits_a_window_though_connections_began_before_it():
+    rows = [flow(start_time=at(-9000)), flow(start_time=at(-5), handshake="timeout"), flow(start_time=at(70))]
+    series = Timeline().adding(table(rows), at(0), at(100)).total(2)
+    assert (series.start_us, series.end_us) == (at(0), at(100))
+    assert (series.connected, series.failed) == ([0, 1], [1, 0])
 
 
 def test_an_old_connection_that_stalls_shows_when_it_stalled():

@@ -6,11 +6,11 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dialtrace.flows.schema import FAILED, Handshake, no_rows, with_columns
-from dialtrace.flows.summary import KEYS, path_keys, regroup
-from dialtrace_tui.trace.rows import broke
+from dialtrace.flows.masks import all_of, one_of
+from dialtrace.flows.schema import Handshake, no_rows, with_columns
+from dialtrace.flows.summary import KEYS, is_failure, path_keys, regroup, with_keys, with_results
 
-INPUT_COLUMNS = (*KEYS, "handshake", "start_time", "connect_us", "stall_side", "stall_time", "tls_alert")
+INPUT_COLUMNS = (*KEYS, "server_name", "result", "broke", "start_time", "connect_us", "stall_time")
 
 _BROKE = "broke"
 _MAX_BUCKETS = 2048  # ten to a column on the widest screen, which hides uneven shares
@@ -22,7 +22,7 @@ _MERGES = _COUNTS | {"first_failed_us": "min", "last_failed_us": "max"}
 
 
 @dataclass(frozen=True)
-class Series:
+class TimeSeries:
     """Equal steps of time from `start_us` to `end_us`."""
 
     start_us: int
@@ -30,7 +30,7 @@ class Series:
     connected: list[int]
     failed: list[int]
     waiting: list[int]
-    broke: list[int]  # connected, and then stalled or drew a TLS alert
+    broke: list[int]  # connected, and then stalled, was turned away or was never answered
     slowest_us: list[int]
 
 
@@ -39,15 +39,24 @@ class Timeline:
     """Cells of one path and one bucket of time. Buckets double in width as the trace grows."""
 
     bucket_us: int = 1024
-    cells: pa.Table = field(default_factory=lambda: _cells(_events(no_rows()), 1))
+    cells: pa.Table = field(default_factory=lambda: _cells(_events(with_results(no_rows()), None), 1))
     start_us: int = 0
     end_us: int = 0
     merged_cells: int = 0  # how many the last merge left
 
+    @classmethod
+    def between(cls, rows: pa.Table, start_us: int, end_us: int) -> "Timeline":
+        """Of just this span, whatever times the rows have."""
+        events = _events(rows, start_us)
+        within = events.filter(pc.less_equal(events["start_time"], end_us))
+        return cls()._with(within, start_us, end_us)
+
     def adding(self, rows: pa.Table, start_us: int | None = None, end_us: int | None = None) -> "Timeline":
-        """With `rows` as well, and stretched to cover the two times."""
-        dialled = _events(rows)
-        extremes = pc.min_max(pc.cast(dialled["start_time"], pa.int64())).as_py().values()
+        """With `rows` as well, which have their `result`. It starts at `start_us`, and covers `end_us`."""
+        return self._with(_events(rows, start_us), start_us, end_us)
+
+    def _with(self, dialled: pa.Table, start_us: int | None, end_us: int | None) -> "Timeline":
+        extremes = pc.min_max(dialled["start_time"]).as_py().values()
         times = [us for us in (self.start_us, self.end_us, start_us, end_us, *extremes) if us]
         start_us, end_us = min(times, default=0), max(times, default=0)
         bucket_us = self.bucket_us
@@ -66,19 +75,6 @@ class Timeline:
             cells = cells.sort_by([("time_us", "descending")]).take(pa.arange(0, _MAX_CELLS))
         return Timeline(bucket_us, cells, start_us, end_us, cells.num_rows)
 
-    def failing(self, pending: pa.Table) -> "Timeline":
-        """With these connects, which it has as waiting, counted as failed too."""
-        if not pending.num_rows:
-            return self
-        return self.adding(
-            with_columns(pending, handshake=pa.repeat(Handshake.TIMEOUT.value, pending.num_rows))
-        )
-
-    def broken(self) -> dict[str, int]:
-        """How many connections broke, for each path that has any."""
-        summed = regroup(self.cells.filter(pc.greater(self.cells["broke"], 0)), ["path"], {"broke": "sum"})
-        return dict(zip(summed["path"].to_pylist(), summed["broke"].to_pylist(), strict=True))
-
     def only(self, keys: pa.Array) -> "Timeline":
         return replace(self, cells=self.cells.filter(pc.is_in(self.cells["path"], keys)))
 
@@ -86,7 +82,12 @@ class Timeline:
         """When the first and the last failed connect began."""
         return pc.min(self.cells["first_failed_us"]).as_py(), pc.max(self.cells["last_failed_us"]).as_py()
 
-    def total(self, steps: int) -> Series:
+    def connected_since(self, time_us: int) -> int:
+        """How many connects worked after this time, to within a bucket."""
+        later = self.cells.filter(pc.greater(self.cells["time_us"], time_us))
+        return int(pc.sum(later["connected"]).as_py() or 0)
+
+    def total(self, steps: int) -> TimeSeries:
         summed = regroup(self._stepped(steps), ["step"], _COUNTS)
         return self._series(summed.to_pydict(), steps)
 
@@ -103,13 +104,13 @@ class Timeline:
         step = pc.divide(pc.multiply(bucket, self._distinct(steps)), last - first + 1)
         return self.cells.append_column("step", step)
 
-    def _series(self, sparse: dict[str, list[Any]], steps: int) -> Series:
+    def _series(self, sparse: dict[str, list[Any]], steps: int) -> TimeSeries:
         distinct = self._distinct(steps)
         dense = []
         for name in _COUNTS:
             values = dict(zip(sparse.get("step", ()), sparse.get(name, ()), strict=True))
             dense.append([values.get(step * distinct // steps) or 0 for step in range(steps)])
-        return Series(self.start_us, self.end_us, *dense)
+        return TimeSeries(self.start_us, self.end_us, *dense)
 
 
 @dataclass(frozen=True)
@@ -118,7 +119,7 @@ class PathSeries:
     steps: int
     lists: pa.Table
 
-    def of(self, key: str) -> Series:
+    def of(self, key: str) -> TimeSeries:
         index = pc.index(self.lists["path"], key).as_py()
         sparse = {name: self.lists[name][index].as_py() for name in ("step", *_COUNTS) if index >= 0}
         return self.timeline._series(sparse, self.steps)
@@ -128,24 +129,29 @@ def _floor(time_us: Any, bucket_us: int) -> Any:
     return pc.multiply(pc.divide(time_us, bucket_us), bucket_us)
 
 
-def _events(rows: pa.Table) -> pa.Table:
-    """Each connect that was seen, and as another event each connection that then broke."""
-    rows = rows.select(INPUT_COLUMNS)
-    connects = rows.filter(pc.not_equal(rows["handshake"], Handshake.UNSEEN.value))
-    breaks = rows.filter(broke(rows))
-    time, outcome = (
-        pc.coalesce(breaks["stall_time"], breaks["start_time"]),
-        pa.repeat(_BROKE, breaks.num_rows),
+def _events(rows: pa.Table, start_us: int | None) -> pa.Table:
+    """Each connect whose time is known, and as another event each connection that then broke."""
+    rows = with_keys(rows.select(INPUT_COLUMNS))
+    connects = rows.filter(pc.not_equal(rows["result"], Handshake.UNSEEN.value))
+    breaks = rows.filter(rows["broke"])
+    breaks = with_columns(
+        breaks,
+        start_time=pc.coalesce(breaks["stall_time"], breaks["start_time"]),
+        result=pa.repeat(_BROKE, breaks.num_rows),
+        connect_us=pa.nulls(breaks.num_rows, pa.int64()),
     )
-    unknown = pa.nulls(breaks.num_rows, pa.int64())
-    return pa.concat_tables(
-        [connects, with_columns(breaks, start_time=time, handshake=outcome, connect_us=unknown)]
-    )
+    events = pa.concat_tables([connects, breaks])
+    # A window keeps the connections that began before it. Trouble with them shows at its left edge.
+    time_us, floor_us = events["start_time"].cast(pa.int64()), start_us or 0
+    older = all_of(pc.less(time_us, floor_us), one_of(events["result"], Handshake.CONNECTED))
+    time_us = pc.max_element_wise(time_us, floor_us, skip_nulls=False)
+    events = events.drop_columns("start_time").append_column("start_time", time_us)
+    wanted = all_of(pc.invert(older), pc.is_valid(time_us))
+    return events if pc.all(wanted).as_py() else events.filter(wanted)
 
 
 def _cells(rows: pa.Table, bucket_us: int) -> pa.Table:
-    start_us, outcome = pc.cast(rows["start_time"], pa.int64()), rows["handshake"]
-    failed = pc.is_in(outcome, pa.array(FAILED, pa.string()))
+    start_us, outcome, failed = rows["start_time"], rows["result"], is_failure(rows)
     failed_us = pc.if_else(failed, start_us, pa.scalar(None, pa.int64()))
     columns = {key: rows[key] for key in KEYS} | {
         "time_us": _floor(start_us, bucket_us),

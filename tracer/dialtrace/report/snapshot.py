@@ -1,0 +1,110 @@
+"""A trace so far, as the TUI and the reports show it, in bounded memory."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dialtrace.flows.lookups import LookupResult, no_lookups
+from dialtrace.flows.masks import any_of, one_of
+from dialtrace.flows.schema import Handshake, no_rows
+from dialtrace.flows.summary import FAILURES, Summary, path_key, with_results
+from dialtrace.flows.tick import Tick, TraceInfo
+from dialtrace.report.peers import with_peers
+from dialtrace.report.recent import RecentRows
+from dialtrace.report.timeline import Timeline
+from dialtrace.rules.diagnosis import Diagnosis, DialPath, Finding, Severity
+
+# An empty answer is none: most names have an address of only one family.
+LOOKUP_FAILURES = tuple(
+    result.value
+    for result in LookupResult
+    if result not in (LookupResult.ANSWERED, LookupResult.NO_DATA, LookupResult.PENDING)
+)
+
+
+def troubled(rows: pa.Table) -> pa.Array:
+    """Whether each connect failed, is waiting or later broke."""
+    return any_of(one_of(rows["result"], *FAILURES, Handshake.PENDING), rows["broke"])
+
+
+def lookup_failed(lookups: pa.Table) -> pa.Array:
+    return one_of(lookups["result"], *LOOKUP_FAILURES)
+
+
+def keys_of(paths: Iterable[DialPath]) -> pa.Array:
+    return pa.array([path_key(one.client_ip, one.server_ip, one.server_port) for one in paths], pa.string())
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    info: TraceInfo | None = None
+    # Those still held, then the open ones, each with its `result` and `broke`.
+    rows: pa.Table = field(default_factory=lambda: with_results(no_rows()))
+    evicted: int = 0
+    lookups: pa.Table = field(default_factory=no_lookups)
+    evicted_lookups: int = 0
+    # Of every row, evicted or not.
+    paths: pa.Table = field(default_factory=lambda: Summary().paths())
+    timeline: Timeline = field(default_factory=Timeline)
+    diagnosis: Diagnosis | None = None
+    rate_per_s: float | None = None  # connects, by the source's clock
+    ended: bool = False
+
+    @property
+    def connections(self) -> int:
+        return int(self.rows.num_rows) + self.evicted
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        return self.diagnosis.findings if self.diagnosis else ()
+
+    @property
+    def faults(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.severity is Severity.FAULT]
+
+    @property
+    def partly_read(self) -> bool:
+        """Whether more of a file is to come, so that the absence of a fault means nothing yet."""
+        return not self.ended and self.info is not None and self.info.progress is not None
+
+    def judged(self, paths: pa.Table) -> pa.Table:
+        """These paths with their peers' figures, and `fault`: whether one lies on it. Those come first."""
+        fault = pc.is_in(paths["path"], keys_of(path for finding in self.faults for path in finding.paths))
+        return with_peers(paths, self.paths).append_column("fault", fault).sort_by([("fault", "descending")])
+
+
+class SnapshotBuilder:
+    """Counts every row, and holds the latest `max_rows` of each table."""
+
+    def __init__(self, max_rows: int) -> None:
+        self._summary, self._timeline = Summary(), Timeline()
+        self._rows = RecentRows(with_results(no_rows()), max_rows, troubled)
+        self._lookups = RecentRows(no_lookups(), max_rows, lookup_failed)
+        self._open = no_rows()
+
+    def add(self, tick: Tick) -> None:
+        self._open = tick.open
+        self._summary.add(tick)
+        self._lookups.add(tick.lookups)
+        if tick.final.num_rows:
+            final = with_results(tick.final)
+            self._rows.add(final)
+            self._timeline = self._timeline.adding(final, tick.info.start_us)
+
+    def snapshot(self, diagnosis: Diagnosis | None, *, ended: bool = True) -> Snapshot:
+        info, still_open = self._summary.info, with_results(self._open)
+        if info is None:
+            return Snapshot(diagnosis=diagnosis, ended=ended)
+        return Snapshot(
+            info,
+            pa.concat_tables([self._rows.table(), still_open]),
+            self._rows.evicted,
+            self._lookups.table(),
+            self._lookups.evicted,
+            self._summary.paths(),
+            self._timeline.adding(still_open, info.start_us, info.clock_us),
+            diagnosis,
+            ended=ended,
+        )
