@@ -12,7 +12,8 @@ from dialtrace.logs.prompts import Command
 # Each match becomes a line again, as `ip` printed it.
 _IP_LINE = re.compile(
     r"(?<!\S)(?:\d{1,6}: [\w.@-]{1,64}:(?= <)|link/ether \S{17}"
-    r"|(?:\d{1,6}: [\w.@-]{1,64} )?inet6? \S{3,64}(?: peer \S{3,64})?(?: metric \d{1,10})?(?: brd \S{7,15})? scope \w{1,8}"
+    r"|(?:\d{1,6}: [\w.@-]{1,64} )?inet6? \S{3,64}(?: peer \S{3,64})?(?: metric \d{1,10})?"
+    r"(?: brd \S{7,15})? scope \w{1,8}"
     r"(?: (?!valid_lft|inet6? |\d{1,6}: )[a-z][\w.:-]{0,30}(?: (?<=proto )\w{1,12})?){0,8}"
     r"|[\w.@-]{1,64} (?:UP|DOWN|UNKNOWN)(?: [0-9a-fA-F.:]{2,45}/\d{1,3}(?: metric \d{1,10})?){1,200})"
 )
@@ -23,7 +24,8 @@ _IPCONFIG = re.compile(
     rf"(?: Subnet Mask{_DOTS}(?P<mask>[\d.]{{7,15}}))?"
 )
 _EVERY_DEVICE = re.compile(
-    r"(?:^|\s)(?:ip(?: -\S{1,10}){0,4} a\w{0,6}(?: (?:s|sh|show|l|ls|list))?|ipconfig(?:\.exe)?(?: /all\w{0,12})?)['\"]?$"
+    r"(?:^|\s)(?:ip(?: -\S{1,10}){0,4} a\w{0,6}(?: (?:s|sh|show|l|ls|list))?|ipconfig(?:\.exe)?"
+    r"(?: /all\w{0,12})?)['\"]?$"
 )
 _CUT = re.compile(r"\[\.\.\.\]|\(\.\.\.\)|(?<!\S)\.\.\.(?!\S)|\u2026|<snip|\[snip")
 

@@ -174,7 +174,8 @@ class Archive:
             held.write(chunk)
             if held.tell() > LARGEST_PIPED_ZIP:
                 raise DialtraceError(
-                    f"cannot read {self.name}: the zip is over {LARGEST_PIPED_ZIP >> 20} MiB. Give it as a plain file."
+                    f"cannot read {self.name}: the zip is over {LARGEST_PIPED_ZIP >> 20} MiB. Give it as a "
+                    f"plain file."
                 )
         return held
 

@@ -15,14 +15,16 @@ _HTTP_ANSWER = re.compile(
     r'|HTTP/[12](?:\.[01])? [1-4]\d\d(?! Connection)|"kind": ?"Status"|"gitVersion"'
 )
 _KUBECTL_ANSWER = re.compile(
-    r"NAME(?:SPACE)? |LAST SEEN |Name: |apiVersion: |ok\b|No resources found|\S{1,300} (?:created|configured|unchanged|deleted)\b"
+    r"NAME(?:SPACE)? |LAST SEEN |Name: |apiVersion: |ok\b|No resources found|\S{1,300} (?:created"
+    r"|configured|unchanged|deleted)\b"
 )
 _KUBECTL_SILENCE = re.compile(r"(?i:error|unable|the connection|\^C|[(\[<.#])|[EF]\d{4} .{0,40}memcache")
 # With these, kubectl's success says nothing of the way that it usually takes.
 _ANOTHER_WAY = re.compile(r"(?i) config |--server| -s |--insecure|kubeconfig|--context|_proxy")
 _ADDRESS = r"[0-9a-fA-F:.]{3,45}"
 _RESOLVER = re.compile(
-    rf"(?:SERVER: |Server: \S{{1,253}} Address(?: 1)?: |error to |Using domain server: Name: \S{{1,253}} Address: )({_ADDRESS}?)(?:#53|:53\b| |$)"
+    rf"(?:SERVER: |Server: \S{{1,253}} Address(?: 1)?: |error to "
+    rf"|Using domain server: Name: \S{{1,253}} Address: )({_ADDRESS}?)(?:#53|:53\b| |$)"
 )
 _ANSWERS = {
     "getent": re.compile(rf"(?<!\S)({_ADDRESS}) "),

@@ -11,13 +11,20 @@ _CLOCK = r"\d\d:\d\d:\d\d"
 _FRACTION = r"(?:[.,]\d{1,9})?"
 _ISO = rf"\d{{4}}[-/]\d\d[-/]\d\d[T ]{_CLOCK}{_FRACTION}(?:Z| ?[+-]\d\d:?\d\d| UTC)?"
 _SYSLOG = rf"(?:[^\W\d]{{3,9}}\.?|\d{{1,2}}\u6708) {{1,2}}\d{{1,2}} {_CLOCK}{_FRACTION}"
-_UNIT = r" (?![IWEF]\d{4} |std(?:out|err) )(?P<host>[\w.-]{1,253}) (?P<unit>[A-Za-z(/][\w.@/()-]{0,63})(?:\[\d{1,10}\])?:(?: |$)"
-_KLOG = rf"[IWEF](?P<klog>[01]\d[0-3]\d {_CLOCK}\.\d{{1,9}}) {{1,9}}(?P<pid>\d{{1,10}}) [\w.-]{{1,80}}:\d{{1,6}}\] ?"
+_UNIT = (
+    r" (?![IWEF]\d{4} |std(?:out|err) )(?P<host>[\w.-]{1,253}) (?P<unit>[A-Za-z(/][\w.@/()-]{0,63})"
+    r"(?:\[\d{1,10}\])?:(?: |$)"
+)
+_KLOG = (
+    rf"[IWEF](?P<klog>[01]\d[0-3]\d {_CLOCK}\.\d{{1,9}}) {{1,9}}"
+    rf"(?P<pid>\d{{1,10}}) [\w.-]{{1,80}}:\d{{1,6}}\] ?"
+)
 _FRAME = re.compile(
     r"(?:\[pod/(?P<pod>[\w.-]{1,253})/[\w.-]{1,63}\] )?"  # kubectl logs --prefix
     rf"(?:(?:(?:[A-Z][a-z]{{2}} )?(?P<iso>{_ISO})|(?P<syslog>{_SYSLOG}))(?:{_UNIT}|[ \t]|$))?"
     r"(?:std(?:out|err) (?P<part>[FP]) )?"
-    rf"(?:{_KLOG}|time=\"(?P<logrus>{_ISO})\" |\{{\"level\": ?\"\w{{1,8}}\", ?\"ts\": ?\"?(?P<zap>{_ISO}|\d{{10}}{_FRACTION}))?"
+    rf"(?:{_KLOG}|time=\"(?P<logrus>{_ISO})\" "
+    rf"|\{{\"level\": ?\"\w{{1,8}}\", ?\"ts\": ?\"?(?P<zap>{_ISO}|\d{{10}}{_FRACTION}))?"
 )
 _JSON_TIME = re.compile(rf'"(?:ts|time|timestamp|@timestamp)": ?"?({_ISO}|\d{{10}}(?:\d{{3}})?{_FRACTION})')
 _INNER_KLOG = re.compile(rf'level=\w{{1,8}} msg="{_KLOG}')  # k0s
@@ -25,7 +32,8 @@ _COMPONENT = re.compile(r" component=([\w-]{1,40})")
 # Where another line starts inside one that a tracker has flattened.
 LINE_START = (
     rf"(?:{_ISO}|{_SYSLOG}) [\w.-]{{1,253}} [\w.@/()-]{{1,64}}(?:\[\d{{1,10}}\])?: "
-    rf"|{_ISO} (?:std(?:out|err) |[IWEF]\d{{4}} |\{{)|[IWEF]\d{{4}} {_CLOCK}\.\d|time=\"\d{{4}}-|\{{\"level\":"
+    rf"|{_ISO} (?:std(?:out|err) |[IWEF]\d{{4}} "
+    rf"|\{{)|[IWEF]\d{{4}} {_CLOCK}\.\d|time=\"\d{{4}}-|\{{\"level\":"
 )
 # journald writes the month in the reader's language. These are the stems in the commonest.
 _MONTHS = {
@@ -65,7 +73,7 @@ class Frame(NamedTuple):
 
 
 class Calendar:
-    """Turns stamps into times. One with no year falls in that of the last dated line, or else the past year."""
+    """Turns stamps into times. One with no year falls near the last dated line, or in the past year."""
 
     def __init__(self) -> None:
         self._near_s = int(time.time()) - 181 * 86400
@@ -141,7 +149,14 @@ def peel(line: str, calendar: Calendar) -> Frame | None:
     elif yearless := klog or (syslog and _as_klog(syslog)):
         time_us = calendar.yearless(yearless)
     return Frame(
-        length, time_us, assumed, host, _WRAPPERS.get(program, program), pid and int(pid), pod, part == "P"
+        length,
+        time_us,
+        assumed,
+        host,
+        _WRAPPERS.get(program, program),
+        int(pid) if pid else None,
+        pod,
+        part == "P",
     )
 
 

@@ -13,7 +13,8 @@ from dialtrace.logs.transcript import AddressListing, Remark, Transcript, overla
 MOST_REMARKS = 2000
 MOST_ROWS = 300_000  # of tables: the largest supported cluster has 150,000 pods
 _OVERLAY_DEVICE = re.compile(
-    r"ovn-k8s-mp0|flannel\.\d|flannel-v6|cni0|tunl0|vxlan(?:-v6)?\.calico|cilium_host|weave|antrea-gw0|kube-bridge|"
+    r"ovn-k8s-mp0|flannel\.\d|flannel-v6|cni0|tunl0|vxlan(?:-v6)?\.calico|cilium_host|weave|antrea-gw0"
+    r"|kube-bridge|"
     r"vEthernet \((?:VIPEndpoint|Calico_ep|cbr0_ep|\w*HybridOverlay)"
 )
 

@@ -40,7 +40,8 @@ _LOGS = [
 ]
 # Never opened: credentials, and bulk that holds no dial.
 _PASSED_OVER = re.compile(
-    r"(?:^|/)(?:secrets?|image-pull-secrets|audit_logs|monitoring|\.[^/.][^/]*|__MACOSX)[/.]|kubeconfig|(?:^|/)\.[^/]*$"
+    r"(?:^|/)(?:secrets?|image-pull-secrets|audit_logs|monitoring|\.[^/.][^/]*|__MACOSX)[/.]|kubeconfig|"
+    r"(?:^|/)\.[^/]*$"
 )
 _TEXT_SUFFIXES = re.compile(
     r"(?:\.(?:log|txt|out|md|eml)(?:[.-]\d+)?|(?:^|/)(?:syslog|messages|dmesg))(?:\.gz|\.xz|\.zst|\.bz2)?$"

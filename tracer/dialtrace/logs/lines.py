@@ -21,7 +21,8 @@ PASTE_CHARS = 256 << 10
 LINES_AFTER_OPENER = 2000
 _OPENER = (
     r"^(?:NAME|NAMESPACE|Name:) |[$#>] (?:sudo )?(?:kubectl|oc|ip|ipconfig|curl|nc|dig|nslookup|getent)\b|"
-    r"^\{$|^ {0,12}(?:- )?\"?(?:kind|apiVersion)\"?: |^\d+: \S+ <|Ready .* v1\.\d|\d/\d +Running |reason: TCPConnect"
+    r"^\{$|^ {0,12}(?:- )?\"?(?:kind|apiVersion)\"?: |^\d+: \S+ <|"
+    r"Ready .* v1\.\d|\d/\d +Running |reason: TCPConnect"
 )
 _ALWAYS = r"^==== (?:START|END) logs | std(?:out|err) P "
 _WANTED = "|".join([*(re.escape(anchor).replace("\\ ", " ") for anchor in phrases.ANCHORS), _ALWAYS])

@@ -144,7 +144,8 @@ PHRASES = (
     Phrase(
         "x509: cannot validate certificate for",
         _S.BAD_CERTIFICATE,
-        r"x509: cannot validate certificate for (?P<meant>{bare}) because it doesn'{1,2}t contain any IP SANs",
+        r"x509: cannot validate certificate for "
+        r"(?P<meant>{bare}) because it doesn'{1,2}t contain any IP SANs",
     ),
     Phrase(
         "x509: certificate ",
@@ -155,7 +156,8 @@ PHRASES = (
     Phrase(
         "remote error: tls: ",
         _S.BAD_CERTIFICATE,
-        r"remote error: tls: (?:(?:bad|expired|unknown|revoked) certificate(?: authority)?|certificate required)",
+        r"remote error: tls: (?:(?:bad|expired|unknown|revoked) certificate(?: authority)?"
+        r"|certificate required)",
     ),
     Phrase(
         "remote error: tls: ",
@@ -282,7 +284,8 @@ PHRASES = (
     Phrase(
         "curl: (28) ",
         _S.TLS_TIMEOUT,
-        r"curl: \(28\) (?:SSL connection timeout|Operation timed out after \d{1,9} milliseconds with 0 out of 0)",
+        r"curl: \(28\) (?:SSL connection timeout"
+        r"|Operation timed out after \d{1,9} milliseconds with 0 out of 0)",
     ),
     Phrase("curl: (28) ", _S.NO_REPLY, r"curl: \(28\) Operation timed out"),
     Phrase("curl: (28) ", _S.RESOLVER_SILENT, r"curl: \(28\) Resolving timed out"),
@@ -306,7 +309,8 @@ PHRASES = (
     Phrase(
         "Connected to ",
         _S.ACCEPTED,
-        r"(?:\* |Ncat: )Connected to (?P<host>{bare}?)(?: \((?P<address>{bare})\) port |:)(?P<port>\d{1,5})\b(?!:)",
+        r"(?:\* |Ncat: )Connected to (?P<host>{bare}?)(?: \((?P<address>{bare})\) port |:)"
+        r"(?P<port>\d{1,5})\b(?!:)",
     ),
     Phrase("Escape character is", _S.ACCEPTED),
     Phrase(
@@ -319,7 +323,8 @@ PHRASES = (
     Phrase(
         "Max retries exceeded",
         _S.TIMEOUT,
-        r"\(host='(?P<host>{bare})', port=(?P<port>\d{1,5})\): Max retries exceeded with url: (?P<path>\S{1,500})"
+        r"\(host='(?P<host>{bare})', port=(?P<port>\d{1,5})\): Max retries exceeded with url: "
+        r"(?P<path>\S{1,500})"
         rf".{{0,250}}?(?P<error>\[Errno \d{{1,5}}\] {_ENDING})",
     ),
     # Linux
@@ -391,10 +396,12 @@ CALLEE_PORTS: dict[int, Callee] = {
 
 # Where a line says what it was dialling, apart from the error.
 URL = _compiled(
-    r"\b(?P<scheme>https?|wss)://(?:[^\s/@\"]{1,200}@)?(?P<host>{host})(?::(?P<port>\d{1,5}))?(?P<path>/[^\s\"']{0,2000})?"
+    r"\b(?P<scheme>https?|wss)://(?:[^\s/@\"]{1,200}@)?(?P<host>{host})(?::(?P<port>\d{1,5}))?"
+    r"(?P<path>/[^\s\"']{0,2000})?"
 )
 REQUEST = re.compile(
-    r'(?:\b(?:Get|Post|Put|Patch|Delete|Head|GET|POST|from) "?|(?:url|address|endpoint|URL)"?[=:] ?")(?=https?://|wss://)'
+    r'(?:\b(?:Get|Post|Put|Patch|Delete|Head|GET|POST|from) "?|(?:url|address|endpoint|URL)"?[=:] ?")'
+    r"(?=https?://|wss://)"
 )
 GRPC_TARGET = _compiled(
     r'(?:Addr"?: "|failed to connect to \{|"target": ?"[\w-]{1,20}://\w{0,20}/)(?:https?://)?{to}'

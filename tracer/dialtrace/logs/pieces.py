@@ -10,13 +10,15 @@ from dialtrace.logs.prompts import PROMPT_START
 
 _QUOTING = re.compile(r"(?: {0,8}>){1,8} ?")
 _MARKUP = re.compile(
-    r"```\w{0,20}(?=\s|$)|```|~~~+\w{0,20}|\{(?:code(?::[^}]{0,60})?|noformat|quote)\}|</?(?:pre|code|details|summary|blockquote)\b[^>]{0,100}>"
+    r"```\w{0,20}(?=\s|$)|```|~~~+\w{0,20}|\{(?:code(?::[^}]{0,60})?|noformat"
+    r"|quote)\}|</?(?:pre|code|details|summary|blockquote)\b[^>]{0,100}>"
 )
 _BREAK = re.compile(r"<br ?/?>")
 _LINE_START = re.compile(rf"(?<= )(?:{LINE_START}|{PROMPT_START})")
 # What programs with no logger start a message with. Any other line may be the rest of the one above.
 MESSAGE_START = re.compile(
-    r"Error from server|[Ee]rror:|error execution|Unable to connect to|The connection to the|curl: |nc: |Ncat: |\* |"
+    r"Error from server|[Ee]rror:|error execution|Unable to connect to|The connection to the|curl: |nc: "
+    r"|Ncat: |\* |"
     r"\[\w{1,20}[\] -]|Server \S{1,300} is |backend \S{1,300} has |https?://\S{1,300} is (?:un)?healthy|"
     r"(?:\S{1,64} {1,40}){0,2}(?:Warning|Normal) "
 )

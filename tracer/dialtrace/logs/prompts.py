@@ -16,22 +16,28 @@ _HOST = r"[\w.-]{1,253}+"
 _NAMED = (
     rf"\[[\w.-]{{1,64}}+@(?P<a>{_HOST})[^\]]{{0,200}}+\] ?[$#%]"
     rf"|[\w.-]{{1,64}}+@(?P<b>{_HOST})(?::[^\s$#%]{{0,200}}+| [^\s$#%]{{1,200}}+)? ?[$#%](?= |$)"
-    rf"|(?:\[(?P<c>{_HOST})\]: )?PS [A-Z]:\\[^>]{{0,200}}+>|[A-Z]:\\[^>\s]{{0,200}}+>|(?P<shell>(?:ba)?sh-[\d.]{{1,8}}[$#])"
+    rf"|(?:\[(?P<c>{_HOST})\]: )?PS [A-Z]:\\[^>]{{0,200}}+>|[A-Z]:\\[^>\s]{{0,200}}+>|(?P<shell>"
+    rf"(?:ba)?sh-[\d.]{{1,8}}[$#])"
 )
 PROMPT_START = re.sub(r"\?P<\w+>", "?:", _NAMED) + rf"|[$#] (?:sudo )?{_PROGRAMS} "
 _PROMPT = re.compile(
-    rf"(?:\([\w.-]{{1,64}}\) )?(?:{_NAMED}|(?P<d>{_HOST}):[~/]\S{{0,200}}+ ?[$#]|(?:[~/]\S{{0,200}}+ )?[$%\u276f](?= )"
-    rf"|(?:[~/]\S{{0,200}}+ )?[#+\u279c](?: {{1,2}}[~/]\S{{0,200}}+)?(?= {{1,2}}(?:{_PROGRAMS}|{_OTHER_PROGRAMS})(?: |$))"
-    r"|(?=(?:sudo )?(?:(?:kubectl|oc) (?:-|get |logs |describe |exec )|curl -|ip (?:-\w{1,6} ){0,3}a\w{0,6}$|ipconfig$)))"
+    rf"(?:\([\w.-]{{1,64}}\) )?(?:{_NAMED}|(?P<d>{_HOST}):[~/]\S{{0,200}}+ ?[$#]|"
+    rf"(?:[~/]\S{{0,200}}+ )?[$%\u276f](?= )"
+    rf"|(?:[~/]\S{{0,200}}+ )?[#+\u279c](?: {{1,2}}[~/]\S{{0,200}}+)?(?= {{1,2}}(?:{_PROGRAMS}"
+    rf"|{_OTHER_PROGRAMS})(?: |$))"
+    r"|(?=(?:sudo )?(?:(?:kubectl|oc) (?:-|get |logs |describe |exec )|curl -|ip "
+    r"(?:-\w{1,6} ){0,3}a\w{0,6}$|ipconfig$)))"
 )
 _PROGRAM = re.compile(rf"(?<![\w.=-]){_PROGRAMS}(?:\.exe)?(?![\w./=-])")
 # Where a tracker has joined a command to its output, the output starts with one of these.
 _OUTPUT = re.compile(
-    r" (?=NAME(?:SPACE)? |LAST SEEN |Error |error:|Unable to |The connection |curl: |\d{1,4}: [\w.@-]{1,40}: <|"
+    r" (?=NAME(?:SPACE)? |LAST SEEN |Error |error:|Unable to |The connection |curl: "
+    r"|\d{1,4}: [\w.@-]{1,40}: <|"
     r"Windows IP |Name: |Server: |apiVersion: |lo {1,20}UNKNOWN |PING |ok(?: |$)|k8s\.ovn\.org/[\w-]{1,60}: )"
 )
 _REMOTE = re.compile(
-    r"(?:\bssh (?:-[ilpoJF] \S{1,200} |-\w{1,8} ){0,6}(?:[\w.-]{1,64}@)?|\bdebug (?:\S{1,40} ){0,3}?nodes?/)([\w.:-]{1,253})"
+    r"(?:\bssh (?:-[ilpoJF] \S{1,200} |-\w{1,8} ){0,6}(?:[\w.-]{1,64}@)?|\bdebug "
+    r"(?:\S{1,40} ){0,3}?nodes?/)([\w.:-]{1,253})"
 )
 _NAMESPACE = re.compile(r" (?:-n ?|--namespace[= ])([a-z0-9-]{1,63})")
 _HOST_AND_PORT = re.compile(r" ([\w.:-]{0,252}[.:][\w.:-]{1,253}|[a-z][\w-]{0,62}) (\d{1,5})(?= |$)")

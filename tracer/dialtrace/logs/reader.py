@@ -134,7 +134,8 @@ class _LogReader:
             self._cut_short(archive.name, error)
         if not taken:
             raise DialtraceError(
-                f"{printable(archive.name)} holds no capture, Parquet file, log or Kubernetes object. {_EXPECTED}"
+                f"{printable(archive.name)} holds no capture, Parquet file, log or Kubernetes object. "
+                f"{_EXPECTED}"
             )
         self._share_end(set(in_step))
 

@@ -137,10 +137,10 @@ class RowWriter:
         self.written += len(rows)
         arrays = {name: pa.array(values, schema.field(name).type) for name, values in own.items()}
         # Most rows repeat a speaker and a statement, so each distinct one is converted once.
-        for values, described in ((speakers, Speaker._asdict), (statements, _described)):
-            numbers: dict[object, int] = {}
+        for values in (speakers, statements):
+            numbers: dict[Speaker | Statement, int] = {}
             indices = pa.array([numbers.setdefault(value, len(numbers)) for value in values], pa.int32())
-            records = [described(value) for value in numbers]  # type: ignore[arg-type]
+            records = [_described(value) for value in numbers]
             for name in records[0].keys() & schema.names:
                 arrays[name] = pa.array([each[name] for each in records], schema.field(name).type).take(
                     indices
@@ -149,7 +149,9 @@ class RowWriter:
         return pa.Table.from_arrays(columns, schema=schema)
 
 
-def _described(statement: Statement) -> dict[str, object]:
+def _described(statement: Speaker | Statement) -> dict[str, object]:
+    if isinstance(statement, Speaker):
+        return statement._asdict()
     if statement.symptom in LOOKUPS:
         return statement._asdict() | {
             "resolver_ip": statement.server_ip,

@@ -16,26 +16,32 @@ _AGE = r"(?:\d{1,4}[ydhms]){1,2}|<unknown>|<invalid>"
 _IP = r"[0-9a-fA-F]{0,4}[.:][0-9a-fA-F.:]{1,44}"
 _HEADER = re.compile(r"(?<!\S)(NAMESPACE )?NAME ([A-Z][A-Z()-]{2,20})")
 _NODE = re.compile(
-    rf"(?<!\S)(?:node/)?(?P<name>{_NAME}) (?P<state>Ready|NotReady|Unknown)(?P<cordoned>,SchedulingDisabled)? "
-    rf"(?P<roles>\S{{1,200}}) (?:{_AGE}) v\d\S{{1,60}}(?: (?P<internal>{_IP}|<none>) (?P<external>{_IP}|<none>))?"
+    rf"(?<!\S)(?:node/)?(?P<name>{_NAME}) (?P<state>Ready|NotReady|Unknown)"
+    rf"(?P<cordoned>,SchedulingDisabled)? "
+    rf"(?P<roles>\S{{1,200}}) (?:{_AGE}) v\d\S{{1,60}}(?: (?P<internal>{_IP}|<none>) (?P<external>{_IP}"
+    rf"|<none>))?"
 )
 _ROW = rf"(?<!\S)(?:(?P<namespace>{_NAME}) )?(?P<kind>[a-z.8]{{2,40}}/)?(?P<name>{_NAME}) "
 _POD = re.compile(
-    rf"{_ROW}(?P<up>\d{{1,3}})/(?P<of>\d{{1,3}}) (?P<state>[A-Z][\w:/]{{1,40}}) \d{{1,6}}(?: \(\S{{1,12}} ago\))? "
+    rf"{_ROW}(?P<up>\d{{1,3}})/(?P<of>\d{{1,3}}) (?P<state>[A-Z][\w:/]{{1,40}}) \d{{1,6}}"
+    rf"(?: \(\S{{1,12}} ago\))? "
     rf"(?:{_AGE})(?: (?P<ip>{_IP}|<none>) (?P<node>{_NAME}|<none>))?"
 )
 _SERVICE = re.compile(
-    rf"{_ROW}(?P<type>ClusterIP|NodePort|LoadBalancer) (?P<ip>{_IP}|None) (?P<external>\S{{1,300}}) (?P<ports>\S{{1,600}})"
+    rf"{_ROW}(?P<type>ClusterIP|NodePort|LoadBalancer) (?P<ip>{_IP}|None) (?P<external>\S{{1,300}}) "
+    rf"(?P<ports>\S{{1,600}})"
 )
 _ENDPOINTS = re.compile(
-    rf"{_ROW}(?:(?P<listed>[\d\[][\w.:,\[\]]{{4,600}}|<none>)(?P<more> \+ \d{{1,6}} more\.\.\.)? )?(?:{_AGE})(?!\S)"
+    rf"{_ROW}(?:(?P<listed>[\d\[][\w.:,\[\]]{{4,600}}|<none>)(?P<more> \+ \d{{1,6}} more\.\.\.)? )?"
+    rf"(?:{_AGE})(?!\S)"
 )
 _SLICE = re.compile(
     rf"{_ROW}IPv[46] (?P<ports>[\d,]{{1,100}}|<unset>)(?: \+ \d{{1,6}} more\.\.\.)? "
     rf"(?P<listed>[\w.:,]{{3,600}}|<unset>|<none>)(?P<more> \+ \d{{1,6}} more\.\.\.)? (?:{_AGE})"
 )
 _API_SERVICE = re.compile(
-    rf"(?<!\S)(?P<name>v\d{_NAME}) (?P<namespace>{_NAME})/(?P<service>{_NAME}) (?P<state>True|False)(?: \((?P<reason>\w{{1,60}})\))?"
+    rf"(?<!\S)(?P<name>v\d{_NAME}) (?P<namespace>{_NAME})/(?P<service>{_NAME}) (?P<state>True|False)(?: \("
+    rf"(?P<reason>\w{{1,60}})\))?"
 )
 _DESCRIBED = re.compile(rf"\bName: ({_NAME}) Roles: (\S{{1,200}})")
 _DESCRIBED_READY = re.compile(r" Ready (True|False|Unknown) ")
@@ -47,7 +53,8 @@ _SUBNETS = re.compile(
     r"['\"]?(?:\{\"default\": ?\[?\"?)?([0-9a-fA-F.:/,\"]{4,120})"
 )
 _VIPS = re.compile(
-    rf"(apiServerInternalIPs?|apiVIPs?|ingressIPs?|ingressVIPs?|virtual_ipaddress|name: (?:vip_)?address value)"
+    rf"(apiServerInternalIPs?|apiVIPs?|ingressIPs?|ingressVIPs?|virtual_ipaddress|name: "
+    rf"(?:vip_)?address value)"
     rf"\"?(?:: | ?\{{ )(?:- |\[ ?)?[\"']?({_IP})"
 )
 _PHASES = {"Completed": "Succeeded", "Error": "Failed", "Evicted": "Failed", "Pending": "Pending"}
@@ -180,7 +187,7 @@ def _backends(
 
 
 def _described_nodes(text: str, command: Command) -> Iterator[Row]:
-    """`describe node`, and the scraps that grep leaves of it or of a Node's YAML. A scrap may have no name."""
+    """`describe node`, and what grep leaves of it or of a Node's YAML. Such a scrap may have no name."""
     heads = list(_DESCRIBED.finditer(text))
     starts = [0, *(head.start() for head in heads), len(text)]
     for head, start, end in zip([None, *heads], starts, starts[1:], strict=False):

@@ -1,0 +1,121 @@
+"""How findings from text name things and cite their lines."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from dialtrace.cluster.ip import canonical
+from dialtrace.flows.logged import Callee
+from dialtrace.logs.checks import CHECKER
+from dialtrace.logs.events import EVENT
+from dialtrace.logs.transcript import Remark
+from dialtrace.rules import wording
+from dialtrace.rules.case import grouped
+from dialtrace.rules.diagnosis import Evidence, Party
+from dialtrace.rules.logged.logbook import Entry
+from dialtrace.rules.logged.survey import Survey
+from dialtrace.rules.logged.trouble import Trouble, count
+from dialtrace.text import counted, duration, printable
+
+MOST_QUOTED = 4
+MOST_LINES = 6
+_CALLEES = {
+    Callee.API: "the API",
+    Callee.KUBELET: "the kubelet",
+    Callee.ETCD: "etcd",
+    Callee.ETCD_PEER: "the etcd member",
+    Callee.WEBHOOK: "the webhook",
+    Callee.API_SERVICE: "the aggregated API",
+    Callee.KONNECTIVITY: "the konnectivity server",
+    Callee.BACKEND: "the balancer's backend",
+    Callee.POD_NETWORK: "the network check's target",
+}
+
+
+@dataclass(frozen=True)
+class Cause:
+    """A fault that would account for some trouble."""
+
+    id: str
+    summary: str
+    culprits: Sequence[Party]
+    steps: Sequence[str] = ()
+    evidence: Sequence[Evidence] = ()
+    stated: bool = False  # the text says so itself, and nothing is inferred
+
+
+def party(survey: Survey, host: str | None) -> list[Party]:
+    """Text may give only a name, which then stands for the address, or not even that."""
+    if not host:
+        return []
+    if canonical(host):
+        return [wording.party(survey.case, host)]
+    address = next((address for address, node in survey.nodes.items() if node.name == host), None)
+    return [Party(address or printable(host), printable(host) if address else None)]
+
+
+def server(survey: Survey, trouble: Trouble) -> str:
+    """Such as "the kubelet on worker-3 (192.0.2.13:10250)"."""
+    title = _CALLEES[trouble.callee]
+    if not canonical(trouble.host):
+        port = f":{trouble.dialled.port}" if trouble.dialled.port else ""
+        return f"{title} {printable(trouble.host)}{port}" if trouble.host else title
+    place = party(survey, trouble.host)[0]
+    on_node = trouble.host in survey.nodes and place.name == survey.nodes[trouble.host].name
+    name = place.name or next((e.server_name for e in trouble.failures if e.server_name), None)
+    label = wording.label(Party(place.address, name and printable(name)), trouble.dialled.port)
+    return f"{title} {'on' if on_node else 'at'} {label}"
+
+
+def _client(entry: Entry) -> str | None:
+    program = {CHECKER: "the connectivity checker", EVENT: None}.get(entry.comm or "", entry.comm)
+    who = (
+        "/".join(filter(None, (entry.namespace, entry.pod)))
+        if entry.pod and entry.comm != CHECKER
+        else program
+    )
+    return printable(" on ".join(filter(None, (who, entry.client_node)))) or None
+
+
+def clients(entries: Iterable[Entry]) -> str:
+    return wording.listing(filter(None, map(_client, entries))) or "a client"
+
+
+def tally(entries: Sequence[Entry]) -> str:
+    """Such as "5 failures logged over 4.6 min". There is no "of how many"."""
+    spans = (
+        max(e.last_us or 0 for e in own) - min(e.first_us or 0 for e in own)
+        for own in grouped((e for e in entries if e.first_us), lambda e: e.time_assumed).values()
+    )
+    span_us = max(spans, default=0)
+    return f"{counted(count(entries), 'failure')} logged" + (
+        f" over {duration(span_us)}" if span_us >= 1e6 else ""
+    )
+
+
+def cited(entries: Sequence[Entry]) -> list[Evidence]:
+    """A quotation for each kind of line, the commonest first."""
+    kinds = sorted(
+        grouped(entries, lambda e: (e.origin, e.symptom, e.server_ip)).values(), key=lambda own: -count(own)
+    )
+    return [_quotation(own) for own in kinds[:MOST_QUOTED]]
+
+
+def _quotation(own: Sequence[Entry]) -> Evidence:
+    first, lines = own[0], sorted({line for entry in own for line in (entry.line, entry.last_line)})
+    times = f" ({count(own):,} times)" if count(own) > 1 else ""
+    speaker = "" if clients(own) == "a client" else f"{clients(own)}: "
+    return Evidence(
+        f"{speaker}{printable(first.error or first.symptom)}{times}.",
+        time_us=None if first.time_assumed else first.first_us,
+        origin=first.origin,
+        lines=tuple(lines if len(lines) <= MOST_LINES else [*lines[: MOST_LINES - 1], lines[-1]]),
+    )
+
+
+def remarked(text: str, remark: Remark) -> Evidence:
+    return Evidence(text, origin=remark.origin, lines=(remark.line,))
+
+
+def from_table(survey: Survey, text: str, address: str) -> Evidence:
+    origin, line = survey.transcript.cited.get(address, (None, 0))
+    return Evidence(text, origin=origin, lines=(line,) if origin else ())
