@@ -12,10 +12,9 @@ from unittest import mock
 from textual import events
 from textual.keys import _character_to_key
 
-from dialtrace import inputs
+from dialtrace import inputs, pipeline
 from dialtrace.cluster.load import load_cluster
 from dialtrace.cluster.model import Cluster
-from dialtrace.cluster.names import named
 from dialtrace.demos import find_demo
 from dialtrace_tui.app import DialtraceApp
 from dialtrace_tui.trace.feed import Feed
@@ -119,7 +118,7 @@ class User:
 async def opened(ticks, cluster=None, size=SMALL, *, diagnosis=None, captures=None, **options):
     """A given `diagnosis` stands in for the rules', so that a screen does not change with their wording."""
     cluster = cluster or Cluster()
-    feed = Feed(named(ticks, cluster), cluster)
+    feed = Feed(pipeline.prepare((tick for tick in ticks), cluster), cluster)
     if diagnosis:
         feed._diagnoser = mock.Mock(diagnosis=lambda: diagnosis)
     feed.start()
@@ -141,4 +140,4 @@ def demo(name, size=SMALL):
     incident = find_demo(name)
     cluster = load_cluster(incident.context, on_node=False, warn=print)
     resolved = inputs.resolve(incident.inputs)
-    return opened(inputs.read(resolved, cluster, snapshots=True), cluster, size, captures=resolved.captures)
+    return opened(pipeline.read(resolved, cluster, snapshots=True), cluster, size, captures=resolved.captures)

@@ -65,7 +65,7 @@ def _rows(path: Path, page: Page, view: View) -> str:
         info = replace(info, lost={**info.lost, "connections left out of this export": left_out})
     if view.snapshot.partly_read:
         info = replace(info, lost={**info.lost, "inputs not read to their end": 1})
-    write_flows(path, rows, replace(info, progress=None))
+    write_flows(path, rows, replace(info, progress=None), view.narrowed.lookups)
     return counted(rows.num_rows, "connection")
 
 

@@ -83,7 +83,7 @@ async def test_a_log_line_with_no_client_address_or_time_works_on_every_page():
     async with opened([replace(empty, final=table([logged]))], size=LARGE, diagnosis=UNSURE) as user:
         assert "! 1/1" in user.text
         await user.press("2", "s", "s", "+", "-")
-        assert "unknown api.example.com:6443 1 1 timeout" in user.selected
+        assert "unknown api.example.com:6443 kube-apiserver 1 1 timeout" in user.selected
         await user.press("enter", "c", "enter", "c")
         assert "Logged k.log:12" in user.words and "the log says: timeout" in user.words
         await user.press("3", *"ssssss")

@@ -1,16 +1,18 @@
 """A trace so far, as the TUI and the reports show it, in bounded memory."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dialtrace.cluster.model import Cluster
 from dialtrace.flows.lookups import LookupResult, no_lookups
 from dialtrace.flows.masks import any_of, one_of
 from dialtrace.flows.schema import Handshake, no_rows
 from dialtrace.flows.summary import FAILURES, Summary, path_key, with_results
 from dialtrace.flows.tick import Tick, TraceInfo
+from dialtrace.pipeline import diagnose_ticks
 from dialtrace.report.peers import with_peers
 from dialtrace.report.recent import RecentRows
 from dialtrace.report.timeline import Timeline
@@ -22,6 +24,7 @@ LOOKUP_FAILURES = tuple(
     for result in LookupResult
     if result not in (LookupResult.ANSWERED, LookupResult.NO_DATA, LookupResult.PENDING)
 )
+_ROWS_FOR_A_REPORT = 100_000  # about 40 MB; a report quotes only a few
 
 
 def troubled(rows: pa.Table) -> pa.Array:
@@ -78,7 +81,7 @@ class Snapshot:
 class SnapshotBuilder:
     """Counts every row, and holds the latest `max_rows` of each table."""
 
-    def __init__(self, max_rows: int) -> None:
+    def __init__(self, max_rows: int = _ROWS_FOR_A_REPORT) -> None:
         self._summary, self._timeline = Summary(), Timeline()
         self._rows = RecentRows(with_results(no_rows()), max_rows, troubled)
         self._lookups = RecentRows(no_lookups(), max_rows, lookup_failed)
@@ -108,3 +111,9 @@ class SnapshotBuilder:
             diagnosis,
             ended=ended,
         )
+
+
+def snapshot_of(ticks: Iterable[Tick], cluster: Cluster, *sinks: Callable[[Tick], object]) -> Snapshot:
+    """Of a whole trace, with its diagnosis. Each sink is given every tick too."""
+    builder = SnapshotBuilder()
+    return builder.snapshot(diagnose_ticks(ticks, cluster, builder.add, *sinks))
