@@ -4,6 +4,7 @@ import ipaddress
 import json
 import re
 import textwrap
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -107,16 +108,18 @@ class LargeCluster:
         items = self._items(
             *(textwrap.indent(json.dumps(template, indent=4), " " * 8) for template in (NODE, POD))
         )
-        path.write_text('{"apiVersion": "v1", "items": [\n' + ",\n".join(items) + '\n], "kind": "List"}\n')
+        with path.open("w") as file:
+            file.write('{"apiVersion": "v1", "items": [\n' + next(items))
+            file.writelines(f",\n{item}" for item in items)
+            file.write('\n], "kind": "List"}\n')
 
-    def _items(self, node: str, pod: str) -> list[str]:
+    def _items(self, node: str, pod: str) -> Iterator[str]:
         def filled(template: str, on: int, **values: str) -> str:
             values |= {"NODE": f"node-{on}", "HOST": node_ip(on), "SUBNET": str(pod_subnet(on))}
             return re.sub("_(NODE|HOST|SUBNET|POD|IP)_", lambda blank: values[blank[1]], template)
 
-        return [filled(node, n) for n in range(self.nodes)] + [
-            filled(pod, n % self.nodes, POD=f"shop-{n}", IP=self.pod_ip(n)) for n in range(self.pods)
-        ]
+        yield from (filled(node, n) for n in range(self.nodes))
+        yield from (filled(pod, n % self.nodes, POD=f"shop-{n}", IP=self.pod_ip(n)) for n in range(self.pods))
 
     def write_flows(self, path: Path) -> None:
         """Half are API servers dialling every kubelet, and half are every pod dialling an API server."""

@@ -72,11 +72,11 @@ def read_container(spec: Object) -> Container:
         programs = [_program(words) for words in statements]
         words = tuple(word for words in statements for word in words)
     else:
-        words = tuple(word for argument in argv for word in argument.split())
+        words = tuple(" ".join(argv).split())
     role = _ROLE_OF_NAME.get(name) or next(
         (_ROLE_OF_PROGRAM[p] for p in programs if p in _ROLE_OF_PROGRAM), None
     )
-    if role is None and any(word.startswith("--proxy-server-host") for word in words):
+    if role is None and " --proxy-server-host" in " ".join(("", *words)):
         role = Role.KONNECTIVITY_AGENT
     image = _basename(fields.text(spec, "image") or "").partition("@")[0].partition(":")[0]
     return Container(role, "kube-vip" in (name, image.removesuffix("-iptables")), words, spec)

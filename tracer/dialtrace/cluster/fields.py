@@ -21,7 +21,9 @@ def sections(parent: Object, key: str) -> list[Object]:
 
 def text(parent: Object, key: str) -> str | None:
     value = parent.get(key)
-    return str(value).strip() or None if isinstance(value, str | int | float) else None
+    if type(value) is str:
+        return value.strip() or None
+    return str(value) if isinstance(value, (int, float)) else None
 
 
 @lru_cache(1024)
@@ -39,9 +41,8 @@ def texts(parent: Object, *keys: str) -> list[str]:
     found: list[str] = []
     for key in keys:
         if value := parent.get(key):
-            found += (
-                str(v) for v in (value if isinstance(value, list) else [value]) if isinstance(v, str | int)
-            )
+            values = value if isinstance(value, list) else [value]
+            found += [str(one) for one in values if isinstance(one, (str, int))]
     return found
 
 
@@ -68,12 +69,15 @@ def time_us(parent: Object, key: str) -> int | None:
         moment = datetime.fromisoformat(text(parent, key) or "")
     except ValueError:
         return None
-    return round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1e6)
+    return round((moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp() * 1e6)
 
 
 def condition(status: Object, wanted: str) -> Object:
     """The entry of `status.conditions` with this type; empty if there is none."""
-    return next(iter(of_type(sections(status, "conditions"), wanted)), {})
+    for entry in sections(status, "conditions"):
+        if folded(text(entry, "type")) == folded(wanted):
+            return entry
+    return {}
 
 
 def holds(found: Object) -> bool | None:

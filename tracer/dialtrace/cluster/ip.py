@@ -2,12 +2,14 @@
 
 import ipaddress
 import socket
+from functools import lru_cache
 from urllib.parse import urlsplit
 
 # HyperShift gives every guest node a local proxy to the API at one of these.
 NODE_LOCAL_API = frozenset({"172.20.0.1", "fd00::1"})
 
 
+@lru_cache(1 << 14)  # every pod repeats its node's address
 def canonical(text: str) -> str | None:
     """The RFC 5952 form, with v4-mapped addresses as IPv4. None if it is not an address."""
     text = text.strip().removeprefix("[").removesuffix("]").partition("%")[0]

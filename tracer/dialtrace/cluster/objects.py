@@ -93,20 +93,21 @@ def _ovn_subnets(annotation: str | None) -> list[str]:
 
 
 def read_pod(item: Item) -> Iterator[Fact]:
-    metadata, spec, status = (section(item.body, key) for key in ("metadata", "spec", "status"))
+    body = item.body
+    metadata, spec, status = section(body, "metadata"), section(body, "spec"), section(body, "status")
     containers = [read_container(container) for container in sections(spec, "containers")]
     by_role = {container.role: container for container in containers if container.role}
     server, agent = by_role.get(Role.KONNECTIVITY_SERVER), by_role.get(Role.KONNECTIVITY_AGENT)
     host = agent.flag("--proxy-server-host") if agent else None
     owners = each(sections(metadata, "ownerReferences"), "kind")
     readiness, node = fields.condition(status, "Ready"), text(spec, "nodeName")
-    api_server = by_role.get(Role.KAS)
+    api_server, host_network = by_role.get(Role.KAS), fields.truth(text(spec, "hostNetwork"))
     yield Pod(
         intern(item.namespace),
         item.name,
         node=node and intern(node),
         ips=item.addresses(each(sections(status, "podIPs"), "ip") + texts(status, "podIP")),
-        host_network=fields.truth(text(spec, "hostNetwork")),
+        host_network=host_network,
         phase=text(status, "phase"),
         owner_kind=owners[0] if owners else None,
         deleting=text(metadata, "deletionTimestamp") is not None,
@@ -127,7 +128,7 @@ def read_pod(item: Item) -> Iterator[Fact]:
     for container in containers:
         if container.is_kube_vip:
             yield from kube_vip_vips(f"{item.namespace}/{item.name}", container)
-    if fields.truth(text(spec, "hostNetwork")):  # a hosted control plane's ranges are its guest's
+    if host_network:  # a hosted control plane's ranges are its guest's
         yield from _ranges_in_flags(item, by_role)
 
 
@@ -145,7 +146,7 @@ def _is_control_plane(item: Item, roles: set[Role]) -> bool:
         not roles.isdisjoint(_CONTROL_PLANE_ROLES)
         or (item.namespace == "kube-system" and (Role.ETCD in roles or labels.get("tier") == "control-plane"))
         or item.namespace.startswith(_OPENSHIFT_CONTROL_PLANE)
-        or any(label in labels for label in _HOSTED_LABELS)
+        or not labels.keys().isdisjoint(_HOSTED_LABELS)
     )
 
 
