@@ -115,11 +115,12 @@ def test_letters_beyond_ascii_survive_each_encoding(tmp_path, encoding):
 
 @pytest.mark.parametrize("dump", [json.dumps, lambda body: yaml.dump(body, Dumper=yaml.CSafeDumper)])
 def test_a_long_list_is_never_held_whole(tmp_path, dump):
-    bulky = [node(f"n{i}", annotations={"note": f"{i}".ljust(100_000, "x")}) for i in range(400)]
+    bulky = [node(f"n{i}", annotations={"note": f"{i}".ljust(100_000, "x")}) for i in range(200)]
     path = save(tmp_path / "nodes", dump(listed(*bulky)))
+    cluster_of(tmp_path, node("pays for the imports"))
     tracemalloc.start()
     try:
-        assert len(load(path).nodes) == 400
+        assert len(load(path).nodes) == 200
         assert tracemalloc.get_traced_memory()[1] < path.stat().st_size / 2
     finally:
         tracemalloc.stop()
@@ -147,6 +148,12 @@ def test_a_dumps_member_that_breaks_off_keeps_its_first_objects_and_marks_the_co
     cluster = inventory.cluster(pytest.fail)
     assert cluster.kinds == {"Node": 1, "Pod": 1}
     assert "dump/all.json" in cluster.incomplete[0]
+
+
+def test_objects_far_down_a_long_file_of_a_directory_are_found(tmp_path):
+    others = [resource("Deployment", f"d{n}", annotations={"note": "x" * 500_000}) for n in range(6)]
+    save(tmp_path / "all.json", json.dumps(listed(*others, OBJECTS[0]), indent=4))
+    assert load(tmp_path).kinds == {"Node": 1}
 
 
 def test_only_files_that_may_hold_objects_are_opened():
@@ -212,6 +219,7 @@ def test_a_must_gather_gives_each_object_once_and_its_secrets_stay_unopened(tmp_
         ("kind: Node\nmetadata: *gone\n", "line 2: not valid YAML"),
         ("kind: Node\nmetadata: \x07\n", "line 2: not valid YAML"),
         ('{\n"kind": "List",\n"items": [\n', "line 4: not valid JSON"),
+        ('{"kind": "Pod"}\n' + YAML, "line 2: YAML follows JSON"),
         ("1: lo: <LOOPBACK,UP> mtu 65536\n", "line 1: expected a Kubernetes object"),
         (b"\xd4\xc3\xb2\xa1\x02\x00\x04\x00\x00\x00\x00\x00\x01", "line 1: this is binary data"),
         (gzip.compress(tarfile.TarInfo("must-gather").tobuf(), mtime=0), "line 1: this is an archive"),

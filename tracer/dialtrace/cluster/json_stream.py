@@ -14,7 +14,9 @@ JSON_START = r'\{\s*["}]|\[\s*[{\]]'
 _DECODE = json.JSONDecoder(strict=False).raw_decode
 _SIGN = re.compile(r"\S")
 # Between values there may be prompts, kubectl's remarks, or the logs of `cluster-info dump`.
-_NEXT_VALUE = re.compile(rf"^(?:(==== START logs)|[ \t]*(?={JSON_START}|[{{\[]\s*\Z))", re.MULTILINE)
+_NEXT_VALUE = re.compile(
+    rf"^(?:(==== START logs)|(apiVersion:[ ])|[ \t]*(?={JSON_START}|[{{\[]\s*\Z))", re.MULTILINE
+)
 _VALUE_HERE = re.compile(rf"[ \t]*(?={JSON_START})")
 _END_OF_LOGS = re.compile("==== END logs")
 
@@ -43,6 +45,7 @@ class _Window:
         self._blocks = blocks
         self._text, self._at = "", 0
         self._line, self._counted = 1, 0
+        self._any_found = False
 
     def line(self) -> int:
         self._line += self._text.count("\n", self._counted, self._at)
@@ -67,8 +70,12 @@ class _Window:
         while found := _VALUE_HERE.match(self._text, self._at) or self._find(_NEXT_VALUE):
             self._at = found.end()
             if found.lastindex is None:
+                self._any_found = True
                 return True
-            if end := self._find(_END_OF_LOGS):
+            if found.lastindex == 2:
+                if self._any_found:
+                    raise Unreadable(self.line(), "YAML follows JSON here: save the two in separate files")
+            elif end := self._find(_END_OF_LOGS):
                 self._at = end.end()
         return False
 

@@ -35,6 +35,7 @@ _KIND_MENTIONED = re.compile(
     rf"""kind["']?\s*:\s*["']?(?:{"|".join(kind for kind in KINDS if kind != "ConfigMap")})(?:List)?\b""",
 )
 _ANY_KIND = re.compile(r"""^[ {]{0,4}["']?kind["']?\s*:\s*["']?(?!List)\w""", re.MULTILINE)
+_CHEAP_TO_REWIND = (io.BytesIO, io.BufferedReader)  # unlike an archive's member
 _MOST_HELD_BACK = 100_000
 
 
@@ -67,9 +68,14 @@ def read_member(name: str, data: bytes | IO[bytes], inventory: Inventory) -> Non
     If it breaks off, what came before is kept, the context is marked incomplete, and DialtraceError says why.
     """
     try:
-        blocks = text_blocks(io.BytesIO(data) if isinstance(data, bytes) else data)
+        stream = io.BytesIO(data) if isinstance(data, bytes) else data
+        blocks = text_blocks(stream)
         first = list(islice(blocks, 2))
-        if len(first) > 1 or (first and _may_hold_known_kind(first[0])):
+        if len(first) > 1 and type(stream) in _CHEAP_TO_REWIND:
+            if any(map(_may_hold_known_kind, chain(first, blocks))):
+                stream.seek(0)
+                _read(name, text_blocks(stream), inventory, strict=False)
+        elif len(first) > 1 or any(map(_may_hold_known_kind, first)):
             _read(name, chain(first, blocks), inventory, strict=False)
     except NoOutput:
         pass
