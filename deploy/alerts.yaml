@@ -35,6 +35,44 @@ groups:
         annotations:
           summary: "Over 5% of the connects from {{ $labels.instance }} to {{ $labels.role }} take over a second"
 
+      - alert: DialtraceUnexplained
+        expr: dialtrace_unexplained > 0
+        for: 20m # longer than the 15 minutes that one burst stays in view
+        labels:
+          severity: info
+        annotations:
+          summary: "{{ $labels.instance }} sees control-plane trouble that no rule explains"
+          description: Run `dialtrace diagnose DIR --since 30m` on that node's recording to see what it is.
+
+      - alert: DialtraceLookupsFailing
+        # NXDOMAIN is left out: a search path makes several for each lookup that works.
+        expr: |
+          sum without (result) (increase(dialtrace_lookups_total{result=~"servfail|refused|error|unanswered"}[5m])) >= 5
+          and
+          sum without (result) (increase(dialtrace_lookups_total{result=~"servfail|refused|error|unanswered"}[5m]))
+            > 0.1 * sum without (result) (increase(dialtrace_lookups_total[5m]))
+        for: 15m
+        labels:
+          severity: info
+        annotations:
+          summary: "Over a tenth of the lookups from {{ $labels.instance }} at {{ $labels.resolver }} fail"
+
+      - alert: DialtraceRoundTripSlow
+        expr: dialtrace_round_trip_seconds > 0.2
+        for: 15m
+        labels:
+          severity: info
+        annotations:
+          summary: "A round trip from {{ $labels.instance }} to {{ $labels.server }} takes {{ $value | humanizeDuration }}"
+
+      - alert: DialtraceRequestsUnanswered
+        expr: increase(dialtrace_unanswered_requests_total[5m]) >= 5
+        for: 10m
+        labels:
+          severity: info
+        annotations:
+          summary: "{{ $labels.server }} keeps leaving requests unanswered, as seen on {{ $labels.instance }}"
+
       - alert: DialtraceLosingEvents
         expr: increase(dialtrace_lost_events_total[10m]) > 0
         for: 15m

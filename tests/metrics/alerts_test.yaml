@@ -50,3 +50,20 @@ tests:
       - expr: count by (instance) (ALERTS{alertstate="firing"})
         eval_time: 40m
         exp_samples: [{ labels: '{instance="ill"}', value: 4 }]
+
+  - name: failing lookups, a slow path, a hung server and unexplained trouble alert, and their look-alikes do not
+    interval: 1m
+    input_series:
+      - { series: 'dialtrace_lookups_total{instance="ill", result="unanswered"}', values: 0+5x30 }
+      - { series: 'dialtrace_round_trip_seconds{instance="ill"}', values: 0.42x30 }
+      - { series: 'dialtrace_unanswered_requests_total{instance="ill"}', values: 0+3x30 }
+      - { series: 'dialtrace_unexplained{instance="ill"}', values: 1x30 }
+      - { series: 'dialtrace_lookups_total{instance="well", result="nxdomain"}', values: 0+50x30 }
+      - { series: 'dialtrace_lookups_total{instance="well", result="answered"}', values: 0+10x30 }
+      - { series: 'dialtrace_round_trip_seconds{instance="well"}', values: 0.04x30 }
+      - { series: 'dialtrace_unanswered_requests_total{instance="well"}', values: 0x25 9x5 }
+      - { series: 'dialtrace_unexplained{instance="well"}', values: 0x15 1x15 }
+    promql_expr_test:
+      - expr: count by (instance) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples: [{ labels: '{instance="ill"}', value: 4 }]

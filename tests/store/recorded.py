@@ -1,8 +1,10 @@
 """Drive a recorder with made-up ticks, and read back what it wrote."""
 
+from dataclasses import replace
+
 import pyarrow as pa
 
-from dialtrace.flows.lookups import no_lookups
+from dialtrace.flows.lookups import LOOKUP_SCHEMA, no_lookups
 from dialtrace.flows.selection import Selection
 from dialtrace.flows.tick import Capability, Source
 from dialtrace.inputs.reading import read_trace
@@ -33,8 +35,9 @@ class Run:
     def __exit__(self, *error):
         self.recorder.__exit__(*error)
 
-    def tick(self, clock_s, rows=(), open_rows=(), **info):
-        self.recorder.add(tick(rows, open_rows, **self.info | info, clock_us=at(clock_s)))
+    def tick(self, clock_s, rows=(), open_rows=(), lookups=(), **info):
+        whole = tick(rows, open_rows, **self.info | info, clock_us=at(clock_s))
+        self.recorder.add(replace(whole, lookups=lookup_table(lookups)))
         self.recorder.flush()
 
     def segments(self, numbers):
@@ -46,6 +49,21 @@ class Run:
 
 def watch(**columns):
     return flow(**{"end_time": None, "end_reason": "open", "client_port": 50000} | columns)
+
+
+def lookup(second, **columns):
+    asked = {"client_ip": "192.0.2.10", "client_port": 40000 + int(second), "resolver_ip": "192.0.2.53"}
+    asked |= {
+        "name": "api-int.lab.example",
+        "type": "A",
+        "start_time": at(second),
+        "end_time": at(second) + 500,
+    }
+    return asked | {"result": "answered", "rcode": 0, "answers": "192.0.2.20", "latency_us": 500} | columns
+
+
+def lookup_table(lookups):
+    return pa.Table.from_pylist(list(lookups), LOOKUP_SCHEMA)
 
 
 def ticks_of(location, **window):

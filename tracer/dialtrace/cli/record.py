@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,6 +14,7 @@ from dialtrace.cli.console import Notices, warn
 from dialtrace.cli.options import DURATION, context_options, live_options
 
 if TYPE_CHECKING:
+    from dialtrace.cluster.model import Cluster
     from dialtrace.cluster.options import ContextOptions
     from dialtrace.probes.options import LiveOptions
 
@@ -70,6 +72,7 @@ def command(
         )
     if keep_unsent and upload is None:
         raise click.UsageError("--keep-unsent goes with --upload.")
+    from dialtrace.cluster.refresh import ContextRefresher
     from dialtrace.store.directory import Retention
     from dialtrace.store.recorder import Recorder
     from dialtrace.store.upload import destination
@@ -87,10 +90,18 @@ def command(
             from dialtrace.metrics.server import MetricsServer
 
             server = resources.enter_context(MetricsServer(*metrics))
-        ticks, cluster = outputs.start_live(live, context, snapshots=True, stop=stop)
+        newest: list[Callable[[], Cluster]] = []
+
+        def follow(first: Cluster) -> Callable[[], Cluster]:
+            refresher = ContextRefresher(context, first, netns=next(iter(live.netns), None), warn=warn)
+            resources.enter_context(refresher)
+            newest.append(lambda: refresher.current)
+            return newest[0]
+
+        ticks, _ = outputs.start_live(live, context, snapshots=True, stop=stop, follow=follow)
         resources.enter_context(closing(ticks))
         if metrics:
-            trace_metrics = TraceMetrics(cluster, recorder)
+            trace_metrics = resources.enter_context(TraceMetrics(newest[0], recorder, warn))
             server.start(trace_metrics)
             sinks.append(trace_metrics.add)
         for tick in ticks:

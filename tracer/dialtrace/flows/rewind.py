@@ -106,7 +106,9 @@ def rows_as_of(rows: pa.Table, time_us: int, clock_us: int | None) -> pa.Table:
     beyond_us = pc.subtract(pc.coalesce(end_us, FOREVER_US if clock_us is None else clock_us), time_us)
     waited_us = pc.subtract(unanswered_us, beyond_us)
     changes.put(all_of(pc.greater(beyond_us, 0)), waited_us, "unanswered_us")
-    changes.put(all_of(pc.less_equal(waited_us, 0)), None, "unanswered_us", "unanswered_bytes")
+    changes.put(
+        all_of(pc.less_equal(waited_us, 0)), None, "unanswered_us", "unanswered_bytes", "unanswered_time"
+    )
     return changes.rows
 
 

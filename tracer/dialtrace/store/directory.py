@@ -17,6 +17,7 @@ from pathlib import Path
 
 from dialtrace.errors import DialtraceError
 from dialtrace.files import atomic_output
+from dialtrace.store.compaction import compacted, finished_periods
 from dialtrace.store.lookups import SUFFIX, remove_lookups
 from dialtrace.store.segment import EncodedSegment, Segment, publish, segment_inside, segment_named
 from dialtrace.text import utc
@@ -24,6 +25,7 @@ from dialtrace.text import utc
 STATE_FILE = ".dialtrace-recording"
 
 _BLOCK_BYTES = 4096  # files are counted as du counts them
+_COMPACTED_SHARE = 16  # of --keep at most, since pruning takes a whole file at a time
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,7 @@ class RecordingDirectory:
             # Nothing is left to carry on from, and readers take a recording to be unbroken.
             self.recording, self._uploaded = os.urandom(4).hex(), {}
         self._segment_bytes = sum(self._sizes.values())
+        self._compacted_to = max([0, *(s.sequence for s in self._sizes if s.first_sequence < s.sequence)])
         self.first_sequence = max([0, *self._uploaded.values(), *(each.sequence for each in self._sizes)]) + 1
 
     def close(self) -> None:
@@ -68,7 +71,7 @@ class RecordingDirectory:
 
     def store(self, encoded: EncodedSegment) -> None:
         """Make room first, so that the limit holds at every moment. DialtraceError if it is not written."""
-        size = sum(_on_disk(content.size) for content in encoded.files.values())
+        size = _size_of(encoded)
         with self._mutex:
             self._follow_path()
             self._prune(size)
@@ -84,6 +87,36 @@ class RecordingDirectory:
             self._prune(0)
         if size > self._retention.keep_bytes:
             self._warn_once("a single segment is larger than --keep. Only the newest is kept.")
+
+    def compact(self) -> None:
+        """The next finished hour that uploads have left behind. One that cannot be written stays as it is."""
+        with self._mutex:
+            waiting = [each for each in self._sizes if each.sequence > self._compacted_to]
+            period = next(finished_periods(waiting), None)
+            if period is None or self._is_unsent(period[-1]):
+                return
+            self._compacted_to = period[-1].sequence
+        most_bytes = self._retention.keep_bytes // _COMPACTED_SHARE
+        with suppress(DialtraceError, OSError):
+            for encoded in compacted(self.path, period, most_bytes):
+                self._replace(encoded)
+
+    def _replace(self, encoded: EncodedSegment) -> None:
+        size = _size_of(encoded)
+        with self._mutex:
+            self._prune(size)
+            originals = [each for each in self._sizes if encoded.segment.holds(each)]
+        if not originals or originals[0].sequence != encoded.segment.first_sequence:
+            return  # they are the oldest, and already going
+        publish(encoded)
+        with suppress(OSError):
+            os.fsync(self._descriptor)  # the new name must outlast a power cut before the old ones go
+        with self._mutex:
+            self._segment_bytes += size - sum(self._sizes.pop(each, 0) for each in originals)
+            sizes = [*self._sizes.items(), (encoded.segment, size)]
+            self._sizes = dict(sorted(sizes, key=lambda item: item[0].sequence))
+        for each in originals:
+            self._unlink(each)
 
     def oldest_unsent(self) -> Segment | None:
         with self._mutex:
@@ -146,6 +179,9 @@ class RecordingDirectory:
                 f"no room is left for segments that wait for upload: giving up the one from "
                 f"{utc(segment.start_us)} ({self._discarded:,} so far). See --keep-unsent."
             )
+        self._unlink(segment)
+
+    def _unlink(self, segment: Segment) -> None:
         inside = segment_inside(segment.location)
         if inside and (inside.recording, inside.sequence) == (segment.recording, segment.sequence):
             try:
@@ -167,7 +203,7 @@ class RecordingDirectory:
         self._segment_bytes = sum(self._sizes.values())
 
     def _own_segments(self) -> dict[Segment, int]:
-        """Also clears away what a killed recorder was in the middle of writing."""
+        """Also clears away what a killed recorder was in the middle of writing or compacting."""
         half_written = re.compile(
             rf"\.(_?\d{{8}}T[\d.TZ_]+_{self.recording}_[\d-]*|{re.escape(STATE_FILE)})\.[0-9a-f]{{8}}\.tmp"
         )
@@ -186,6 +222,11 @@ class RecordingDirectory:
                     sizes[segment] += _on_disk(path.stat().st_size)
                 elif segment:
                     remove_lookups(str(path))
+        for whole in [each for each in sizes if each.first_sequence < each.sequence]:
+            held = [each for each in sizes if each is not whole and whole.holds(each)]
+            for each in held if held and segment_inside(whole.location) else ():
+                del sizes[each]
+                self._unlink(each)
         return dict(sorted(sizes.items(), key=lambda item: item[0].sequence))
 
     def _read_state(self) -> tuple[str, dict[str, int]]:
@@ -198,6 +239,10 @@ class RecordingDirectory:
     def _write_state(self) -> None:
         with atomic_output(self.path / STATE_FILE) as file:
             file.write(json.dumps({"recording": self.recording, "uploaded": self._uploaded}).encode())
+
+
+def _size_of(encoded: EncodedSegment) -> int:
+    return sum(_on_disk(content.size) for content in encoded.files.values())
 
 
 def _on_disk(size: int) -> int:

@@ -139,6 +139,7 @@ class Recorder:
             self._unwritten = None
         if self._uploader:
             self._uploader.wake()
+        self._directory.compact()
 
     def _give_up(self, rows: int, span: TraceInfo, now_us: int, error: DialtraceError) -> None:
         """The span's time becomes a gap, and its counts go into the next segment that is written."""
