@@ -242,3 +242,17 @@ def test_a_window_is_on_the_common_clock(tmp_path):
     rows, info = read(*paths, since_us=at(25), until_us=at(55))
     assert [(row["start_time"], nodes_of(row)) for row in rows] == [(at(s), ["a", "b"]) for s in (30, 40, 50)]
     assert {(each.start_us, each.clock_us) for each in (info, *info.parts)} == {(at(25), at(55))}
+
+
+@pytest.mark.parametrize(
+    ("at_client", "at_server"),
+    [
+        ({"retransmits": 6}, {"retransmits": 182}),
+        ({"retransmits": 6, "client_retransmits": 6}, {"retransmits": 182, "server_retransmits": 182}),
+    ],
+)
+def test_both_ends_retransmits_are_kept(tmp_path, at_client, at_server):
+    row = dial(1)
+    paths = save(tmp_path, "a", [row | at_client]), save(tmp_path, "b", [arrival(row, **at_server)])
+    (joined,), _ = read(*paths)
+    assert (joined["client_retransmits"], joined["server_retransmits"], joined["retransmits"]) == (6, 182, 188)

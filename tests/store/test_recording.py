@@ -63,19 +63,9 @@ def test_a_segment_alone_is_an_ordinary_file_with_its_open_rows(tmp_path):
     assert only.final["end_reason"].to_pylist() == ["client_fin", "open"]
 
 
-def test_slices_of_a_recording_add_up_to_the_whole(tmp_path):
-    tunnel = watch()
-    with Run(tmp_path) as run:
-        for second in (10, 20, 30):
-            run.tick(second, [flow(client_port=second)], [tunnel])
-    found = segments(tmp_path)
-    ticks = [*read_segments(found[:2], with_open=False), *read_segments(found[2:])]
-    assert [port for each in ticks for port in each.final["client_port"].to_pylist()] == [10, 20, 30, 50000]
-
-
 def test_a_window_narrows_the_rows_and_the_time_claimed(five):
-    rows, info = read_back(five, since_us=at(17), until_us=at(36), columns=["client_port"])
-    assert rows.to_pydict() == {"client_port": [3, 4]}
+    rows, info = read_back(five, since_us=at(17), until_us=at(36))
+    assert rows["client_port"].to_pylist() == [3, 4]
     assert (info.start_us, info.clock_us) == (at(17), at(36))
 
 
@@ -145,15 +135,8 @@ def test_a_clock_set_back_does_not_reorder_the_segments(tmp_path):
     assert read_back(tmp_path)[0]["end_reason"].to_pylist() == ["client_fin"]
 
 
-def test_a_tree_of_nodes_lists_by_node_but_is_not_one_recording(tmp_path):
+def test_a_tree_of_nodes_lists_by_node(tmp_path):
     for node in ("worker-1", "master-0"):
         with Run(tmp_path / node, node=node) as run:
             run.segments([1, 2])
     assert [each.node for each in segments(tmp_path)] == ["master-0"] * 2 + ["worker-1"] * 2
-    with pytest.raises(DialtraceError, match="several nodes"):
-        read_back(tmp_path)
-
-
-def test_a_directory_without_segments_says_so(tmp_path):
-    with pytest.raises(DialtraceError, match="holds no segments"):
-        read_back(tmp_path)

@@ -98,5 +98,6 @@ def diagnose(
         )
     footer = decode(table.schema.metadata, "the table")
     info, lookups = embedded_in(table.schema.metadata, footer)
+    _warn([replace(info, warnings=info.warnings[len(footer.info.warnings) :])])
     tick = Tick(conform(table.replace_schema_metadata()), no_rows(), info, lookups)
     return pipeline.diagnose_ticks(pipeline.prepare((each for each in [tick]), context), context)

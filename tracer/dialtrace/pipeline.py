@@ -166,22 +166,16 @@ def _diagnose_joined(
 ) -> Diagnosis:
     """Each span's rows are rolled up by the worker that joined them."""
     from dialtrace.fleet.merge import merge
+    from dialtrace.rules.diagnoser import Diagnoser
     from dialtrace.rules.rollups import roll_up
 
-    ticks = merge(traces, cluster, selection, _judged_columns(selection), roll_up, workers, stop)
-    return _diagnose_rollups(ticks, cluster, watch)
-
-
-def _diagnose_rollups(ticks: Iterable[Tick], cluster: Cluster, watch: Watch) -> Diagnosis:
-    """Judge ticks whose `final` is named and already rolled up."""
-    from dialtrace.rules.diagnoser import Diagnoser
-
     diagnoser = Diagnoser(cluster)
-    for tick in ticks:
+    for tick in merge(traces, cluster, selection, _judged_columns(selection), roll_up, workers, stop):
         watch(tick.info)
-        if tick.final.num_rows:
+        is_rolled_up = "rows" in tick.final.column_names
+        if is_rolled_up:
             diagnoser.add_rollups(tick.final)
-        diagnoser.add(replace(tick, final=no_rows()))
+        diagnoser.add(replace(tick, final=no_rows()) if is_rolled_up else tick)
     return diagnoser.diagnosis()
 
 

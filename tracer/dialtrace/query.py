@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from dialtrace.errors import DialtraceError, missing_extra
+from dialtrace.files import temporary_folder
 from dialtrace.flows.lookups import LOOKUP_SCHEMA
 from dialtrace.flows.schema import SCHEMA
 from dialtrace.flows.tick import Tick
@@ -113,18 +114,18 @@ def open_database() -> Iterator[Database]:
         import duckdb
     except ImportError as error:
         raise missing_extra("dialtrace query", "query") from error
-    with tempfile.TemporaryDirectory(prefix="dialtrace-") as folder:
+    with temporary_folder("query") as folder:
         settings: dict[str, str | bool | int | float | list[str]] = {
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
             "python_enable_replacements": False,
             "memory_limit": _MEMORY,
-            "temp_directory": folder,
+            "temp_directory": str(folder),
         }
         with duckdb.connect(config=settings) as connection:
             connection.execute("SET TimeZone = 'UTC'")
             connection.execute("SET enable_progress_bar = false")
-            connection.execute("SET allowed_directories = [?]", [folder])
+            connection.execute("SET allowed_directories = [?]", [str(folder)])
             connection.execute("SET enable_external_access = false")
             connection.execute("SET lock_configuration = true")
-            yield Database(connection, Path(folder))
+            yield Database(connection, folder)

@@ -8,6 +8,8 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import click
+
 from dialtrace.cli.console import warn
 from dialtrace.cli.outputs import stop_on_signals
 from dialtrace.errors import DialtraceError
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
 
 # Ctrl-C reaches the whole pipeline, and a tcpdump without -U writes its first bytes only then.
 LAST_BYTES_S = 1.0
+MEMORY_ADVICE = "memory_advice"  # in the click context's `meta`: what to say if memory runs out
 
 
 def _is_fifo(name: str) -> bool:
@@ -49,8 +52,24 @@ def open_inputs(
     from dialtrace.inputs.window import window_of
 
     inputs = _resolve(arguments, stop)
+    advice = click.get_current_context().meta
+    advice[MEMORY_ADVICE] = "Give --cluster only what the rules use: Nodes, Pods, Services and Endpoints."
     cluster = pipeline.load_context(inputs, context, warn)
+    advice[MEMORY_ADVICE] = _memory_advice(inputs)
     return inputs, cluster, Selection(wanted.ports, *window_of(inputs, wanted.since, wanted.until))
+
+
+def _memory_advice(inputs: Inputs) -> str:
+    from dialtrace.inputs.traces import TraceKind
+
+    kinds = {trace.kind for trace in inputs.traces}
+    if kinds == {TraceKind.TEXT}:
+        return "Give fewer logs at a time, or only the lines from around the trouble."
+    if len(inputs.traces) > 1:
+        return "Give fewer nodes at a time, or a shorter window with --since and --until."
+    if kinds == {TraceKind.CAPTURE}:
+        return "Keep only some ports with --ports, or cut the capture with editcap -A and -B."
+    return "Narrow the input with --ports, --since or --until."
 
 
 def _resolve(arguments: Sequence[str], stop: threading.Event | None) -> Inputs:

@@ -96,19 +96,19 @@ def merge(
             return
         progress = _READING_SHARE + (1 - _READING_SHARE) * done / (len(spans) + 1)
         yield Tick(joined.connects, no_rows(), replace(info, progress=progress), joined.lookups)
-    yield from _logged(surveys, cluster, selection, finish, replace(info, progress=progress))
+    yield from _logged(surveys, cluster, selection, replace(info, progress=progress))
     last = workers.submit(_finished, finish, partitions.join_unclaimed, plan, pa.concat_arrays(claimed))
     yield Tick(workers.result(last).connects, no_rows(), info)
 
 
 def _logged(
-    surveys: Sequence[Survey], cluster: Cluster, selection: Selection, finish: Finish, info: TraceInfo
+    surveys: Sequence[Survey], cluster: Cluster, selection: Selection, info: TraceInfo
 ) -> Iterator[Tick]:
-    """What came from text, as it was."""
+    """What came from text, as it was: `finish` is not for these rows."""
     names = Names(cluster)
     for survey in surveys:
         for rows in survey.logged_rows:
-            yield Tick(finish(names.apply(select_rows(rows, selection, None))), no_rows(), info)
+            yield Tick(names.apply(select_rows(rows, selection, None)), no_rows(), info)
         for lookups in survey.logged_lookups:
             yield Tick(no_rows(), no_rows(), info, names.apply(select_lookups(lookups, selection)))
 

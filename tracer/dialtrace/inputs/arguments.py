@@ -23,7 +23,7 @@ _LOOKUPS = ".lookups"
 _LABELLED = re.compile(r"(\w[\w.:-]*)=(.+)", re.DOTALL)
 _URL = re.compile(r"[a-z][a-z0-9+]*://")
 _WILDCARD = re.compile(r"[*?[]")
-_KINDS = "Give a capture, a dialtrace Parquet file or a recording."
+_KINDS = "Give a capture, a dialtrace Parquet file, a recording, or logs."
 
 
 def resolve(arguments: Sequence[str]) -> Inputs:
@@ -102,6 +102,7 @@ class _Found:
     def __init__(self) -> None:
         self._labels: dict[Hashable, str | None] = {}
         self._captures: dict[str | None, list[str]] = {}
+        self._texts: dict[str | None, list[str]] = {}
         self._segments: dict[tuple[str | None, str], list[Segment]] = {}
         self._empty: list[tuple[str | None, str]] = []
         self._parquet: list[Trace] = []
@@ -111,10 +112,12 @@ class _Found:
     def inputs(self) -> Inputs:
         for node, path in self._empty:
             # tcpdump leaves one if it is stopped as it rotates. The capture reader warns of that.
-            if node not in self._captures:
+            if node in self._captures:
+                self._captures[node].append(path)
+            elif node not in self._texts:
                 raise _empty(path)
-            self._captures[node].append(path)
         traces = [Trace(TraceKind.CAPTURE, node, tuple(paths)) for node, paths in self._captures.items()]
+        traces += [Trace(TraceKind.TEXT, node, tuple(paths)) for node, paths in self._texts.items()]
         traces += self._parquet
         for (node, _), segments in self._segments.items():
             folders = tuple(dict.fromkeys(os.path.dirname(each.location) or "." for each in segments))
@@ -187,14 +190,22 @@ class _Found:
             self._aliases[path] = name, stand_in
         if is_parquet:
             self._add_parquet(node, path, optional=False)
+        elif content is Content.TEXT:
+            self._texts.setdefault(node, []).append(path)
         else:  # the capture reader knows foreign formats by name
             self._captures.setdefault(node, []).append(path)
 
     def _add_directory(self, node: str | None, directory: str) -> None:
-        """Take what is ours and pass over the rest: captures usually travel with notes and YAML."""
-        taken = [self._add_member(node, path) for path in _files_under(directory)]
-        if not any(taken):
+        """Captures travel with notes and YAML, which are passed over. A dump, or a folder of nothing else, is text."""
+        from dialtrace.logs.recognise import is_dump
+
+        paths = list(_files_under(directory))
+        if not paths:
             raise DialtraceError(f"{directory} holds no capture, Parquet file or finished segment. {_KINDS}")
+        taken = [self._add_member(node, path) for path in paths]
+        if (not any(taken) or is_dump(directory)) and self._is_new(os.path.realpath(directory), node, directory):
+            self._files += map(Path, paths)
+            self._texts.setdefault(node, []).append(directory)
 
     def _add_member(self, node: str | None, path: str) -> bool:
         try:
@@ -209,7 +220,7 @@ class _Found:
             return False  # the recorder has just pruned it
         except OSError as error:
             raise _cannot_read(path, error) from error
-        if content in (Content.EMPTY, Content.OTHER):
+        if content in (Content.EMPTY, Content.TEXT, Content.OTHER):
             return False
         if self._is_new((status.st_dev, status.st_ino), node, path):
             if content is Content.PARQUET:

@@ -13,6 +13,7 @@ from dialtrace.errors import DialtraceError
 _PARQUET = b"PAR1"
 _MAGIC_BYTES = 4
 _HEAD_BYTES = 1024 * 1024  # bzip2 yields nothing before the end of its first block, of up to 900 kB
+_TEXT_HEAD_BYTES = 64 * 1024
 _MOST_COMPRESSIONS = 2
 _COPY_BYTES = 1024 * 1024
 # Parquet is compressed already, so a file that grows more than this when unpacked is a bomb.
@@ -24,6 +25,7 @@ class Content(Enum):
     PARQUET = auto()
     PACKED_PARQUET = auto()
     CAPTURE = auto()
+    TEXT = auto()  # or an archive that may hold some
     OTHER = auto()
 
 
@@ -41,7 +43,11 @@ def sniff(file: IO[bytes]) -> tuple[Content, bytes]:
         return Content.EMPTY, head
     if unpacked.startswith(_PARQUET):
         return Content.PARQUET if head.startswith(_PARQUET) else Content.PACKED_PARQUET, head
-    return Content.CAPTURE if is_capture(unpacked) else Content.OTHER, head
+    if is_capture(unpacked):
+        return Content.CAPTURE, head
+    from dialtrace.logs.recognise import is_text
+
+    return Content.TEXT if unpacked and is_text(unpacked[:_TEXT_HEAD_BYTES]) else Content.OTHER, head
 
 
 def _unpacked(head: bytes) -> bytes:

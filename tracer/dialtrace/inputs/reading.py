@@ -33,8 +33,8 @@ def read_trace(
                 if selection != EVERYTHING:
                     tick = select(tick, selection)
                 tick = _labelled(tick, trace)
-                # A capture's tracker watches `stop` itself, and then hands over its open rows.
-                stopped = trace.kind is not TraceKind.CAPTURE and stop is not None and stop.is_set()
+                # The other readers watch `stop` themselves, and then hand over what they hold.
+                stopped = trace.kind in (TraceKind.PARQUET, TraceKind.RECORDING) and stop is not None and stop.is_set()
                 if stopped and tick.info.progress is not None and tick.info.progress < 1:
                     yield replace(tick, info=stopped_early(tick.info))
                     return
@@ -61,6 +61,10 @@ def _source(
         from dialtrace.capture.replay import replay_captures
 
         return replay_captures(trace.locations, ports=selection.ports, snapshots=snapshots, stop=stop)
+    if trace.kind is TraceKind.TEXT:
+        from dialtrace.logs.reader import read_logs
+
+        return read_logs(trace.locations, trace.names, node=trace.node, stop=stop)
     from dialtrace.store.parquet import read_flows
     from dialtrace.store.recording import read_segments
 

@@ -1,4 +1,4 @@
-"""A trace is what one observer wrote: a node's captures, a Parquet file or a recording."""
+"""A trace is what one observer wrote: a node's captures, a Parquet file, a recording or some text."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ class TraceKind(Enum):
     CAPTURE = auto()
     PARQUET = auto()
     RECORDING = auto()
+    TEXT = auto()
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,7 @@ def finished_periods(segments: Sequence[Segment]) -> Iterator[list[Segment]]:
 
 
 def compacted(directory: Path, segments: Sequence[Segment], most_bytes: int) -> Iterator[EncodedSegment]:
-    """A new segment for each run of these that can be one. `most_bytes` bounds the size of a run's files."""
+    """A new segment for each run of these that can be one, and is no larger than `most_bytes`."""
     run: _Run | None = None
     for segment in segments:
         try:
@@ -84,7 +84,7 @@ class _Run:
         )
 
     def _shows_trouble_that_ends(self, later: SegmentContent) -> bool:
-        """Only the last snapshot is kept, and a connection that recovers keeps no sign of having been stuck."""
+        """Only the last snapshot is kept, and a connection that recovers has no sign of its trouble."""
         stuck = _stuck(self._last.still_open)
         still = pa.concat_arrays([_stuck(later.final), _stuck(later.still_open)]) if len(stuck) else stuck
         return bool(pc.is_in(stuck, still).false_count)

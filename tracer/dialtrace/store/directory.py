@@ -205,7 +205,7 @@ class RecordingDirectory:
     def _own_segments(self) -> dict[Segment, int]:
         """Also clears away what a killed recorder was in the middle of writing or compacting."""
         half_written = re.compile(
-            rf"\.(_?\d{{8}}T[\d.TZ_]+_{self.recording}_[\d-]*|{re.escape(STATE_FILE)})\.[0-9a-f]{{8}}\.tmp"
+            rf"\.(_?\d{{8}}T[\d.TZ_]+_{self.recording}_[\d-]*|{re.escape(STATE_FILE)})\.[0-9a-f]{{8}}(\.dialtrace)?\.tmp"
         )
         sizes = {}
         for entry in list(os.scandir(self.path)):

@@ -100,6 +100,8 @@ class TableFile:
     def _reading(self) -> Iterator[None]:
         try:
             yield
+        except MemoryError:
+            raise
         except (OSError, ValueError, pa.ArrowException) as error:
             reason = " ".join(str(error).split()).rstrip(".")
             raise DialtraceError(

@@ -51,6 +51,7 @@ class Recorder:
         self._unwritten: TraceInfo | None = None  # the spans that failed since the last one that did not
         self._warned_us = 0
         self._writing: Future[None] | None = None
+        self._compacting: Future[None] | None = None
         with ExitStack() as resources:
             self._directory = RecordingDirectory(path, retention, warn)
             resources.callback(self._directory.close)
@@ -59,6 +60,7 @@ class Recorder:
             self._uploader = Uploader(self._directory, retention.upload, warn) if retention.upload else None
             if self._uploader:
                 resources.callback(self._uploader.close)
+            self._compactor = resources.enter_context(ThreadPoolExecutor(1, "compaction"))
             # A slow disk must not keep the probes' buffer waiting.
             self._thread = resources.enter_context(ThreadPoolExecutor(1, "segments"))
             self._resources = resources.pop_all()
@@ -92,7 +94,11 @@ class Recorder:
             self._end_segment(tick)
 
     def flush(self) -> None:
-        """Wait for the segment that is being written."""
+        """Wait for what is being written."""
+        self._finish_writing()
+        self._finish_compacting()
+
+    def _finish_writing(self) -> None:
         writing, self._writing = self._writing, None
         if writing:
             writing.result()
@@ -112,7 +118,7 @@ class Recorder:
         assert self._start_us is not None and tick.info.clock_us is not None
         span = coverage.since(self._cut, tick.info, min(self._start_us, tick.info.clock_us))
         self._cut, self._start_us, self._latest = tick.info, tick.info.clock_us, None
-        self.flush()
+        self._finish_writing()
         self._writing = self._thread.submit(
             self._write, self._rows.take(), tick.open, self._lookups.take(), span
         )
@@ -139,7 +145,13 @@ class Recorder:
             self._unwritten = None
         if self._uploader:
             self._uploader.wake()
-        self._directory.compact()
+        if self._compacting is None or self._compacting.done():
+            self._finish_compacting()
+            self._compacting = self._compactor.submit(self._directory.compact)
+
+    def _finish_compacting(self) -> None:
+        if self._compacting:
+            self._compacting.result()
 
     def _give_up(self, rows: int, span: TraceInfo, now_us: int, error: DialtraceError) -> None:
         """The span's time becomes a gap, and its counts go into the next segment that is written."""

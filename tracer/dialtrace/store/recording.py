@@ -36,7 +36,7 @@ _Read = Callable[[], SegmentContent]
 
 def segments(location: FileLocation) -> list[Segment]:
     """The segments at or under a location, of any number of nodes, by node and then in order of writing."""
-    found = (segment_at(path) for path, _ in list_files(location) if path.endswith(".parquet"))
+    found = (segment_at(path) for path, _ in list_files(location))
     return in_order(segment for segment in found if segment)
 
 

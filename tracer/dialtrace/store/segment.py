@@ -24,6 +24,7 @@ from dialtrace.store.footer import Footer, SegmentMark
 from dialtrace.store.locations import FileLocation, open_file
 from dialtrace.store.lookups import (
     LOOKUPS_MISSING,
+    SUFFIX,
     lookups_beside,
     read_lookups,
     remove_lookups,
@@ -143,6 +144,8 @@ def segment_inside(location: FileLocation) -> Segment | None:
 
 def segment_at(location: FileLocation) -> Segment | None:
     """The segment at a location, also where it has been renamed. None for any other file."""
+    if str(location).endswith(SUFFIX):
+        return None
     named = segment_named(location)
     return named if named and named.node else segment_inside(location) or named
 

@@ -21,7 +21,7 @@ _HARMLESS_ROWS = 500_000
 _SHORT_TEXT_BYTES = 64
 _LONGEST_SPAN_US = 1 << 52
 _ADDRESSES = ("_ip", "icmp_from", "left_as", "tunnel_from", "tunnel_to")
-_ENDS = ("client_ip", "client_port", "server_ip", "server_port")
+_ENDS = ("client_ip", "client_port", "server_ip", "server_port", "start_time")
 
 
 def check_size(metadata: Any, file_bytes: int) -> None:
@@ -56,7 +56,7 @@ def check_values(batch: pa.RecordBatch) -> None:
 
 
 def check_ends(rows: pa.Table) -> None:
-    """Only a row from text may lack an end."""
+    """Only a row from text may lack an end or its start."""
     for name in set(_ENDS).intersection(rows.column_names):
         if rows[name].null_count and pc.any(pc.and_(rows[name].is_null(), rows["origin"].is_null())).as_py():
             raise ValueError(f"a row has no {name}")
