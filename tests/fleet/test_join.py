@@ -255,4 +255,8 @@ def test_both_ends_retransmits_are_kept(tmp_path, at_client, at_server):
     row = dial(1)
     paths = save(tmp_path, "a", [row | at_client]), save(tmp_path, "b", [arrival(row, **at_server)])
     (joined,), _ = read(*paths)
-    assert (joined["client_retransmits"], joined["server_retransmits"], joined["retransmits"]) == (6, 182, 188)
+    assert (joined["client_retransmits"], joined["server_retransmits"], joined["retransmits"]) == (
+        6,
+        182,
+        188,
+    )

@@ -21,7 +21,9 @@ DAY_S = 86_400
 
 
 def verdict(*paths, **window):
-    return pipeline.diagnose(inputs.resolve([str(path) for path in paths]), Cluster(), Selection(**window)).verdict
+    return pipeline.diagnose(
+        inputs.resolve([str(path) for path in paths]), Cluster(), Selection(**window)
+    ).verdict
 
 
 @pytest.mark.parametrize("joined", [False, True])
@@ -48,7 +50,9 @@ def test_until_shows_each_connect_as_it_stood_then(tmp_path, joined):
 
 def test_a_stall_and_an_unanswered_request_are_as_long_as_they_were_then(tmp_path):
     still_open = {"end_time": None, "end_reason": "open", "last_activity": at(70)}
-    stalled = dial(1, stall_side="client", stall_time=at(20), stall_us=50_000_000, stall_retries=8, **still_open)
+    stalled = dial(
+        1, stall_side="client", stall_time=at(20), stall_us=50_000_000, stall_retries=8, **still_open
+    )
     path = save(tmp_path, "a", [stalled, dial(2, unanswered_us=75_000_000, **still_open)])
     first, second = read(path, until_us=at(30))[0]
     assert (first["stall_us"], first["stall_retries"], second["unanswered_us"]) == (10_000_000, 5, 5_000_000)

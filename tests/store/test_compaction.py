@@ -94,7 +94,9 @@ def test_a_damaged_segment_is_left_for_readers_to_report(tmp_path):
 
 
 def test_segments_that_wait_for_upload_are_not_compacted(tmp_path, monkeypatch):
-    monkeypatch.setattr(directory.RecordingDirectory, "_is_unsent", lambda self, segment: segment.sequence > 7)
+    monkeypatch.setattr(
+        directory.RecordingDirectory, "_is_unsent", lambda self, segment: segment.sequence > 7
+    )
     with Run(tmp_path) as run:
         record(run, range(1, 13))
     assert numbers(tmp_path) == [(1, 5), *((number, number) for number in range(6, 13))]

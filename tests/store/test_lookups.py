@@ -66,14 +66,19 @@ def test_writing_over_a_trace_removes_its_old_lookups_but_no_other_file(tmp_path
 def test_a_window_leaves_out_other_lookups_and_later_answers(tmp_path):
     path = save(tmp_path / "a.parquet", [lookup(1), lookup(20), lookup(29, end_time=at(33)), lookup(50)])
     lookups, _ = read(path, since_us=at(10), until_us=at(30))
-    assert [(each["result"], each["answers"]) for each in lookups] == [("answered", "192.0.2.20"), ("pending", None)]
+    assert [(each["result"], each["answers"]) for each in lookups] == [
+        ("answered", "192.0.2.20"),
+        ("pending", None),
+    ]
 
 
 def test_a_lookup_that_two_nodes_saw_is_one_row_as_its_client_saw_it(tmp_path):
     unanswered = {"result": "unanswered", "rcode": None, "answers": None, "latency_us": None}
     client = save(tmp_path / "c.parquet", [lookup(1, **unanswered), lookup(2)], addresses=("192.0.2.10",))
     stranger = lookup(2, client_ip="192.0.2.99", start_time=at(70))
-    resolver = save(tmp_path / "r.parquet", [lookup(1), lookup(2), stranger], "dns", addresses=("192.0.2.53",))
+    resolver = save(
+        tmp_path / "r.parquet", [lookup(1), lookup(2), stranger], "dns", addresses=("192.0.2.53",)
+    )
     lookups, _ = read(resolver, client)
     assert [(each["node"], each["result"]) for each in lookups] == [
         ("worker-0", "unanswered"),

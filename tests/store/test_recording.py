@@ -2,7 +2,6 @@ import shutil
 
 import pytest
 
-from dialtrace.errors import DialtraceError
 from dialtrace.flows.tick import Capability
 from dialtrace.store.parquet import read_flows
 from dialtrace.store.recording import UNREADABLE, read_segments, segments

@@ -18,7 +18,9 @@ def saved(tmp_path, rows, **columns):
     for name, values in columns.items():
         rows = rows.set_column(rows.schema.get_field_index(name), name, values)
     info = TraceInfo(Source.LIVE, "a", start_us=at(0), clock_us=at(9))
-    pq.write_table(rows.replace_schema_metadata(encode(Footer(info))), tmp_path / "a.parquet", compression="zstd")
+    pq.write_table(
+        rows.replace_schema_metadata(encode(Footer(info))), tmp_path / "a.parquet", compression="zstd"
+    )
     return tmp_path / "a.parquet"
 
 

@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -63,7 +64,7 @@ def command(
     """Say what is wrong.
 
     Takes the inputs of `replay`, or none where the cluster context is enough.
-    Exits 0 if healthy, 1 on a fault, 2 on an error, and 3 if there was nothing to judge.
+    Exits 0 if healthy, 1 on a fault, 2 on an error, and 3 if it cannot tell.
     """
     from dialtrace import pipeline
 
@@ -72,11 +73,20 @@ def command(
         resolved, cluster, selection = streams.open_inputs(arguments, context, wanted, stop)
         if evidence:
             _check_evidence(evidence, resolved, context)
-        diagnosis = pipeline.diagnose(
-            resolved, cluster, selection, scheduler=scheduler, stop=stop, watch=notices
-        )
+        if output in ("markdown", "html") and resolved.traces and scheduler is None:
+            from dialtrace.report.snapshot import snapshot_of
+
+            with closing(pipeline.read(resolved, cluster, selection, stop=stop)) as ticks:
+                snapshot = snapshot_of(ticks, cluster, lambda tick: notices(tick.info))
+            assert snapshot.diagnosis is not None
+            diagnosis, traffic = snapshot.diagnosis, (snapshot, cluster)
+        else:
+            diagnosis = pipeline.diagnose(
+                resolved, cluster, selection, scheduler=scheduler, stop=stop, watch=notices
+            )
+            traffic = None
     notices.finish()
-    code = outputs.print_diagnosis(diagnosis, output)
+    code = outputs.print_diagnosis(diagnosis, output, traffic)
     if evidence:
         _save_evidence(evidence, diagnosis, resolved.captures)
     sys.exit(code)

@@ -245,5 +245,9 @@ def output_options(command: Command) -> Command:
 
 
 diagnosis_option = click.option(
-    "-o", "--output", type=click.Choice(["text", "json", "markdown"]), default="text", help="Default: text."
+    "-o",
+    "--output",
+    type=click.Choice(["text", "json", "markdown", "html"]),
+    default="text",
+    help="Default: text.",
 )

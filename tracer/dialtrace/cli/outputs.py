@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from dialtrace.cluster.options import ContextOptions
     from dialtrace.flows.tick import Tick, TraceInfo
     from dialtrace.probes.options import ClusterTargets, LiveOptions
+    from dialtrace.report.snapshot import Snapshot
     from dialtrace.rules.diagnosis import Diagnosis
     from dialtrace.store.parquet import FlowWriter
 
@@ -169,14 +170,25 @@ def _print(text: str) -> bool:
     return True
 
 
-def print_diagnosis(diagnosis: Diagnosis, output: str) -> int:
-    """Returns the exit code."""
-    from dialtrace.report.diagnosis import as_json, as_markdown, as_text
+def print_diagnosis(
+    diagnosis: Diagnosis, output: str, traffic: tuple[Snapshot, Cluster] | None = None
+) -> int:
+    """Returns the exit code. With `traffic`, Markdown and HTML also draw and quote the connections."""
+    from dialtrace.report.diagnosis import as_json, as_text
 
     if output == "text":
-        _print(as_text(diagnosis, min(TEXT_WIDTH, shutil.get_terminal_size().columns)))
+        columns, lines = shutil.get_terminal_size()
+        _print(as_text(diagnosis, min(TEXT_WIDTH, columns), height=lines if sys.stdout.isatty() else None))
+    elif output == "json":
+        _print(as_json(diagnosis))
     else:
-        _print(as_json(diagnosis) if output == "json" else as_markdown(diagnosis))
+        from dialtrace.cluster.model import Cluster
+        from dialtrace.report.document import as_document
+        from dialtrace.report.snapshot import Snapshot
+
+        if hasattr(sys.stdout, "reconfigure"):
+            sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # as the page declares
+        _print(as_document(output, *(traffic or (Snapshot(diagnosis=diagnosis), Cluster()))))
     return EXIT_CODES[diagnosis.verdict]
 
 

@@ -72,9 +72,10 @@ def command(
     write: Path | None,
     context: ContextOptions,
 ) -> None:
-    """Show the connections in captures, Parquet or recordings.
+    """Show the connections in captures, Parquet, recordings or logs.
 
     An INPUT is a pcap or pcapng (also gzip, zstd or xz), dialtrace's Parquet, a recording
-    directory, an s3:// address, or - for stdin. Give captures from several nodes as NODE=FILE.
+    directory, an s3:// address, logs, a must-gather, or - for stdin.
+    Give captures from several nodes as NODE=FILE.
     """
     replay(arguments, context, output, write, wanted)

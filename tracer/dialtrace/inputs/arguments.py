@@ -196,14 +196,16 @@ class _Found:
             self._captures.setdefault(node, []).append(path)
 
     def _add_directory(self, node: str | None, directory: str) -> None:
-        """Captures travel with notes and YAML, which are passed over. A dump, or a folder of nothing else, is text."""
+        """Notes and YAML beside a trace are passed over. A dump, or a folder with no trace, is text."""
         from dialtrace.logs.recognise import is_dump
 
         paths = list(_files_under(directory))
         if not paths:
             raise DialtraceError(f"{directory} holds no capture, Parquet file or finished segment. {_KINDS}")
         taken = [self._add_member(node, path) for path in paths]
-        if (not any(taken) or is_dump(directory)) and self._is_new(os.path.realpath(directory), node, directory):
+        if (not any(taken) or is_dump(directory)) and self._is_new(
+            os.path.realpath(directory), node, directory
+        ):
             self._files += map(Path, paths)
             self._texts.setdefault(node, []).append(directory)
 

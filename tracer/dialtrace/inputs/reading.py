@@ -34,7 +34,11 @@ def read_trace(
                     tick = select(tick, selection)
                 tick = _labelled(tick, trace)
                 # The other readers watch `stop` themselves, and then hand over what they hold.
-                stopped = trace.kind in (TraceKind.PARQUET, TraceKind.RECORDING) and stop is not None and stop.is_set()
+                stopped = (
+                    trace.kind in (TraceKind.PARQUET, TraceKind.RECORDING)
+                    and stop is not None
+                    and stop.is_set()
+                )
                 if stopped and tick.info.progress is not None and tick.info.progress < 1:
                     yield replace(tick, info=stopped_early(tick.info))
                     return
