@@ -55,7 +55,12 @@ def judge(
     asked, forgotten_lookups = _bounded(roll_up_lookups(no_lookups() if lookups is None else lookups))
     info = _with_losses(info, forgotten, forgotten_lookups)
     if advertised := [Vip(address, None, "VRRP") for address in info.vrrp_addresses]:
-        cluster, names = replace(cluster, vips=distinct([*cluster.vips, *advertised])), None
+        cluster, names = (
+            replace(
+                cluster, vips=distinct(sorted([*cluster.vips, *advertised], key=lambda vip: not vip.declared))
+            ),
+            None,
+        )
     case = Case(listed(kept), info, cluster, names or Names(cluster), listed_lookups(asked))
     return diagnosis_of(case, info.lost.get(FORGOTTEN, 0))
 

@@ -1,14 +1,19 @@
 """The Services that API servers themselves call: admission webhooks and aggregated APIs."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from dialtrace.cluster.model import ApiService, Endpoint, Service, Webhook
 from dialtrace.cluster.services import ServiceIndex
-from dialtrace.rules.case import Case, once_per_case
+from dialtrace.rules.advice import quoted
+from dialtrace.rules.case import SECOND_US, Case, final_destination, once_per_case
 from dialtrace.rules.diagnosis import Evidence
+from dialtrace.rules.rollups import Rollup
 from dialtrace.rules.wording import listing
 from dialtrace.text import printable
+
+# Conditions are dated to the second, and kube-proxy takes a moment to follow them.
+READY_LAG_US = 5 * SECOND_US
 
 
 @dataclass(eq=False)
@@ -44,6 +49,17 @@ class Extension:
                 f"with failurePolicy Ignore, {_requests(self.webhooks)} goes unchecked, up to {wait_s} s late"
             )
         return "that API is unavailable, discovery fails, and namespaces cannot finish deleting"
+
+    @property
+    def ready_backends(self) -> list[Endpoint]:
+        return [endpoint for endpoint, _ in self.backends if endpoint.ready]
+
+    @property
+    def removal(self) -> str:
+        """The command that stops API servers from calling it."""
+        if self.webhooks:
+            return f"kubectl edit {quoted(self.webhooks[0].kind.lower())} {quoted(self.webhooks[0].configuration)}"
+        return f"kubectl delete apiservice {quoted(self.apis[0].name)}"
 
     def declarations(self) -> list[Evidence]:
         hooks = (
@@ -93,3 +109,24 @@ def _by_address(case: Case) -> dict[tuple[str, int], Extension]:
 
 def extension_at(case: Case, address: str, port: int) -> Extension | None:
     return _by_address(case).get((address, port))
+
+
+def extension_of(case: Case, rollup: Rollup) -> Extension | None:
+    return extension_at(case, rollup.server_ip, rollup.server_port) or extension_at(
+        case, *final_destination(rollup)
+    )
+
+
+def needs_extensions(case: Case) -> str | None:
+    return None if extensions(case) else "--cluster with webhook configurations or APIServices"
+
+
+def became_ready_after(case: Case, one: Extension, bad: Sequence[Rollup], address: str | None = None) -> bool:
+    """Whether the objects show it, or one pod of it, coming up as these failures ended. Nothing need redial."""
+    pods = (case.names.pod_at(e.address) for e in one.ready_backends if address in (None, e.address))
+    moments = [pod.ready_since_us for pod in pods if pod and pod.ready]
+    moments += (api.since_us for api in one.apis if api.available and address is None)
+    ended_us = max(s.last_us for s in bad)
+    return any(
+        moment and moment > max(ended_us - READY_LAG_US, bad[0].first_us - SECOND_US) for moment in moments
+    )

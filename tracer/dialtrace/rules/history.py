@@ -10,6 +10,7 @@ from dialtrace.rules.case import SECOND_US, Case, Server, grouped, in_order, onc
 from dialtrace.rules.holes import missing_us
 from dialtrace.rules.presence import client_is_gone, has_exited, server_is_gone
 from dialtrace.rules.rollups import Rollup
+from dialtrace.rules.traits import BRIEF_US
 
 # A run of failures, or of successes, that chance gives less often than this marks a real change.
 CHANCE = 0.002
@@ -19,6 +20,8 @@ QUIET_US = 60 * SECOND_US
 QUIET_GAPS = 3
 # Fewer failures than this can be bad luck, unless they went on for long.
 ENOUGH = 3
+# Connects that begin this close together are one attempt to reach a server.
+TOGETHER_US = SECOND_US // 4
 
 
 def span_us(rollups: Sequence[Rollup]) -> int:
@@ -50,6 +53,12 @@ def rows_after(rollups: Sequence[Rollup], time_us: int) -> int:
         for s in rollups
         if s.last_us > time_us
     )
+
+
+def _shows_health_until_us(good: Rollup) -> int:
+    """A client that redials opens several connections at once, and needs only one of them to live on."""
+    lived_on = good.lasting and not good.stall_side and good.active_us - good.last_us > BRIEF_US
+    return good.last_us + TOGETHER_US * lived_on
 
 
 @once_per_case
@@ -124,13 +133,24 @@ class History:
         together = self._spells(sorted(spell for spells in own for spell in spells), self._moments(self.good))
         return max([len(together), *map(len, own)])
 
+    @cached_property
+    def bursts(self) -> int:
+        """The episodes, with those that begin within a second of each other taken as one."""
+        count, latest_us = 0, -SECOND_US
+        for moment in sorted(moment for s in self.bad for moment in (s.first_us, s.last_us)):
+            if moment - latest_us >= SECOND_US:
+                count, latest_us = count + 1, moment
+        return min(count, self.episodes)
+
     def of_each_client(self) -> Iterator["History"]:
         for client, bad in self._bad_by_client.items():
             yield History(self.case, bad, self._good_by_client.get(client, []))
 
     @cached_property
     def _worked_us(self) -> dict[str, int]:
-        return {client: max(s.last_us for s in good) for client, good in self._good_by_client.items()}
+        return {
+            client: max(map(_shows_health_until_us, good)) for client, good in self._good_by_client.items()
+        }
 
     @cached_property
     def flakiness(self) -> float:

@@ -13,7 +13,7 @@ from dialtrace.rules.diagnosis import Finding, Party, Severity, Unexplained
 from dialtrace.rules.evidence import path_evidence, period
 from dialtrace.rules.history import ENOUGH, History, spells
 from dialtrace.rules.location import where_to_look
-from dialtrace.rules.presence import client_is_gone, is_gone
+from dialtrace.rules.presence import is_gone
 from dialtrace.rules.replies import Reply
 from dialtrace.rules.rollups import Rollup
 from dialtrace.text import counted, printable
@@ -98,7 +98,7 @@ def _dead_connections(case: Case, rollups: Iterable[Rollup]) -> Iterator[Unexpla
         if s.stall_side == "client":
             return not is_gone(case, s.backend_ip or s.server_ip)
         # Any server has clients that vanish, but a node should not.
-        return case.names.host_at(s.client_ip) is not None and not client_is_gone(case, s)
+        return case.names.host_at(s.client_ip) is not None and not stalls.may_have_moved(case, s)
 
     dead = (s for s in rollups if s.stall_side and stalls.is_lost(s) and matters(s))
     unheard = (s for s in dead if not stalls.heard_since(case, s))

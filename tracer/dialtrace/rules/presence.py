@@ -25,8 +25,13 @@ class _Networks:
         )
 
 
-def _around(address: str) -> str:
-    return f"{address}/64" if ":" in address else f"{address.rpartition('.')[0]}.0/24"
+def around(address: str) -> str:
+    """The subnet that it is most likely in."""
+    return (
+        str(ip_network(f"{address}/64", strict=False))
+        if ":" in address
+        else f"{address.rpartition('.')[0]}.0/24"
+    )
 
 
 @once_per_case
@@ -34,8 +39,8 @@ def _pod_networks(case: Case) -> _Networks:
     cluster = case.cluster
     declared = (*cluster.pod_subnets, *(subnet for node in cluster.nodes for subnet in node.pod_subnets))
     # Some CNIs ignore what is declared, and some give pods addresses on the machines' own network.
-    near_pods = {_around(ip) for pod in cluster.pods if not pod.host_network for ip in pod.ips}
-    near_nodes = {_around(ip) for node in cluster.nodes for ip in node.internal_ips}
+    near_pods = {around(ip) for pod in cluster.pods if not pod.host_network for ip in pod.ips}
+    near_nodes = {around(ip) for node in cluster.nodes for ip in node.internal_ips}
     return _Networks({subnet.cidr for subnet in declared} | (near_pods - near_nodes if near_nodes else set()))
 
 

@@ -37,7 +37,9 @@ def is_lost(rollup: Rollup) -> bool:
         return False
     if rollup.closed_by_client == (rollup.stall_side == "client"):
         return is_stuck(rollup, GAVE_UP_US)
-    answered = 0 <= rollup.end_us - (began_us + (rollup.stall_us or 0)) < SECOND_US
+    # The resend that draws a reset may not be counted, and comes after twice the time so far.
+    resends_us = (began_us + times * (rollup.stall_us or 0) for times in (1, 2))
+    answered = any(0 <= rollup.end_us - resend_us < SECOND_US for resend_us in resends_us)
     return is_stuck(rollup, FAILOVER_US if answered else STUCK_US)
 
 
@@ -45,6 +47,11 @@ def ends(case: Case, rollup: Rollup) -> tuple[Party, Party]:
     """The end whose data is stuck, and the end that it does not reach."""
     client, server = wording.client_party(case, rollup), wording.server_party(case, rollup)
     return (client, server) if side(rollup) == "client" else (server, client)
+
+
+def may_have_moved(case: Case, rollup: Rollup) -> bool:
+    """Whether its sender is a VIP, whose old holder goes on resending after a failover."""
+    return rollup.stall_side == "server" and any(vip.address == rollup.server_ip for vip in case.cluster.vips)
 
 
 def side(rollup: Rollup) -> str | None:

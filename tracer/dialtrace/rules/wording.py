@@ -29,6 +29,12 @@ def party(case: Case, address: str, fallback: str | None = None) -> Party:
     return Party(address, name and printable(name), zone and printable(zone))
 
 
+def node_party(case: Case, name: str | None, near: str) -> Party:
+    """A node by its own address, in the family of `near`, which stands in where the Node is not known."""
+    declared = [ip for node in case.cluster.nodes if node.name == name for ip in node.internal_ips]
+    return party(case, min(declared, key=lambda ip: (":" in ip) != (":" in near), default=near), name)
+
+
 def label(who: Party, port: int | None = None) -> str:
     address = printable(endpoint(who.address, port))
     return f"{who.name} ({address})" if who.name else address

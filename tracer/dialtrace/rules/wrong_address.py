@@ -1,9 +1,12 @@
 """What the rules about a wrongly advertised address have in common."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
-from dialtrace.cluster.model import Vip
+from dialtrace.cluster.ip import in_subnet
+from dialtrace.cluster.model import Endpoint, Node, Subnet, Vip
 from dialtrace.cluster.names import role_title
+from dialtrace.cluster.owners import is_ignored
+from dialtrace.cluster.vips import can_tell_vips
 from dialtrace.flows.outcome import Outcome
 from dialtrace.rules.case import Case, in_order
 from dialtrace.rules.claims import Claim, claim
@@ -13,14 +16,28 @@ from dialtrace.rules.evidence import inferred, path_evidence
 from dialtrace.text import printable
 
 # Whatever else seems wrong at an address that should never have been dialled.
-CAUSES = ("mtu-black-hole", "stale-backend", "certificate-rejected", "webhook-unreachable", "overlay-blocked")
+CAUSES = (
+    *("mtu-black-hole", "certificate-rejected"),
+    *("asymmetric-return", "etcd-partition", "overlay-blocked", "webhook-unreachable"),
+)
 
 
-def needs_vips(case: Case) -> str | None:
-    cluster = case.cluster
-    if cluster.vips or cluster.host_addresses or cluster.kinds.get("Infrastructure"):
+def needs_vips(case: Case, addresses: Iterable[str]) -> str | None:
+    if can_tell_vips(case.cluster, addresses):
         return None
-    return "the VIPs: --vip, --addresses, or --cluster with Infrastructure or kube-vip's pods"
+    return (
+        "the VIPs: --vip, --addresses from their holder, or --cluster with Infrastructure or kubeadm-config"
+    )
+
+
+def api_endpoints(case: Case) -> list[Endpoint]:
+    return [e for e in case.cluster.endpoints if (e.namespace, e.service) == ("default", "kubernetes")]
+
+
+def overlay_of(case: Case, node: Node, address: str) -> Subnet | None:
+    """Only its own subnets count: a KubeVirt guest's address is rightly in its hub's pod network."""
+    holding = (subnet for subnet in node.pod_subnets if in_subnet(address, subnet.cidr))
+    return next((subnet for subnet in holding if not is_ignored(case.cluster, node, subnet)), None)
 
 
 def vips(case: Case) -> dict[str, Vip]:
@@ -35,7 +52,7 @@ def title(vip: Vip) -> str:
 def why_a_vip(vip: Vip) -> Evidence:
     if vip.declared:
         return Evidence(f"{printable(vip.origin)} declares {vip.address} a VIP.")
-    return inferred(f"{vip.address} is set up as keepalived sets up a VIP: {printable(vip.origin)}.")
+    return inferred(f"{vip.address} looks like a VIP: {printable(vip.origin)}.")
 
 
 def wrongly_advertised(

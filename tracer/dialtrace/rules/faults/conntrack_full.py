@@ -29,8 +29,7 @@ def _node(case: Case, hit: list[Rollup]) -> Party:
     if _dropped_at_server(first):
         return wording.party(case, first.backend_ip or first.server_ip, first.server_node or first.node)
     # A pod's address is not its node's.
-    declared = (ip for node in case.cluster.nodes if node.name == first.node for ip in node.internal_ips)
-    return wording.party(case, next(declared, first.snat_ip or first.client_ip), first.node)
+    return wording.node_party(case, first.node, first.snat_ip or first.client_ip)
 
 
 def claims(case: Case) -> Iterator[Claim]:

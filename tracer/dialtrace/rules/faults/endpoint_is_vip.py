@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from dialtrace.cluster.ip import NODE_LOCAL_API
-from dialtrace.cluster.model import Endpoint
+from dialtrace.cluster.model import Role
 from dialtrace.rules import wording, wrong_address
 from dialtrace.rules.case import Case
 from dialtrace.rules.claims import Claim
@@ -14,20 +14,25 @@ ID = "endpoint-is-vip"
 OVERRIDES = wrong_address.CAUSES
 
 
-def _endpoints(case: Case) -> list[Endpoint]:
-    return [e for e in case.cluster.endpoints if (e.namespace, e.service) == ("default", "kubernetes")]
-
-
 def needs(case: Case) -> str | None:
-    if not _endpoints(case):
+    if not wrong_address.api_endpoints(case):
         return "--cluster with the default/kubernetes Endpoints"
-    return wrong_address.needs_vips(case)
+    return wrong_address.needs_vips(case, (e.address for e in wrong_address.api_endpoints(case)))
+
+
+def _is_hosted(case: Case, address: str) -> bool:
+    """A hosted control plane is on none of its cluster's nodes, and publishes its balancer on purpose."""
+    cluster = case.cluster
+    return bool(cluster.nodes) and not (
+        any(node.control_plane for node in cluster.nodes)
+        or any(held.address == address for held in cluster.host_addresses)
+        or any(pod.host_network and Role.KAS in pod.roles for pod in cluster.pods)
+    )
 
 
 def claims(case: Case) -> Iterator[Claim]:
-    vips, endpoints, nodes = wrong_address.vips(case), _endpoints(case), case.cluster.nodes
-    # A hosted control plane is on none of its cluster's nodes, and publishes its balancer on purpose.
-    if len(endpoints) == 1 and nodes and not any(node.control_plane for node in nodes):
+    vips, endpoints, nodes = wrong_address.vips(case), wrong_address.api_endpoints(case), case.cluster.nodes
+    if len(endpoints) == 1 and _is_hosted(case, endpoints[0].address):
         return
     # Where a Node has taken the same VIP, its API server follows the kubelet: one cause.
     exempt = {*NODE_LOCAL_API, *(address for node in nodes for address in node.internal_ips)}

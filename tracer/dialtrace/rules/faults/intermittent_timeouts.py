@@ -48,11 +48,12 @@ def _recurs(history: History) -> bool:
 
 def _culprits(case: Case, bad: list[Rollup]) -> Iterator[Party]:
     """Each server, or the backends behind it if the timeouts single them out."""
+    dialled = {s.server_ip for s in bad}
     for server, own in grouped(bad, case.server_of).items():
         backends = {s.backend_ip: wording.party(case, s.backend_ip) for s in own if s.backend_ip}
         spared = total(s for s in server.connected if s.backend_ip and s.backend_ip not in backends)
         their_share = 1 - spared / (total(server.connected) + total(own))
-        dialled_too = backends.keys() <= {s.server_ip for s in bad}
+        dialled_too = backends.keys() <= dialled
         if all(s.backend_ip for s in own) and (dialled_too or their_share ** total(own) < COINCIDENCE):
             yield from backends.values()
         else:

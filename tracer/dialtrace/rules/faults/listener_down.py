@@ -63,9 +63,7 @@ def _last_failure_us(server: Server) -> int:
 
 def _is_flapping(history: History) -> bool:
     return (
-        history.episodes >= FLAPPING_EPISODES
-        and history.share >= FLAPPING_SHARE
-        and not history.has_stopped()
+        history.bursts >= FLAPPING_EPISODES and history.share >= FLAPPING_SHARE and not history.has_stopped()
     )
 
 

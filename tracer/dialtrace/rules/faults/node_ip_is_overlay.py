@@ -1,9 +1,7 @@
 """A Node's InternalIP is in its own pod subnet, which the control plane may not be able to reach."""
 
 from collections.abc import Iterator
-from ipaddress import ip_address, ip_network
 
-from dialtrace.cluster.model import Node, Subnet
 from dialtrace.rules import wrong_address
 from dialtrace.rules.advice import quoted
 from dialtrace.rules.case import Case
@@ -21,22 +19,10 @@ def needs(case: Case) -> str | None:
     return "--cluster with Node objects that declare their pod subnets"
 
 
-def _holds(subnet: Subnet, address: str) -> bool:
-    return ip_address(address) in ip_network(subnet.cidr, strict=False)
-
-
-def _is_the_node_network(case: Case, node: Node, subnet: Subnet) -> bool:
-    """Calico and Cilium ignore podCIDR, so it can overlap the machines' own network and do no harm."""
-    others = (address for other in case.cluster.nodes if other is not node for address in other.internal_ips)
-    return any(_holds(subnet, address) for address in others)
-
-
 def claims(case: Case) -> Iterator[Claim]:
-    # Only its own subnets count: a KubeVirt guest's address is rightly in its hub's pod network.
     for node in case.cluster.nodes:
         for address in node.internal_ips:
-            subnet = next((subnet for subnet in node.pod_subnets if _holds(subnet, address)), None)
-            if subnet is None or _is_the_node_network(case, node, subnet):
+            if (subnet := wrong_address.overlay_of(case, node, address)) is None:
                 continue
             name = printable(node.name)
             yield wrong_address.wrongly_advertised(

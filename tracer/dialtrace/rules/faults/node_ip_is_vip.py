@@ -18,7 +18,9 @@ _VIP_PORTS = {ports.API, ports.HTTPS, 80, 22623, *ports.API_BALANCERS}
 
 
 def needs(case: Case) -> str | None:
-    return wrong_address.needs_vips(case) if case.cluster.nodes else "--cluster with Node objects"
+    if not case.cluster.nodes:
+        return "--cluster with Node objects"
+    return wrong_address.needs_vips(case, (ip for node in case.cluster.nodes for ip in node.internal_ips))
 
 
 def claims(case: Case) -> Iterator[Claim]:

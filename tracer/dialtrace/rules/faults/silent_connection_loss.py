@@ -53,6 +53,8 @@ def _new_connects(case: Case, lost: Rollup) -> int:
         worked = [s for server in case.by_address[lost.server_ip] for s in server.connected]
     else:
         worked = [s for s in case.by_client[lost.client_ip] if s.outcome == Outcome.CONNECTED]
+        if stalls.may_have_moved(case, lost):
+            worked = [s for s in worked if s.server_ip == lost.server_ip and s.first_us < lost.active_us]
     return rows_after([s for s in worked if not case.unserved(s)], lost.stall_time or lost.first_us)
 
 

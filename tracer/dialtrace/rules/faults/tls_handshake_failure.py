@@ -50,7 +50,7 @@ def _failing(case: Case, server: Server, failed: list[Rollup]) -> list[Rollup]:
     if run := history.lasting(enough_answers):
         return run
     least = ENOUGH if any(s.reply == Reply.ALERT for s in failed) else CUT_SHORT_EPISODES
-    if history.episodes >= least and history.share >= LEAST_SHARE and not history.has_stopped():
+    if history.bursts >= least and history.share >= LEAST_SHARE and not history.has_stopped():
         return failed
     # Behind one address, each name has a server and a certificate of its own.
     by_name = grouped(failed, lambda s: s.sni)
