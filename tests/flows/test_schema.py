@@ -5,6 +5,7 @@ import pytest
 
 from dialtrace.flows.columns import TIME
 from dialtrace.flows.handshake import Answer, handshake_of
+from dialtrace.flows.lookups import LOOKUP_COLUMNS, LOOKUP_SCHEMA
 from dialtrace.flows.schema import COLUMNS, SCHEMA, conform
 from tests.lab.tools import REPOSITORY
 
@@ -16,19 +17,20 @@ NATIVE_TYPES = {
 }
 
 
-def test_every_native_column_has_the_width_that_the_schema_reads():
+@pytest.mark.parametrize(("macro", "schema"), [("ROW_COLUMNS", SCHEMA), ("LOOKUP_COLUMNS", LOOKUP_SCHEMA)])
+def test_every_native_column_has_the_width_that_the_schema_reads(macro, schema):
     header = (REPOSITORY / "tracer/dialtrace/flows/native/row.h").read_text()
-    columns = re.findall(r"X\(([A-Z]+), (\w+)\)", header)
-    assert len(columns) > 50
+    columns = re.findall(r"X\(([A-Z]+), (\w+)\)", header.split(f"#define {macro}")[1].split("\n\n")[0])
+    assert len(columns) > 20
     for kind, name in columns:
-        assert SCHEMA.field("errno" if name == "error" else name).type in NATIVE_TYPES[kind], name
+        assert schema.field("errno" if name == "error" else name).type in NATIVE_TYPES[kind], name
 
 
 def test_the_manual_describes_every_column_as_the_schema_does():
     page = (REPOSITORY / "docs/columns.md").read_text()
     assert [
         name
-        for name, each in COLUMNS.items()
+        for name, each in (*COLUMNS.items(), *LOOKUP_COLUMNS.items())
         if not re.search(rf"\| `{name}` \|.*\| {re.escape(each.meaning)} \|", page)
     ] == []
 

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import dialtrace
 from dialtrace.cluster.model import Cluster
 from dialtrace.cluster.names import NAMED_COLUMNS, NAMING_COLUMNS, Names
-from dialtrace.fleet.shelf import coded
+from dialtrace.fleet.spill import coded
 from dialtrace.flows.columns import TIME
 from dialtrace.flows.schema import with_columns
 from dialtrace.rules.rollups import roll_up

@@ -39,12 +39,11 @@ def outcomes(rows: Mapping[str, pa.Array]) -> pa.Array:
     handshake, retries = rows["handshake"], rows["syn_retries"]
     connected = one_of(handshake, Handshake.CONNECTED)
     # Seen from the server, a lost SYN-ACK is a SYN that keeps coming back.
-    answer_lost = all_of(
-        connected,
-        pc.invert(rows["handshake_acked"]),
-        pc.greater(retries, 0),
-        pc.invert(rows["one_way"].fill_null(False)),
+    unacknowledged = all_of(
+        connected, pc.invert(rows["handshake_acked"]), pc.invert(rows["one_way"].fill_null(False))
     )
+    answer_lost = all_of(unacknowledged, pc.greater(retries, 0))
+    answer_on_its_way = all_of(unacknowledged, one_of(rows["end_reason"], EndReason.OPEN))
     waited = all_of(
         any_of(answer_lost, one_of(handshake, Handshake.PENDING)),
         pc.is_valid(rows["end_reason"]),
@@ -60,7 +59,7 @@ def outcomes(rows: Mapping[str, pa.Array]) -> pa.Array:
     return first_that_holds(
         [
             (any_of(waited, one_of(handshake, Handshake.TIMEOUT)), Outcome.UNANSWERED),
-            (answer_lost, Outcome.UNDECIDED),
+            (any_of(answer_lost, answer_on_its_way), Outcome.UNDECIDED),
             (connected, Outcome.CONNECTED),
             (one_of(handshake, Handshake.UNSEEN), Outcome.OLDER),
             (one_of(handshake, Handshake.ABANDONED), Outcome.ABANDONED),

@@ -11,6 +11,7 @@ from dialtrace.cluster.model import Cluster
 from dialtrace.cluster.names import Names
 from dialtrace.flows.outcome import Outcome
 from dialtrace.flows.tick import Capability, Source, TraceInfo
+from dialtrace.rules.logged.logbook import Entry
 from dialtrace.rules.lookup_rollups import LookupRollup
 from dialtrace.rules.replies import SILENT_AFTER_US, Reply
 from dialtrace.rules.rollups import Rollup
@@ -93,8 +94,9 @@ class Case:
         cluster: Cluster,
         names: Names,
         lookups: Sequence[LookupRollup] = (),
+        logged: Sequence[Entry] = (),
     ) -> None:
-        self.rollups, self.lookups = rollups, lookups
+        self.rollups, self.lookups, self.logged = rollups, lookups, logged
         self.info, self.cluster, self.names = info, cluster, names
         self.memo: dict[Hashable, Any] = {}
         self._hidden: Set[Rollup] = frozenset()

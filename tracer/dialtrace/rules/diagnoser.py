@@ -15,6 +15,8 @@ from dialtrace.flows.tick import Source, Tick, TraceInfo
 from dialtrace.rules.arbiter import RULE_IDS as RULE_IDS
 from dialtrace.rules.case import Case
 from dialtrace.rules.diagnosis import Diagnosis
+from dialtrace.rules.logged.logbook import Logbook
+from dialtrace.rules.logged.pasted import with_pasted
 from dialtrace.rules.lookup_rollups import listed_lookups, roll_up_lookups
 from dialtrace.rules.rollups import INPUT_COLUMNS, listed, roll_up
 from dialtrace.rules.verdict import diagnosis_of
@@ -49,11 +51,15 @@ def judge(
     cluster: Cluster,
     names: Names | None = None,
     lookups: pa.Table | None = None,
+    logbook: Logbook | None = None,
 ) -> Diagnosis:
     """Diagnose what `roll_up` and `roll_up_lookups` gave, or several lots of it concatenated."""
     kept, forgotten = _bounded(roll_up(rolled_up))
     asked, forgotten_lookups = _bounded(roll_up_lookups(no_lookups() if lookups is None else lookups))
-    info = _with_losses(info, forgotten, forgotten_lookups)
+    logged = logbook.entries() if logbook else []
+    info = _with_losses(info, forgotten + (logbook.forgotten if logbook else 0), forgotten_lookups)
+    if (fuller := with_pasted(cluster, info)) is not cluster:
+        cluster, names = fuller, None
     if advertised := [Vip(address, None, "VRRP") for address in info.vrrp_addresses]:
         cluster, names = (
             replace(
@@ -61,7 +67,7 @@ def judge(
             ),
             None,
         )
-    case = Case(listed(kept), info, cluster, names or Names(cluster), listed_lookups(asked))
+    case = Case(listed(kept), info, cluster, names or Names(cluster), listed_lookups(asked), logged)
     return diagnosis_of(case, info.lost.get(FORGOTTEN, 0))
 
 
@@ -102,12 +108,14 @@ class Diagnoser:
         self._open = no_rows().select(INPUT_COLUMNS)
         self._connects = _Accumulator(roll_up, self._open)
         self._lookups = _Accumulator(roll_up_lookups, no_lookups())
+        self._logbook = Logbook()
         self._info = TraceInfo(Source.CAPTURE)
 
     def add(self, tick: Tick) -> None:
         self._info, self._open = tick.info, tick.open.select(INPUT_COLUMNS)
-        self._connects.add(tick.final.select(INPUT_COLUMNS))
-        self._lookups.add(tick.lookups)
+        connects, lookups = self._logbook.take(tick.final, tick.lookups)
+        self._connects.add(connects.select(INPUT_COLUMNS))
+        self._lookups.add(lookups)
 
     def add_rollups(self, rolled_up: pa.Table) -> None:
         """Connects that were rolled up elsewhere, as a fleet's are."""
@@ -116,5 +124,10 @@ class Diagnoser:
     def diagnosis(self) -> Diagnosis:
         info = _with_losses(self._info, self._connects.forgotten, self._lookups.forgotten)
         return judge(
-            self._connects.rollups(self._open), info, self._cluster, self._names, self._lookups.rollups()
+            self._connects.rollups(self._open),
+            info,
+            self._cluster,
+            self._names,
+            self._lookups.rollups(),
+            self._logbook,
         )

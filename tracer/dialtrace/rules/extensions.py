@@ -58,7 +58,10 @@ class Extension:
     def removal(self) -> str:
         """The command that stops API servers from calling it."""
         if self.webhooks:
-            return f"kubectl edit {quoted(self.webhooks[0].kind.lower())} {quoted(self.webhooks[0].configuration)}"
+            return (
+                f"kubectl edit {quoted(self.webhooks[0].kind.lower())} "
+                f"{quoted(self.webhooks[0].configuration)}"
+            )
         return f"kubectl delete apiservice {quoted(self.apis[0].name)}"
 
     def declarations(self) -> list[Evidence]:
@@ -122,7 +125,7 @@ def needs_extensions(case: Case) -> str | None:
 
 
 def became_ready_after(case: Case, one: Extension, bad: Sequence[Rollup], address: str | None = None) -> bool:
-    """Whether the objects show it, or one pod of it, coming up as these failures ended. Nothing need redial."""
+    """Whether the objects show it, or one pod of it, coming up as these failures ended."""
     pods = (case.names.pod_at(e.address) for e in one.ready_backends if address in (None, e.address))
     moments = [pod.ready_since_us for pod in pods if pod and pod.ready]
     moments += (api.since_us for api in one.apis if api.available and address is None)

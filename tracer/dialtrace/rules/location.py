@@ -126,6 +126,6 @@ def _shortfall(witness: TraceInfo, bad: Sequence[Rollup]) -> str:
         return "began after these connects"
     if witness.clock_us is None or witness.clock_us < min(s.first_us for s in bad):
         return "ended before these connects"
-    if any(witness.lost.values()):
+    if any(count for reason, count in witness.lost.items() if not reason.startswith("lookups")):
         return "lost some of what it saw"
     return "may have left out these connects' time or port"

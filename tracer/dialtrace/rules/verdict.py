@@ -7,6 +7,7 @@ from dialtrace.rules.claims import Claim
 from dialtrace.rules.control_plane import applications
 from dialtrace.rules.diagnosis import Diagnosis, Finding, Unexplained, Verdict
 from dialtrace.rules.incidents import incidents
+from dialtrace.rules.logged.pasted import transcripts
 from dialtrace.rules.lookalikes import fallbacks
 from dialtrace.text import counted, printable
 
@@ -59,6 +60,12 @@ def diagnosis_of(case: Case, forgotten: int = 0) -> Diagnosis:
     """`forgotten` connections are no longer among the case's."""
     set_aside = applications(case) | fallbacks(case)
     settled = settle(case, set_aside)
+    text = None
+    if case.logged or transcripts(case.info):
+        from dialtrace.rules.logged.settlement import settle_text  # its patterns take a while to compile
+
+        text = settle_text(case, settled.claims)
+        settled.claims, settled.unexplained = text.claims, [*settled.unexplained, *text.unexplained]
     accounted_for = {s for claim in settled.claims for s in claim.accounts_for}
     noted = {s for claim in settled.claims for s in claim.shows}
     past, left = leftovers.sort_out(case, set_aside | accounted_for, noted)
@@ -71,6 +78,8 @@ def diagnosis_of(case: Case, forgotten: int = 0) -> Diagnosis:
     checked = tuple(one for one in RULE_IDS if all(one != entry.id for entry in settled.skipped))
     spells = incidents(case, [*settled.claims, *past])
     verdict, headline = _decide(case, len(faults), len(unexplained), len(checked), len(spells))
+    if text and not (case.rollups or case.lookups):
+        verdict, headline = text.decide(len(faults), len(unexplained))
     info = case.info
     incomplete = (*holes.what_is_missing(info), *map(printable, case.cluster.incomplete))
     return Diagnosis(
@@ -87,4 +96,5 @@ def diagnosis_of(case: Case, forgotten: int = 0) -> Diagnosis:
         end_us=info.clock_us,
         unexplained=_bounded(unexplained),
         incidents=spells,
+        next_steps=text.next_steps if text else (),
     )

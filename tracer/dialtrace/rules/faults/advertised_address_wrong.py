@@ -137,7 +137,8 @@ def _of_node(case: Case, node: Node, address: str) -> Claim | None:
         case,
         ID,
         Party(address, name),
-        f"{name} reports {address} as its InternalIP, where logs, exec and metrics are sent, but it is at {real.address}",
+        f"{name} reports {address} as its InternalIP, where logs, exec and metrics are sent, but it is at "
+        f"{real.address}",
         [Evidence(f"Node {name}: status.addresses has InternalIP {address}."), real.evidence],
         [
             f"Give the kubelet on {name} --node-ip={real.address} and restart it.",

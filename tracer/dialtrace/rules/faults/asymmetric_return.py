@@ -28,8 +28,10 @@ def _next_steps(case: Case, first: Rollup) -> list[str]:
     replier = first.reply_ip or ""
     if first.client_node and first.client_node == case.names.node_of(replier):
         return [
-            f"Both ends are on {printable(first.client_node)}, so the answer may cross a bridge that skips NAT. "
-            "There: modprobe br_netfilter; sysctl net.bridge.bridge-nf-call-iptables net.bridge.bridge-nf-call-ip6tables"
+            f"Both ends are on {printable(first.client_node)}, so the answer may cross a bridge "
+            "that skips NAT. "
+            "There: modprobe br_netfilter; sysctl net.bridge.bridge-nf-call-iptables "
+            "net.bridge.bridge-nf-call-ip6tables"
         ]
     return [
         f"On {printable(case.names.node_of(replier) or replier)}, see which way the answers go: "
@@ -58,7 +60,8 @@ def claims(case: Case) -> Iterator[Claim]:
             bad,
             evidence=[
                 seen(
-                    f"For {counted(total(bad), 'connect')}, a SYN-ACK with the client's port and sequence number "
+                    f"For {counted(total(bad), 'connect')}, a SYN-ACK with the client's port and "
+                    "sequence number "
                     f"came from {repliers}.",
                     bad,
                 ),

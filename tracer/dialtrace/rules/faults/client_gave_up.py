@@ -74,7 +74,9 @@ def _stayed_away(case: Case, tries: list[Rollup]) -> bool:
         return False
     view = case.view(last)
     # A trace that lost events may have lost the client's return.
-    if any(view.lost.values()) or any(end_us > ended_us for _, end_us in view.gaps):
+    if any(n for why, n in view.lost.items() if not why.startswith("lookups")) or any(
+        end_us > ended_us for _, end_us in view.gaps
+    ):
         return False
     server, destination = case.server_of(last), final_destination(last)
     # Another server on the same port is a failover, but for 443, where it could be anything.

@@ -57,6 +57,16 @@ def _other_ports(case: Case, members: list[str], since_us: int) -> tuple[list[Ro
     return working, any(s.outcome in _CUT or stalls.is_stuck(s) for s in remote)
 
 
+def _more_is_cut(case: Case, members: list[str]) -> bool:
+    servers = (
+        one for address in members for one in case.by_address.get(address, []) if one.port != PEER_PORT
+    )
+    cut = (
+        (one, [s for s in case.unclaimed(one.failed, *_CUT) if s.client_ip not in members]) for one in servers
+    )
+    return any(History(case, bad, one.successes).lasting(enough_silence) for one, bad in cut if bad)
+
+
 def _quorum(case: Case, members: list[str]) -> tuple[str, Evidence]:
     seen_talking = {ip for server in _peer_servers(case) for s in server.rollups for ip in _pair(s)}
     pods = [pod for pod in case.cluster.pods if Role.ETCD in pod.roles]
@@ -96,8 +106,8 @@ def _fault(case: Case, bad: list[Rollup]) -> Claim | None:
     working = {_pair(s) for s in alive if s.active_us > since_us + stalls.STUCK_US or s.last_us > since_us}
     members = cut_off(list(grouped(bad, _pair)), working)
     others, silent = _other_ports(case, members, since_us + stalls.STUCK_US // 5)
-    if silent and not others:
-        return None  # the whole machine is out of reach
+    if (silent and not others) or _more_is_cut(case, members):
+        return None
     culprits = [wording.party(case, address) for address in members]
     quorum, size = _quorum(case, members)
     stalled = [s for s in streams if stalls.is_stuck(s, 0) and not set(members).isdisjoint(_pair(s))]
@@ -109,14 +119,16 @@ def _fault(case: Case, bad: list[Rollup]) -> Claim | None:
     return claim(
         case,
         ID,
-        f"etcd on {wording.listing(map(wording.label, culprits))} is cut off from its peers on port {PEER_PORT}: "
+        f"etcd on {wording.listing(map(wording.label, culprits))} is cut off from its peers on port "
+        f"{PEER_PORT}: "
         f"{tally(case, bad, lasting=True)}; {quorum}",
         bad,
         culprits=culprits,
         affected=[wording.party(case, address) for s in bad for address in _pair(s)],
         evidence=[*evidence, size],
         next_steps=[
-            f"Allow TCP port {PEER_PORT} both ways between all the members, in host firewalls and security groups.",
+            f"Allow TCP port {PEER_PORT} both ways between all the members, in host firewalls and "
+            "security groups.",
             where_to_look(case, bad),
             "Restart or drain no other master until it is back: etcdctl endpoint status --cluster -w table",
         ],

@@ -126,10 +126,12 @@ def _fault(case: Case, hosts: list[str], bad: list[Rollup], covers: list[Rollup]
             else inferred("No plain connection shows that the node is up, but its Node is Ready."),
         ],
         next_steps=[
-            f"Allow {_CARRIERS.get(kind or '', 'the tunnel (UDP 8472, 4789 or 6081, or IP protocol 4)')} both ways "
+            "Allow "
+            f"{_CARRIERS.get(kind or '', 'the tunnel (UDP 8472, 4789 or 6081, or IP protocol 4)')} both ways "
             f"between {where} and the other nodes, in security groups and host firewalls.",
             f"If it is allowed, check the CNI's pod on that node, and the tunnel device's checksum offload: "
-            f"kubectl get pods -A -o wide --field-selector {quoted(f'spec.nodeName={nodes[0].name or hosts[0]}')}",
+            "kubectl get pods -A -o wide --field-selector "
+            f"{quoted(f'spec.nodeName={nodes[0].name or hosts[0]}')}",
         ],
         confidence=Confidence.OBSERVED if working and kind else Confidence.INFERRED,
         covers=covers,
@@ -174,5 +176,8 @@ def _healed(case: Case, silent: list[Rollup], rollups: list[Rollup]) -> Iterator
     crossed = (s for s in rollups if s.outcome == Outcome.CONNECTED and not s.retried)
     if not any(began_us < moment < ended_us for s in crossed for moment in (s.first_us, s.last_us)):
         node = _party(case, (_ends(case, silent[0]) or ("", ""))[1], silent)
-        summary = f"The overlay to {wording.label(node)} was blocked {period(silent)}: {tally(case, silent)}; it is over"
+        summary = (
+            f"The overlay to {wording.label(node)} was blocked {period(silent)}: "
+            f"{tally(case, silent)}; it is over"
+        )
         yield claim(case, ID, summary, silent, culprits=[node], severity=Severity.NOTE, dismisses=True)

@@ -84,7 +84,8 @@ def _claim(case: Case, one: Extension, bad: list[Rollup], why: list[Evidence], c
         culprits=[wording.party(case, address) for address in addresses],
         evidence=[*why, *one.declarations(), *path_evidence(case, bad)],
         next_steps=[
-            f"Find its selector, and why no pod that matches is ready: kubectl -n {namespace} describe service "
+            f"Find its selector, and why no pod that matches is ready: kubectl -n {namespace} "
+            "describe service "
             f"{quoted(one.name)}; kubectl -n {namespace} get pods -o wide",
             f"If it was removed for good, remove what still names it: {one.removal}",
         ],

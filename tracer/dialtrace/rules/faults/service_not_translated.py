@@ -75,14 +75,16 @@ def _fault(case: Case, bad: list[Rollup]) -> Claim:
     proxy = next((pod for pod in case.cluster.pods if pod.service_proxy and pod.node == name), None)
     evidence = [
         seen(
-            f"The SYNs of {counted(total(bad), 'connect')} left with the ClusterIP still as their destination.",
+            f"The SYNs of {counted(total(bad), 'connect')} left with the ClusterIP still as their "
+            "destination.",
             bad,
         ),
         *path_evidence(case, bad),
     ]
     host = printable(nodes[0].name or nodes[0].address)
     steps = [
-        f"On {host}, look for the Service's rule: iptables-save -t nat | grep -F {quoted(bad[0].server_ip)} (or nft list ruleset, ipvsadm -Ln)"
+        f"On {host}, look for the Service's rule: iptables-save -t nat | grep -F "
+        f"{quoted(bad[0].server_ip)} (or nft list ruleset, ipvsadm -Ln)"
     ]
     if proxy:
         state = f"{proxy.phase or 'listed'}{', not ready' * (proxy.ready is False)}"
@@ -137,7 +139,8 @@ def claims(case: Case) -> Iterator[Claim]:
             broken += bad if total(bad) > 1 and enough_silence(bad) else []
         else:
             summary = (
-                f"kube-proxy on {wording.label(_node(case, bad[0]))} had no rule for {wording.servers(case, bad)} "
+                f"kube-proxy on {wording.label(_node(case, bad[0]))} had no rule for "
+                f"{wording.servers(case, bad)} "
                 f"{period(bad)}: {tally(case, bad)}; Services are translated since"
             )
             yield claim(

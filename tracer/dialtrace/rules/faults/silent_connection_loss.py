@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from dialtrace.flows.outcome import Outcome
 from dialtrace.rules import stalls, wording
-from dialtrace.rules.case import Case, Server, grouped, total
+from dialtrace.rules.case import Case, Server, grouped, once_per_case, total
 from dialtrace.rules.claims import Claim, claim
 from dialtrace.rules.diagnosis import Evidence, Party, Severity
 from dialtrace.rules.evidence import MOST_PATHS_TOLD, inferred, seen
@@ -26,6 +26,20 @@ def needs(case: Case) -> str | None:
     return stalls.needs(case)
 
 
+@once_per_case
+def _lost_syns(case: Case) -> dict[frozenset[str], list[Rollup]]:
+    silent = (s for server in case.failing for s in server.failed if s.outcome in _TELLING)
+    return grouped(silent, lambda s: frozenset((s.client_ip, s.server_ip)))
+
+
+def _was_cut(case: Case, lost: Rollup) -> bool:
+    """Whether new connects between its two ends, either way, went unanswered as it stalled."""
+    began_us = lost.stall_time or lost.first_us
+    others = _lost_syns(case).get(frozenset((lost.client_ip, lost.server_ip)), [])
+    same_port = [s for s in others if s.server_port == lost.server_port]
+    return any(s.first_us < began_us + stalls.STUCK_US and s.active_us > began_us for s in same_port)
+
+
 def _outside_outages(case: Case, server: Server, lost: list[Rollup]) -> Iterator[Rollup]:
     """Leave out those after whose stall the next connect to that address met trouble too, as in a cut."""
     tried = (s for each in case.by_address[server.address] for s in each.rollups if s.outcome in _TELLING)
@@ -36,7 +50,7 @@ def _outside_outages(case: Case, server: Server, lost: list[Rollup]) -> Iterator
     )
     for rollup in lost:
         following = bisect_left(connects, (rollup.stall_time or rollup.first_us, False))
-        if following == len(connects) or connects[following][1]:
+        if (following == len(connects) or connects[following][1]) and not _was_cut(case, rollup):
             yield rollup
 
 

@@ -69,7 +69,8 @@ def _fault(case: Case, one: Extension, bad: list[Rollup]) -> Claim:
         ]
     else:
         steps = [
-            f"Allow TCP port {port} from the API servers to {quoted(address)}: look at network policies in its "
+            f"Allow TCP port {port} from the API servers to {quoted(address)}: look at network "
+            "policies in its "
             "namespace, and at cloud firewalls, which often open only 443 and 10250 from the control plane.",
             where_to_look(case, bad),
         ]
@@ -77,7 +78,8 @@ def _fault(case: Case, one: Extension, bad: list[Rollup]) -> Claim:
         case,
         ID,
         f"{wording.clients(case, bad)} cannot reach {one.users} at "
-        f"{wording.listing(wording.label(pod, port) for pod in pods)}: {tally(case, bad, lasting=True)}; {one.effect}",
+        f"{wording.listing(wording.label(pod, port) for pod in pods)}: {tally(case, bad, lasting=True)}; "
+        f"{one.effect}",
         bad,
         culprits=pods,
         evidence=[*path_evidence(case, bad), *one.declarations(), *_probes(case, bad)],
