@@ -4,25 +4,22 @@ ARG BASE=debian:bookworm-slim
 
 FROM ${BASE} AS runtime
 RUN apt-get update \
- && apt-get install -y --no-install-recommends libbpf1 python3 \
+ && apt-get install -y --no-install-recommends busybox ca-certificates libbpf1 python3 tzdata \
  && rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb
-ENV PATH=/opt/dialtrace/bin:/usr/sbin:/usr/bin:/sbin:/bin LANG=C.UTF-8
-ENTRYPOINT ["dialtrace"]
-CMD ["live"]
 
+# The libraries come before the source, so that a change to the source does not fetch them again.
 FROM runtime AS build
 RUN apt-get update \
- && apt-get install -y --no-install-recommends ca-certificates gcc libc6-dev python3-dev python3-venv
-COPY . /source
-# The system's packages stay visible because bcc can only come from the distribution.
+ && apt-get install -y --no-install-recommends gcc libc6-dev python3-dev python3-venv
+COPY pyproject.toml deploy/image/install-libraries /source/
 # Behind a proxy with its own certificate authority: --secret id=ca,src=BUNDLE.
 RUN --mount=type=secret,id=ca \
     if [ -s /run/secrets/ca ]; then export PIP_CERT=/run/secrets/ca; fi \
- && python3 -m venv --system-site-packages /opt/dialtrace \
- && pip install --no-cache-dir /source \
- && pip uninstall -y pip setuptools \
- && cd /opt/dialtrace/lib/python3*/site-packages/pyarrow \
- && rm -rf include src tests *flight*
+ && cd /source && sh install-libraries
+COPY . /source
+RUN /opt/build/bin/pip wheel --no-build-isolation --no-deps --wheel-dir /wheel /source \
+ && /opt/build/bin/pip --python /opt/dialtrace/bin/python install --no-deps --no-index /wheel/*.whl \
+ && sh /source/deploy/image/gather-root /slim
 
 FROM runtime AS bcc
 # bcc compiles on the node, against the node's own kernel headers.
@@ -32,6 +29,14 @@ RUN apt-get update \
  && ln -s /host/lib/modules /lib/modules \
  && ln -s /host/usr/src /usr/src
 COPY --from=build /opt/dialtrace /opt/dialtrace
+ENV PATH=/opt/dialtrace/bin:/usr/sbin:/usr/bin:/sbin:/bin LANG=C.UTF-8
+ENTRYPOINT ["dialtrace"]
+CMD ["live"]
 
-FROM runtime
+# A node in trouble has to pull this, so it holds only what runs.
+FROM scratch
+COPY --from=build /slim /
 COPY --from=build /opt/dialtrace /opt/dialtrace
+ENV PATH=/opt/dialtrace/bin:/usr/sbin:/usr/bin:/sbin:/bin LANG=C.UTF-8
+ENTRYPOINT ["dialtrace"]
+CMD ["live"]

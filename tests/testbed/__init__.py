@@ -1,0 +1,1 @@
+"""A real Kubernetes cluster in namespaces, with dialtrace deployed on it. See docs/lab.md."""
