@@ -46,8 +46,8 @@ def _pack(image: str, programs: list[Path]) -> None:
             shutil.copy(path, root / "bin")
         for applet in {*run("busybox", "--list").stdout.split()} - {"busybox"}:
             (root / "bin" / applet).symlink_to("busybox")
-        # Even conda-forge's static programs name the dynamic loader.
-        needed = run("ldd", *programs, check=False).stdout
+        # conda-forge's static programs need the dynamic loader too, though ldd does not say so of them.
+        needed = run("ldd", program("true"), *programs, check=False).stdout
         run("cp", "--dereference", "--parents", *{*re.findall(r"\s(/(?:usr/)?lib\S+) \(", needed)}, root)
         container = buildah("from", "scratch")
         buildah("add", container, root, "/")
