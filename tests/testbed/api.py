@@ -36,6 +36,10 @@ def serves(node: Node) -> bool:
     return answers(f"--server=https://{node.address}:6443", "get", "--raw=/readyz")
 
 
+def await_serving(node: Node) -> None:
+    wait_until(lambda: serves(node), f"the API server on {node.name}")
+
+
 def _is_well() -> bool:
     objects = listed("nodes,pods,endpointslices", "--all-namespaces")
     nodes, pods, slices = ([o for o in objects if o["kind"] == kind] for kind in ("Node", "Pod", "EndpointSlice"))
@@ -45,8 +49,10 @@ def _is_well() -> bool:
         reported == {name: node.address for name, node in NODES.items()}
         and {end["addresses"][0] for each in api for end in each["endpoints"] or ()} == {*MASTERS.values()}
         and all(is_ready(each) or each["status"].get("phase") == "Succeeded" for each in nodes + pods)
+        and sum(pod["metadata"]["namespace"] == "kube-system" for pod in pods) == 4 * len(MASTERS)
         and all(each["endpoints"] for each in slices)
         and all(map(serves, CONTROL_PLANE))
+        and answers("logs", "deployment/web", "--tail=1")
     )
 
 

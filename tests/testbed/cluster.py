@@ -7,7 +7,7 @@ from tests.lab import namespaces, tools
 from tests.lab.tools import LabError
 from tests.testbed import api, cgroups, daemons, kubeadm, workloads
 from tests.testbed.layout import BALANCERS, GATEWAY, MASTERS, NIC, POD_SUBNETS, STATE
-from tests.testbed.node import LAPTOP, MASTER_0, NODES, wait_until
+from tests.testbed.node import CONTROL_PLANE, LAPTOP, MASTER_0, NODES, wait_until
 
 _MACHINES = (LAPTOP, *NODES.values())
 
@@ -67,6 +67,10 @@ def boot() -> None:
         "kubelet-api --clusterrole=system:kubelet-api-admin --user=kube-apiserver-kubelet-client",
     ):
         api.kubectl("create", "clusterrolebinding", *binding.split())
+    # A kubelet that could not yet list its static pods in the API waits over a minute to try again.
+    for node in CONTROL_PLANE:
+        api.await_serving(node)
+        daemons.restart_kubelet(node)
     kubeadm.phase(MASTER_0, "upload-config kubeadm")
     api.kubectl("label", "nodes", *MASTERS, "node-role.kubernetes.io/control-plane=")
     api.kubectl("taint", "nodes", *MASTERS, "node-role.kubernetes.io/control-plane:NoSchedule")

@@ -1,6 +1,7 @@
 """What runs on the machines outside any pod, as systemd would run it."""
 
 import json
+import time
 
 import yaml
 
@@ -24,15 +25,16 @@ def import_image(node: Node, image: str) -> None:
     node.run("ctr", "--namespace=k8s.io", "images", "import", images.archive(image), timeout=600)
 
 
-def start_kubelet(node: Node, *flags: str) -> None:
+def start_kubelet(node: Node, *flags: str, **environment: str) -> None:
     """Later flags win over earlier ones."""
     files = [f"--config={FILES / 'kubelet.yaml'}", "--kubeconfig=/etc/kubernetes/kubelet.conf"]
-    node.start("kubelet", "kubelet", *files, f"--node-ip={node.address}", *flags)
+    settings = (f"{name}={value}" for name, value in environment.items())
+    node.start("kubelet", "env", *settings, "kubelet", *files, f"--node-ip={node.address}", *flags)
 
 
-def restart_kubelet(node: Node, *flags: str) -> None:
+def restart_kubelet(node: Node, *flags: str, **environment: str) -> None:
     node.stop("kubelet")
-    start_kubelet(node, *flags)
+    start_kubelet(node, *flags, **environment)
 
 
 def start_kube_proxy(node: Node) -> None:
@@ -79,3 +81,17 @@ def edit_static_pod(node: Node, name: str, edit) -> None:
     partial = node.kubernetes / "partial.yaml"
     partial.write_text(yaml.safe_dump(pod))
     partial.rename(path)
+
+
+def replace_apiserver(node: Node, *flags: str) -> None:
+    """Have the kubelet replace it with one that has kubeadm's flags and these. Returns once the old one is gone."""
+
+    def edit(pod: dict) -> None:
+        command = pod["spec"]["containers"][0]["command"]
+        notes = pod["metadata"]["annotations"]
+        command[int(notes.setdefault("testbed/kubeadm-words", str(len(command)))) :] = flags
+        notes["testbed/replaced-at"] = str(time.time())
+
+    old = node.pids("kube-apiserver")
+    edit_static_pod(node, "kube-apiserver", edit)
+    wait_until(lambda: not {*old} & {*node.pids("kube-apiserver")}, f"the API server on {node.name} to end")
