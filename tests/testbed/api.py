@@ -2,8 +2,9 @@
 
 import json
 import subprocess
+from pathlib import Path
 
-from tests.testbed.layout import MASTERS
+from tests.testbed.layout import MASTERS, STATE, VIP
 from tests.testbed.node import CONTROL_PLANE, LAPTOP, NODES, Node, wait_until
 
 
@@ -34,6 +35,13 @@ def pod_of(app: str, node: Node | None = None) -> dict:
 
 def serves(node: Node) -> bool:
     return answers(f"--server=https://{node.address}:6443", "get", "--raw=/readyz")
+
+
+def kubeconfig_through(node: Node) -> Path:
+    """An administrator's, for that API server alone."""
+    path = STATE / f"kubeconfig-{node.name}"
+    path.write_text((STATE / "kubeconfig").read_text().replace(VIP, node.address))
+    return path
 
 
 def await_serving(node: Node) -> None:

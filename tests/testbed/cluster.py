@@ -16,10 +16,14 @@ def is_up() -> bool:
     return STATE.exists()
 
 
-def assemble() -> None:
-    """Everything short of the kubelets: the machines, their LAN, containerd, the images, kubeadm's files."""
+def refuse_a_second() -> None:
     if is_up():
         raise LabError(f"{STATE} exists, so there is a cluster already. `sudo make cluster-down` removes it.")
+
+
+def assemble() -> None:
+    """Everything short of the kubelets: the machines, their LAN, containerd, the images, kubeadm's files."""
+    refuse_a_second()
     STATE.mkdir(mode=0o700)
     cgroups.create([machine.name for machine in _MACHINES])
     for machine in _MACHINES:

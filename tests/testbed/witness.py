@@ -38,7 +38,7 @@ class Evidence:
 
     def context(self, node: Node) -> list[str]:
         files = {"cluster": self.folder / "cluster.yaml", "addresses": self.folder / node.name / "ip-addr.txt"}
-        return [*(f"--{flag}={path}" for flag, path in files.items()), *self.episode.flags]
+        return [*(f"--{flag}={path}" for flag, path in files.items()), f"--node={node.name}", *self.episode.flags]
 
 
 def _now() -> str:

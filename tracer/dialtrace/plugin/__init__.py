@@ -1,1 +1,1 @@
-"""`kubectl dialtrace NODE`: run dialtrace on a node, in a pod that lasts as long as the session."""
+"""`kubectl dialtrace NODE...`: run dialtrace on nodes, in pods that last as long as the session."""

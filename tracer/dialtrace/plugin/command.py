@@ -1,26 +1,45 @@
 """The `kubectl-dialtrace` executable, which both kubectl and oc find on PATH."""
 
-import shlex
+import os
 import signal
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import click
 
 from dialtrace.cli.console import EXIT_ERROR, warn
+from dialtrace.cli.main import COMMANDS
 from dialtrace.cli.options import DURATION
 from dialtrace.errors import DialtraceError
-from dialtrace.plugin.arguments import Invocation, parse
+from dialtrace.plugin import several
+from dialtrace.plugin.access import Access, chosen_nodes
+from dialtrace.plugin.arguments import parse, plan_join
 from dialtrace.plugin.kubectl import Kubectl, KubectlError
-from dialtrace.plugin.pod import SERVICE_ACCOUNT
 from dialtrace.plugin.session import Session, UnreachableError
+from dialtrace.plugin.ssh import over_ssh
 
-NAMESPACE = "dialtrace"  # the one that deploy/ makes
+MAX_NODES = 50  # each takes a privileged pod and a kubectl process
 
 
-@click.command(context_settings={"help_option_names": ["-h", "--help"]})
-@click.argument("node")
-@click.argument("arguments", nargs=-1, metavar="[-- ARGS]")
+class _NodesThenArguments(click.Command):
+    """click drops the `--`, which is all that tells the nodes from what follows them."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        end = args.index("--") if "--" in args else len(args)
+        rest = super().parse_args(ctx, args[:end])
+        words = ctx.params["nodes"]
+        # The `--` may be left out before a command's name.
+        first = 0 if ctx.params["selector"] else 1
+        count = next((at for at, word in enumerate(words) if at >= first and word in COMMANDS), len(words))
+        ctx.params |= {"nodes": words[:count], "arguments": (*words[count:], *args[end + 1 :])}
+        return rest
+
+
+@click.command(cls=_NodesThenArguments, context_settings={"help_option_names": ["-h", "--help"]})
+@click.argument("nodes", nargs=-1, metavar="NODE... [-- ARGS]")
+@click.option("-l", "--selector", metavar="SELECTOR", help="The nodes with these labels.")
+@click.option("--recorded", is_flag=True, help="Fetch the DaemonSet's recordings instead of tracing.")
 @click.option(
     "--image",
     metavar="IMAGE",
@@ -32,24 +51,26 @@ NAMESPACE = "dialtrace"  # the one that deploy/ makes
 )
 @click.option("--kubeconfig", metavar="FILE", help="Passed to kubectl.")
 @click.option("--context", metavar="NAME", help="Passed to kubectl.")
-@click.option(
-    "--timeout", type=DURATION, default="2m", help="How long the pod may take to start. Default: 2m."
-)
+@click.option("--timeout", type=DURATION, default="2m", help="How long a pod may take to start. Default: 2m.")
 @click.version_option(package_name="dialtrace", prog_name="kubectl-dialtrace")
-def command(node: str, arguments: tuple[str, ...], image: str | None, **flags: Any) -> None:
-    """Run dialtrace on NODE in a privileged pod, and delete the pod afterwards.
+def command(nodes: tuple[str, ...], selector: str | None, **flags: Any) -> None:
+    """Run dialtrace on nodes in privileged pods, and delete the pods afterwards.
 
     ARGS are the flags of `dialtrace live`, or another dialtrace command with its own.
-    A file named by -w is brought back to this machine.
+    A file named by -w is brought back to this machine. Several nodes are traced at
+    once, and their traces are joined here into one TUI or one verdict.
 
     \b
       kubectl dialtrace master-0
-      kubectl dialtrace master-0 -- --duration 60s -w master-0.parquet
+      kubectl dialtrace master-0 worker-3 -- --duration 60s -w both.parquet
+      kubectl dialtrace -l node-role.kubernetes.io/control-plane --recorded -- --since 8h
       kubectl dialtrace worker-3 -- check
     """
-    node = node.removeprefix("node/").removeprefix("nodes/")
+    if not nodes and not selector:
+        raise click.UsageError("name a node, or give -l SELECTOR.")
+    names = dict.fromkeys(node.removeprefix("node/").removeprefix("nodes/") for node in nodes)
     try:
-        sys.exit(_visit(node, parse(node, arguments), image, **flags))
+        sys.exit(_run(list(names), selector or None, **flags))
     except DialtraceError as error:
         warn(str(error), label="error")
         sys.exit(EXIT_ERROR)
@@ -57,67 +78,44 @@ def command(node: str, arguments: tuple[str, ...], image: str | None, **flags: A
         sys.exit(128 + signal.SIGINT)
 
 
-def _visit(
-    node: str,
-    invocation: Invocation,
-    image: str | None,
+def _run(
+    names: list[str],
+    selector: str | None,
     *,
+    arguments: Sequence[str],
+    recorded: bool,
+    image: str | None,
     namespace: str | None,
     kubeconfig: str | None,
     context: str | None,
     timeout: float,
 ) -> int:
+    alone = len(names) == 1 and selector is None and not recorded
+    on_terminal = sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
+    plan = None if alone else plan_join(arguments, recorded=recorded, on_terminal=on_terminal)
+    first = next(iter(names), "NODE")
+    invocation = parse(first, plan.on_each_node if plan else arguments)
     kubectl = Kubectl.find(kubeconfig, context)
     try:
-        _check_node(kubectl, node)
-        ours = kubectl.within(namespace or NAMESPACE)
-        with_account = ours.get_if_allowed("serviceaccount", SERVICE_ACCOUNT) is not None
-        image = image or _recorder_image(ours)
-        if not with_account:
-            warn(
-                "no dialtrace service account, so no cluster names. `kubectl apply -k deploy/access` adds it."
+        nodes = chosen_nodes(kubectl, names, selector)
+        if len(nodes) > MAX_NODES:
+            raise DialtraceError(
+                f"that is {len(nodes):,} nodes, and at most {MAX_NODES} are visited at once. "
+                "Narrow the selector, or have the DaemonSet upload its recordings."
             )
-        with Session(ours if with_account or namespace else kubectl, node) as session:
-            session.start(image, with_account=with_account, timeout_s=timeout)
+        access = Access.find(kubectl, namespace, image, timeout)
+        image = access.image
+        if not alone:
+            return several.join(access, nodes, plan) if plan else several.ask_each(access, nodes, arguments)
+        with Session(access.kubectl, first) as session:
+            session.start(image, with_account=access.with_account, timeout_s=timeout)
             return session.run(invocation)
     except (KubectlError, UnreachableError) as error:
-        raise DialtraceError(f"{error}\n{_over_ssh(node, image, invocation)}") from None
-
-
-def _check_node(kubectl: Kubectl, node: str) -> None:
-    found = kubectl.get("node", node)
-    if found is None:
-        raise DialtraceError(f"there is no node '{node}'. `{kubectl.argv[0]} get nodes` lists them.")
-    if found["metadata"].get("labels", {}).get("kubernetes.io/os", "linux") != "linux":
-        raise DialtraceError(f"{node} does not run Linux. Trace the other end: a control-plane node.")
-
-
-def _recorder_image(kubectl: Kubectl) -> str:
-    recorder = kubectl.get_if_allowed("daemonset", "dialtrace")
-    if recorder is None:
-        raise DialtraceError(
-            "no image: give --image or set DIALTRACE_IMAGE. None is published; "
-            "docs/deploy.md shows how to build one and push it to your registry."
-        )
-    return str(recorder["spec"]["template"]["spec"]["containers"][0]["image"])
-
-
-def _over_ssh(node: str, image: str | None, invocation: Invocation) -> str:
-    """By the node's name: the address that its Node object reports may be the fault."""
-    # Quoted twice, since ssh has the far shell read the words again.
-    typed = [shlex.quote(shlex.quote(word)) for word in invocation.writing_to("/var/tmp/trace.parquet")]
-    podman = "podman run --rm -it --privileged --network host --pid host -v /:/host:ro -v /var/tmp:/var/tmp"
-    login = f"ssh -t {shlex.quote(node)} sudo"
-    return (
-        f"To run it over SSH (on OpenShift, as core@):\n"
-        f"  {login} {podman} {shlex.quote(image or 'IMAGE')} {' '.join(typed)}\n"
-        f"or, where dialtrace is installed on the node:\n"
-        f"  {login} dialtrace {' '.join(typed)}"
-    )
+        raise DialtraceError(f"{error}\n{over_ssh(first, image, invocation)}") from None
 
 
 def main() -> None:
-    # A closed terminal or a kill must delete the pod, just as Ctrl-C does.
+    # A closed terminal or a kill must delete the pods, just as Ctrl-C does.
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, signal.default_int_handler)

@@ -20,6 +20,7 @@ class KubectlError(DialtraceError):
 @dataclass(frozen=True)
 class Kubectl:
     argv: tuple[str, ...]
+    hears_signals: bool = True  # off, a Ctrl-C on the terminal does not end it half way
 
     @classmethod
     def find(cls, kubeconfig: str | None, context: str | None) -> "Kubectl":
@@ -46,6 +47,7 @@ class Kubectl:
                 stdout=stdout or subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 timeout=timeout_s,
+                start_new_session=not self.hears_signals,
             )
         except subprocess.TimeoutExpired:
             raise KubectlError(

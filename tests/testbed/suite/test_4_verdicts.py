@@ -1,0 +1,43 @@
+"""Life raises no fault, and each fault is named, whichever way the evidence was collected."""
+
+import pytest
+
+from tests.testbed.suite.selection import FAULTS, LIFE
+from tests.testbed.verdicts import blamed, faults_in
+
+pytestmark = pytest.mark.live
+
+
+def views(episodes, *sources):
+    return pytest.mark.parametrize(
+        ("episode", "node", "source"),
+        [
+            pytest.param(episode, node, source, id=f"{episode.name}-{node.name}-{source}")
+            for episode in episodes
+            for node in episode.seen_from
+            for source in sources
+            if (episode.name, source) != ("first-boot", "recording")  # there is no DaemonSet yet
+        ],
+    )
+
+
+def summaries(findings):
+    return [f"{finding['id']}: {finding.get('summary', '')}" for finding in findings]
+
+
+def assert_names(findings, episode, culprits):
+    assert [finding["id"] for finding in findings] == [episode.finds], summaries(findings)
+    assert set() < blamed(findings[0]) <= {*culprits}, summaries(findings)
+
+
+@views(LIFE, "capture", "live", "recording")
+def test_ordinary_life_raises_no_fault(hearings, episode, node, source):
+    diagnosis = hearings.verdict(episode, source, node)
+    assert summaries(faults_in(diagnosis)) == []
+    assert diagnosis["verdict"] == "healthy", diagnosis["unexplained"]
+
+
+@views(FAULTS, "capture", "live", "recording")
+def test_the_fault_is_named_with_its_culprit(hearings, episode, node, source):
+    diagnosis = hearings.verdict(episode, source, node)
+    assert_names(faults_in(diagnosis), episode, hearings.play(episode).culprits)
