@@ -3,10 +3,10 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 NATIVE := pyproject.toml setup.py $(shell find bpf tracer -name '*.[ch]')
 
-.PHONY: help demo live test lint lab-packages pcaps screenshots fuzz test-kernels test-image clean
+.PHONY: help demo live test lint test-quick lab-packages cluster cluster-shell cluster-break cluster-down test-cluster krew pcaps screenshots fuzz test-kernels test-image clean
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-15s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 demo: $(VENV)/.installed ## Open a recorded incident; needs no root
 	$(BIN)/dialtrace demo $(ARGS)
@@ -15,7 +15,10 @@ live: $(VENV)/.installed ## Trace this machine; run with sudo
 	$(BIN)/dialtrace live $(ARGS)
 
 test: $(VENV)/.developer lab-packages ## Run the tests; as root, the live ones too
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+
+test-quick: $(VENV)/.developer ## Run the tests that need no root
+	$(BIN)/pytest -n 2 --dist loadfile -m 'not live' $(ARGS)
 
 lint: $(VENV)/.developer ## Check style, types and the direction of imports
 	$(BIN)/ruff check .
@@ -38,10 +41,31 @@ test-kernels: $(VENV)/.developer lab-packages ## Run the probes' tests on Debian
 test-image: $(VENV)/.developer lab-packages ## Build the images and trace the lab from them; run with sudo
 	$(BIN)/pytest --timeout=1800 tests/deploy/built_image.py $(ARGS)
 
+cluster: $(VENV)/.developer lab-packages ## Start a real Kubernetes cluster in namespaces; run with sudo
+	@$(BIN)/python -m tests.testbed up
+
+cluster-shell: ## Open a shell whose kubectl reaches that cluster, or one on NODE=master-0
+	@$(BIN)/python -m tests.testbed shell $(NODE)
+
+cluster-break: ## Break that cluster with FAULT=NAME and find it in the TUI; lists the names
+	@$(BIN)/python -m tests.testbed break $(FAULT)
+
+cluster-down: ## Remove that cluster
+	@$(BIN)/python -m tests.testbed down
+
+test-cluster: $(VENV)/.developer lab-packages ## Prove the product on the real cluster; run with sudo
+	$(BIN)/pytest --timeout=1200 tests/testbed/suite $(ARGS)
+
+krew: $(VENV)/.developer ## Pack the kubectl plugin for krew, to be served from URL=https://...
+	$(if $(URL),,$(error give the address of the folder that will hold the archive, as URL=https://...))
+	rm -rf dist/krew
+	$(BIN)/pip wheel --quiet --no-deps --wheel-dir dist/krew .
+	$(BIN)/python deploy/krew/pack.py dist/krew/*.whl '$(URL)'
+
 lab-packages:
 	@tests/lab/install-packages
 
-clean: ## Remove all that the other targets made
+clean: ## Remove all that the other targets made, apart from a running cluster
 	rm -rf $(VENV) .tools build dist tracer/*.egg-info
 	find tracer \( -name '*.so' -o -name '*.o' \) -delete
 

@@ -44,16 +44,22 @@ spec:
           ports:
             - name: metrics
               containerPort: 9759
+          # An httpGet follows the Node's InternalIP, so it would kill the recorder just when that goes wrong.
           startupProbe:
-            httpGet:
-              path: /healthz
-              port: metrics
+            exec: &healthz
+              command:
+                - python3
+                - -Sc
+                - |
+                  import http.client, os
+                  recorder = http.client.HTTPConnection(os.environ["HOST_IP"], 9759, timeout=8)
+                  recorder.request("GET", "/healthz")
+                  assert recorder.getresponse().status == 200
             periodSeconds: 5
+            timeoutSeconds: 10
             failureThreshold: 60
           livenessProbe:
-            httpGet:
-              path: /healthz
-              port: metrics
+            exec: *healthz
             periodSeconds: 30
             timeoutSeconds: 10
           securityContext:

@@ -29,7 +29,7 @@ def base() -> str:
 
 
 def build(tag: str, *flags: str) -> str:
-    """Returns the image's id. The stages stay in buildah's cache, about 1.5 GB, until `buildah rmi --prune`."""
+    """Returns its id. The stages stay in buildah's cache, about 1.5 GB, until `buildah rmi --prune`."""
     buildah(
         *("build", "--layers", "--isolation=chroot", "--network=host", f"--tag={tag}"),
         # buildah's own defaults are above what some sandboxes allow.

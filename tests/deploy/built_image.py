@@ -2,19 +2,17 @@
 
 The base comes from debootstrap and the image is entered with unshare and chroot, so that this needs
 neither an image registry nor a container runtime. $BASE names an image to use instead.
-The build stage stays in buildah's cache, about 1 GB, until `buildah rmi --prune`.
 """
 
 import json
 import os
-import ssl
 import subprocess
 import uuid
 from contextlib import ExitStack
 
 import pytest
 
-from tests.lab import tools
+from tests.deploy.building import build, buildah
 
 pytestmark = pytest.mark.live
 
@@ -35,20 +33,10 @@ exec chroot $root env -i "$@"
 """
 
 
-def buildah(*arguments):
-    return tools.run("buildah", *arguments, timeout=1500).stdout.strip()
-
-
 class Image:
-    def __init__(self, base, cleanup, *flags):
+    def __init__(self, cleanup, *flags):
         tag = f"localhost/dialtrace-test-{uuid.uuid4().hex[:8]}"
-        buildah(
-            *("build", "--layers", "--isolation=chroot", "--network=host", f"--tag={tag}"),
-            # buildah's own defaults are above what some sandboxes allow.
-            *("--ulimit=nofile=4096:4096", "--ulimit=nproc=4096:4096"),
-            f"--secret=id=ca,src={ssl.get_default_verify_paths().cafile or os.devnull}",
-            *(f"--build-arg=BASE={base}", *flags, tools.REPOSITORY),
-        )
+        build(tag, *flags)
         cleanup.callback(buildah, "rmi", tag)
         container = buildah("from", "--pull-never", tag)
         cleanup.callback(buildah, "rm", container)
@@ -64,18 +52,9 @@ class Image:
 
 
 @pytest.fixture(scope="module")
-def images(tmp_path_factory):
+def images():
     with ExitStack() as cleanup:
-        base = os.environ.get("BASE")
-        if base is None:
-            root = tmp_path_factory.mktemp("base") / "root"
-            tools.run("debootstrap", "--variant=minbase", "bookworm", root, timeout=900)
-            container = buildah("from", "scratch")
-            cleanup.callback(buildah, "rm", container)
-            buildah("add", container, root, "/")
-            base = buildah("commit", "--quiet", container)
-            cleanup.callback(tools.run, "buildah", "rmi", base, check=False)
-        yield {"libbpf": Image(base, cleanup), "bcc": Image(base, cleanup, "--target=bcc")}
+        yield {"libbpf": Image(cleanup), "bcc": Image(cleanup, "--target=bcc")}
 
 
 @pytest.mark.parametrize("loader", ["libbpf", "bcc"])
@@ -100,9 +79,11 @@ def test_the_image_traces_the_lab(images, lab, loader):
 
 def test_the_trimmed_image_has_all_that_the_pods_and_the_plugin_use(images, lab):
     script = """
-        sleep 0; env true; kill -0 $$
+        sleep 0; env true; kill -0 $$; sha256sum /dev/null >&2; tar -c /etc/passwd >/dev/null
         python3 -c 'import dialtrace_tui.app, dialtrace.cluster.apiserver, dialtrace.metrics.server'
         python3 -c 'from pyarrow.fs import S3FileSystem'
+        python3 -c 'import ssl; assert ssl.create_default_context().get_ca_certs()'
+        dialtrace demo port-filtered -o table | grep -q FAULT
         dialtrace record /tmp/recording --duration 1s --netns "$0"
         dialtrace replay /tmp/recording -o none -w /tmp/trace.parquet
         cat /tmp/trace.parquet | head -c 4

@@ -14,6 +14,6 @@ if "exec" not in arguments:
 command = [
     word.replace("/tmp/", os.environ["POD_TMP"] + "/") for word in arguments[arguments.index("--") + 1 :]
 ]
-if os.environ.get("CUT_COPIES") and "test -f" in command[-1]:
-    command[-1] += " | head -c 100"
+if os.environ.get("CUT_COPIES") and command[0] == "cat":
+    command[:1] = ["head", "-c", "100"]
 sys.exit(subprocess.run(command, start_new_session=True).returncode)

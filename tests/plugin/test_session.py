@@ -57,7 +57,7 @@ class Laptop:
         script(self.bin / called, f'exec {sys.executable} {Path(__file__).with_name("exec_shim.py")} "$@"')
         (self.directory / "pod").mkdir()
         shim = {"REAL_KUBECTL": str(tools.program("kubectl")), "POD_TMP": str(self.directory / "pod")}
-        for name in ("sh", "true", "cat", "head", "env"):
+        for name in ("sh", "true", "cat", "head", "env", "mkdir", "sleep", "sha256sum"):
             (self.bin / name).symlink_to(tools.program(name))
         self.environment |= shim | switches | {"PATH": str(self.bin)}
 
@@ -103,6 +103,16 @@ def test_the_pod_is_deleted_when_the_wait_for_it_is_interrupted(laptop, number):
     assert laptop.pods() == []
 
 
+def test_ctrl_c_deletes_the_pods_of_several_nodes_before_any_has_started(laptop, plane):
+    plane.create(node("worker-1", "192.0.2.21"))
+    plugin = laptop.start("worker-0", "worker-1", "windows-0")
+    while len(laptop.pods()) < 2:
+        assert plugin.poll() is None, plugin.stderr.read()
+    os.killpg(plugin.pid, signal.SIGINT)
+    complaint = laptop.failure(plugin)
+    assert "windows-0 does not run Linux" in complaint and "no node gave a trace" in complaint
+
+
 PULL_FAILURE = {"waiting": {"reason": "ErrImagePull", "message": "manifest unknown"}}
 UNSCHEDULED = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": "0/2 nodes"}
 
@@ -142,6 +152,8 @@ def test_when_the_api_server_cannot_reach_the_kubelet_it_prints_the_ssh_command(
 def test_mistakes_are_named_before_any_pod_is_made(laptop):
     assert "there is no node 'worker-9'" in laptop.failure(laptop.start("worker-9"))
     assert "does not run Linux" in laptop.failure(laptop.start("windows-0"))
+    assert "there is no node 'worker-9'" in laptop.failure(laptop.start("worker-0", "worker-9"))
+    assert "no node matches 'zone=moon'" in laptop.failure(laptop.start("-l", "zone=moon"))
     assert "give --image" in laptop.failure(laptop.start("worker-0", image=None))
 
 

@@ -79,7 +79,12 @@ def break_(name: str | None) -> None:
     try:
         with fault.happening(), fault.provoked(subprocess.DEVNULL):
             kubeconfig = api.kubeconfig_through(next(filter(api.serves, reversed(CONTROL_PLANE))))
-            flags = [*workloads.NETNS_FLAGS, f"--kubeconfig={kubeconfig}", f"--node={node.name}", *fault.flags]
+            flags = [
+                *workloads.NETNS_FLAGS,
+                f"--kubeconfig={kubeconfig}",
+                f"--node={node.name}",
+                *fault.flags,
+            ]
             subprocess.run(node.inside("dialtrace", "live", *flags))
             click.echo("Mending the cluster.")
     finally:

@@ -50,7 +50,9 @@ def await_serving(node: Node) -> None:
 
 def _is_well() -> bool:
     objects = listed("nodes,pods,endpointslices", "--all-namespaces")
-    nodes, pods, slices = ([o for o in objects if o["kind"] == kind] for kind in ("Node", "Pod", "EndpointSlice"))
+    nodes, pods, slices = (
+        [o for o in objects if o["kind"] == kind] for kind in ("Node", "Pod", "EndpointSlice")
+    )
     reported = {node["metadata"]["name"]: node["status"]["addresses"][0]["address"] for node in nodes}
     api = [each for each in slices if each["metadata"]["name"] == "kubernetes"]
     return (

@@ -79,7 +79,9 @@ def boot() -> None:
     api.kubectl("label", "nodes", *MASTERS, "node-role.kubernetes.io/control-plane=")
     api.kubectl("taint", "nodes", *MASTERS, "node-role.kubernetes.io/control-plane:NoSchedule")
     for node in NODES.values():
-        api.kubectl("patch", "node", node.name, f'--patch={{"spec": {{"podCIDR": "{POD_SUBNETS[node.name]}"}}}}')
+        api.kubectl(
+            "patch", "node", node.name, f'--patch={{"spec": {{"podCIDR": "{POD_SUBNETS[node.name]}"}}}}'
+        )
         daemons.start_kube_proxy(node)
     workloads.deploy()
     api.await_well()

@@ -6,7 +6,17 @@ import time
 import yaml
 
 from tests.testbed import images
-from tests.testbed.layout import API_NAME, BALANCERS, FILES, GATEWAY, MASTERS, NIC, POD_RANGE, POD_SUBNETS, VIP
+from tests.testbed.layout import (
+    API_NAME,
+    BALANCERS,
+    FILES,
+    GATEWAY,
+    MASTERS,
+    NIC,
+    POD_RANGE,
+    POD_SUBNETS,
+    VIP,
+)
 from tests.testbed.node import LAPTOP, Node, wait_until
 
 
@@ -38,24 +48,34 @@ def restart_kubelet(node: Node, *flags: str, **environment: str) -> None:
 
 
 def start_kube_proxy(node: Node) -> None:
-    """Not in a pod: a privileged one gets a writable /proc/sys. The zeros leave conntrack's settings alone."""
+    """Not in a pod: a privileged one gets a writable /proc/sys. The zeros leave conntrack alone."""
     node.start(
-        *("kube-proxy", "kube-proxy", "--kubeconfig=/etc/kubernetes/kube-proxy.conf", "--proxy-mode=iptables"),
+        *(
+            "kube-proxy",
+            "kube-proxy",
+            "--kubeconfig=/etc/kubernetes/kube-proxy.conf",
+            "--proxy-mode=iptables",
+        ),
         *(f"--cluster-cidr={POD_RANGE}", "--oom-score-adj=0", "--conntrack-max-per-core=0"),
         *("--conntrack-tcp-timeout-established=0", "--conntrack-tcp-timeout-close-wait=0"),
     )
 
 
-def start_haproxy(node: Node, backend_port: int = 6443) -> None:
+def start_haproxy(node: Node, backend_port: int = 6443, idle: str = "1h") -> None:
     servers = "".join(f"  server {name} {address}:{backend_port}\n" for name, address in MASTERS.items())
-    node.write("/etc/kubernetes/haproxy.cfg", (FILES / "haproxy.cfg").read_text().format(vip=VIP) + servers)
+    node.write(
+        "/etc/kubernetes/haproxy.cfg",
+        (FILES / "haproxy.cfg").read_text().format(vip=VIP, idle=idle) + servers,
+    )
     node.start("haproxy", "haproxy", "-db", "-f", "/etc/kubernetes/haproxy.cfg")
 
 
 def start_keepalived(node: Node) -> None:
     """With keepalived's default kind of VIP: a plain /32, with no label."""
     settings = f"interface {NIC}\nvirtual_router_id 51\npriority {100 - BALANCERS.index(node.name)}\n"
-    node.write("/etc/kubernetes/vrrp.conf", f"vrrp_instance api {{\n{settings}virtual_ipaddress {{\n{VIP}\n}}\n}}\n")
+    node.write(
+        "/etc/kubernetes/vrrp.conf", f"vrrp_instance api {{\n{settings}virtual_ipaddress {{\n{VIP}\n}}\n}}\n"
+    )
     flags = ["--dont-fork", "--log-console", "--no-syslog", "--vrrp", "--use-file=/etc/kubernetes/vrrp.conf"]
     node.start("keepalived", "keepalived", *flags)
 
@@ -84,7 +104,7 @@ def edit_static_pod(node: Node, name: str, edit) -> None:
 
 
 def replace_apiserver(node: Node, *flags: str) -> None:
-    """Have the kubelet replace it with one that has kubeadm's flags and these. Returns once the old one is gone."""
+    """With one that has kubeadm's flags and these. Returns once the old one is gone."""
 
     def edit(pod: dict) -> None:
         command = pod["spec"]["containers"][0]["command"]

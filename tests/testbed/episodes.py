@@ -60,7 +60,9 @@ def fault(finds: str, seen_from: Node, *, lasts_s: float = 20, **settings):
 
     def register(function):
         name, story = _named(function)
-        FAULTS[name] = Episode(name, story, contextmanager(function), (seen_from,), lasts_s, finds, **settings)
+        FAULTS[name] = Episode(
+            name, story, contextmanager(function), (seen_from,), lasts_s, finds, **settings
+        )
 
     return register
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from tests.testbed import api, daemons
 from tests.testbed.api import kubectl
 from tests.testbed.episodes import FAULTS, fault
-from tests.testbed.layout import GATEWAY, NIC, VIP
+from tests.testbed.layout import FILES, GATEWAY, NIC, VIP
 from tests.testbed.node import LAPTOP, MASTER_0, MASTER_1, MASTER_2, WORKER, Node, wait_until
 
 __all__ = ["FAULTS"]
@@ -37,8 +37,13 @@ def kubelet_with(node: Node, *flags: str, **environment: str):
 
 
 def apiserver_with(node: Node, flag: str):
+    def mend():
+        daemons.replace_apiserver(node)
+        api.await_serving(node)
+        daemons.restart_kubelet(node)  # its retries may have backed off to a minute
+
     daemons.replace_apiserver(node, flag)
-    return undone_by(daemons.replace_apiserver, node)
+    return undone_by(mend)
 
 
 def haproxy_with(**settings):
@@ -65,9 +70,24 @@ def stopped(node: Node, program: str):
     return undone_by(lambda: pid in node.pids(program) and os.kill(pid, signal.SIGCONT))
 
 
-def await_internal_ip(node: Node, address: str) -> None:
-    path = "--output=jsonpath={.status.addresses[0].address}"
-    wait_until(lambda: kubectl("get", "node", node.name, path).stdout == address, f"{node.name} to report {address}")
+@contextmanager
+def node_ip(node: Node, address: str):
+    def report(address):
+        daemons.restart_kubelet(node, f"--node-ip={address}")
+        get = ("get", "node", node.name, "--output=jsonpath={.status.addresses[0].address}")
+        wait_until(lambda: kubectl(*get, check=False).stdout == address, f"{node.name} to report {address}")
+
+    def mend():
+        report(node.address)
+        # A pod on the host's network keeps the address that it was first given.
+        for pod in api.listed("pods", "--all-namespaces", f"--field-selector=status.podIP={address}"):
+            if "kubernetes.io/config.mirror" in pod["metadata"].get("annotations", {}):
+                kubectl("delete", "pod", pod["metadata"]["name"], "--namespace=kube-system", "--wait=false")
+        daemons.restart_kubelet(node)
+
+    with undone_by(mend):
+        report(address)
+        yield
 
 
 @fault("port-filtered", MASTER_0, symptom=EXEC)
@@ -89,31 +109,6 @@ def apiserver_crash_loop():
     """master-2's API server is given a flag that it does not know, and exits each time it is started."""
     with apiserver_with(MASTER_2, "--no-such-flag"):
         yield [MASTER_2.address]
-
-
-@fault("node-ip-is-vip", MASTER_0, lasts_s=2, flags=("--vip", VIP))
-def node_ip_is_declared_vip():
-    """master-0's kubelet has the VIP as its --node-ip. dialtrace is told the VIP."""
-    with kubelet_with(MASTER_0, f"--node-ip={VIP}"):
-        await_internal_ip(MASTER_0, VIP)
-        yield [VIP]
-
-
-@fault("node-ip-is-vip", MASTER_0, lasts_s=2)
-def node_ip_is_plain_vip():
-    """master-0's kubelet has the VIP as its --node-ip. Nothing declares the VIP, which is a plain /32."""
-    with kubelet_with(MASTER_0, f"--node-ip={VIP}"):
-        await_internal_ip(MASTER_0, VIP)
-        yield [VIP]
-
-
-@fault("endpoint-is-vip", MASTER_0, lasts_s=8, in_ci=False)
-def advertise_address_is_vip():
-    """master-0's API server advertises the VIP, which joins the kubernetes Service's endpoints."""
-    with apiserver_with(MASTER_0, f"--advertise-address={VIP}"):
-        wait_until(lambda: VIP in kubectl("get", "endpoints", "kubernetes", check=False).stdout, "the endpoint")
-        api.await_serving(MASTER_0)
-        yield [VIP]
 
 
 @fault("server-hung", MASTER_0, symptom=f"{THROUGH_MASTER_0} {READ}", lasts_s=25)
@@ -173,6 +168,30 @@ def balancer_has_wrong_port():
         yield [VIP]
 
 
+@fault("idle-timeout", WORKER, lasts_s=45, in_ci=False)
+def balancer_drops_idle_connections():
+    """haproxy closes a connection after 8 s of silence, which cuts the watches."""
+    with haproxy_with(idle="8s"):
+        yield [VIP]
+
+
+@fault("packet-loss", MASTER_0, in_ci=False)
+def lossy_link():
+    """master-2 loses one in eight of the TCP segments that it is sent."""
+    with firewall(MASTER_2, "input", f"iifname {NIC} meta l4proto tcp numgen random mod 8 0 drop"):
+        yield [MASTER_2.address]
+
+
+@fault("slow-path", MASTER_0, lasts_s=25, in_ci=False)
+def congested_link():
+    """The link to master-2 is slow and full, so that its packets queue for a third of a second."""
+    queue = ("dev", MASTER_2.name, "root")
+    LAPTOP.run("tc", "qdisc", "add", *queue, "tbf", "rate", "4mbit", "burst", "16k", "limit", "4m")
+    LAPTOP.start("cross-traffic", "python3", FILES / "cross_traffic.py", MASTER_2.address)
+    with undone_by(LAPTOP.run, "tc", "qdisc", "delete", *queue), undone_by(LAPTOP.stop, "cross-traffic"):
+        yield [MASTER_2.address]
+
+
 @fault(
     "webhook-unreachable",
     MASTER_0,
@@ -213,6 +232,30 @@ def node_ip_on_wrong_nic():
     """worker-0's kubelet reports the address of a second NIC, on a network that the masters cannot reach."""
     wrong = "10.0.2.15"
     WORKER.ip("link add nat0 up type bridge", f"address add {wrong}/24 dev nat0")
-    with undone_by(WORKER.ip, "link delete nat0"), kubelet_with(WORKER, f"--node-ip={wrong}"):
-        await_internal_ip(WORKER, wrong)
+    with undone_by(WORKER.ip, "link delete nat0"), node_ip(WORKER, wrong):
         yield [wrong]
+
+
+@fault("node-ip-is-vip", MASTER_0, lasts_s=2, flags=("--vip", VIP))
+def node_ip_is_declared_vip():
+    """master-0's kubelet has the VIP as its --node-ip. dialtrace is told the VIP."""
+    with node_ip(MASTER_0, VIP):
+        yield [VIP]
+
+
+@fault("node-ip-is-vip", MASTER_0, lasts_s=2)
+def node_ip_is_plain_vip():
+    """master-0's kubelet has the VIP as its --node-ip. Nothing declares the VIP, which is a plain /32."""
+    with node_ip(MASTER_0, VIP):
+        yield [VIP]
+
+
+@fault("endpoint-is-vip", MASTER_0, lasts_s=8, in_ci=False)
+def advertise_address_is_vip():
+    """master-0's API server advertises the VIP, which joins the kubernetes Service's endpoints."""
+    with apiserver_with(MASTER_0, f"--advertise-address={VIP}"):
+        wait_until(
+            lambda: VIP in kubectl("get", "endpoints", "kubernetes", check=False).stdout, "the endpoint"
+        )
+        api.await_serving(MASTER_0)
+        yield [VIP]

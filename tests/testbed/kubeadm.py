@@ -34,7 +34,7 @@ def _configuration(node: Node) -> str:
         "etcd": {"local": {"extraArgs": _flags(initial_cluster=members, unsafe_no_fsync="true")}},
         "apiServer": {
             "certSANs": [VIP],
-            # haproxy has port 6443 of the VIP. Without a grace period, watches hold a restart up for a minute.
+            # haproxy has port 6443 of the VIP. With no grace period, watches delay a restart by a minute.
             "extraArgs": _flags(bind_address=node.address, shutdown_watch_termination_grace_period="1s"),
         },
         "controllerManager": {"extraArgs": _flags(allocate_node_cidrs="false")},

@@ -32,7 +32,9 @@ def rollouts():
 def jobs_logs_and_exec():
     """Jobs call the API and finish. A user reads logs, runs commands in pods and meets the webhook."""
     for number in range(2):
-        kubectl("create", "job", f"job-{number}", f"--image={images.TOOLS}", "--", "kubectl", "get", "services")
+        kubectl(
+            "create", "job", f"job-{number}", f"--image={images.TOOLS}", "--", "kubectl", "get", "services"
+        )
     for node in CONTROL_PLANE:
         through = f"--server=https://{node.address}:6443"
         assert "serving" in kubectl(through, "logs", "deployment/web").stdout

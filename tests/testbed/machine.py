@@ -22,12 +22,19 @@ def settings() -> dict[str, str]:
     files = [path for path in files if path.is_file() and path.stat().st_mode & 0o200]
     files += Path("/sys/module/nf_conntrack/parameters").glob("*")
     for hierarchy in cgroups.hierarchies():
-        files += (folder / name for folder in (hierarchy.mount, hierarchy.parent) for name in _CGROUP_SETTINGS)
+        files += (
+            folder / name for folder in (hierarchy.mount, hierarchy.parent) for name in _CGROUP_SETTINGS
+        )
     found = {}
     for path in files:
         with suppress(OSError):
             found[str(path)] = path.read_text()
-    for command in ("ip -brief address", "ip route show table all", "ip -6 route", "nft --stateless list ruleset"):
+    for command in (
+        "ip -brief address",
+        "ip route show table all",
+        "ip -6 route",
+        "nft --stateless list ruleset",
+    ):
         found[command] = re.sub(r"expires \d+sec", "", run(*command.split()).stdout)
     mounts = Path("/proc/self/mounts").read_text().splitlines()
     found["mounts"] = "\n".join(line for line in mounts if re.search("kubelet|containerd|testbed/", line))

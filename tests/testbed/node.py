@@ -94,7 +94,9 @@ class Machine:
 
     def _detach(self, daemon: str, command: list[str]) -> int:
         log = shlex.quote(str(self.folder / f"{daemon}.log"))
-        return int(tools.run("sh", "-c", f'setsid "$@" >>{log} 2>&1 </dev/null & echo $!', "sh", *command).stdout)
+        return int(
+            tools.run("sh", "-c", f'setsid "$@" >>{log} 2>&1 </dev/null & echo $!', "sh", *command).stdout
+        )
 
 
 class Node(Machine):
@@ -132,7 +134,9 @@ class Node(Machine):
         for subtree in cgroups.subtrees():
             (subtree / self.name / "system/cgroup.procs").write_text(str(pid))
         if breaches := self.breaches():
-            raise LabError(f"{self.name} could change this machine's {', '.join(breaches)}: no kubelet is started")
+            raise LabError(
+                f"{self.name} could change this machine's {', '.join(breaches)}: no kubelet is started"
+            )
 
     def breaches(self) -> list[str]:
         """What the node shares with this machine and could write to."""
@@ -143,7 +147,10 @@ class Node(Machine):
             if self.run("readlink", link).stdout.strip() == os.readlink(link):
                 found.append(f"{kind} namespace")
         for hierarchy, subtree in zip(cgroups.hierarchies(), cgroups.subtrees(), strict=True):
-            if int(self.run("stat", "--format=%i", hierarchy.mount).stdout) != (subtree / self.name).stat().st_ino:
+            if (
+                int(self.run("stat", "--format=%i", hierarchy.mount).stdout)
+                != (subtree / self.name).stat().st_ino
+            ):
                 found.append(str(hierarchy.mount))
         return found
 

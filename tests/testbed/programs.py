@@ -17,7 +17,16 @@ def fetch() -> None:
         return
     shutil.rmtree(PREFIX, ignore_errors=True)
     CACHE.mkdir(parents=True, exist_ok=True)
-    run("micromamba", "create", "--yes", "--prefix", PREFIX, "--channel=conda-forge", *_FROM_CONDA, timeout=900)
+    run(
+        "micromamba",
+        "create",
+        "--yes",
+        "--prefix",
+        PREFIX,
+        "--channel=conda-forge",
+        *_FROM_CONDA,
+        timeout=900,
+    )
     # Installing Debian's package would start containerd on the machine itself.
     with tempfile.TemporaryDirectory() as scratch:
         run("apt-get", "-oAPT::Sandbox::User=root", "download", "containerd", cwd=scratch, timeout=600)

@@ -55,7 +55,9 @@ class Hearings:
         if source == "recording":
             return _from_the_recording(evidence, node)
         if source == "logs":
-            logs = [f"{node.name}={path}" for path in sorted((evidence.folder / node.name / "logs").iterdir())]
+            logs = [
+                f"{node.name}={path}" for path in sorted((evidence.folder / node.name / "logs").iterdir())
+            ]
             return diagnose(*logs, f"--cluster={evidence.folder / 'cluster.yaml'}", *episode.flags)
         return self._verdicts[episode.name, source, node].result()
 
@@ -63,7 +65,9 @@ class Hearings:
 def await_recorded(evidence: Evidence, node: Node) -> None:
     until_s = datetime.fromisoformat(evidence.until).timestamp()
     wait_until(
-        lambda: any(each.stat().st_mtime > until_s + 2 for each in (node.folder / RECORDING).glob("*.parquet")),
+        lambda: any(
+            each.stat().st_mtime > until_s + 2 for each in (node.folder / RECORDING).glob("*.parquet")
+        ),
         f"the recorder on {node.name} to finish a segment",
     )
 

@@ -20,7 +20,7 @@ from tests.testbed.layout import CACHE, STATE
 from tests.testbed.node import CONTROL_PLANE, NODES, Node, wait_until
 
 EVIDENCE = CACHE / "evidence"
-_KINDS = "nodes,pods,services,endpointslices,validatingwebhookconfigurations,apiservices"
+_KINDS = "nodes,pods,services,endpointslices,apiservices,validatingwebhookconfigurations"
 
 
 @dataclass(frozen=True)
@@ -37,8 +37,15 @@ class Evidence:
     culprits: tuple[str, ...]
 
     def context(self, node: Node) -> list[str]:
-        files = {"cluster": self.folder / "cluster.yaml", "addresses": self.folder / node.name / "ip-addr.txt"}
-        return [*(f"--{flag}={path}" for flag, path in files.items()), f"--node={node.name}", *self.episode.flags]
+        files = {
+            "cluster": self.folder / "cluster.yaml",
+            "addresses": self.folder / node.name / "ip-addr.txt",
+        }
+        return [
+            *(f"--{flag}={path}" for flag, path in files.items()),
+            f"--node={node.name}",
+            *self.episode.flags,
+        ]
 
 
 def _now() -> str:
@@ -69,7 +76,18 @@ def _watching(folder: Path, seen_from: tuple[Node, ...], booted: bool) -> Iterat
         for node in NODES.values():
             own = folder / node.name
             own.mkdir()
-            tcpdump = ["tcpdump", "-Z", "root", "--immediate-mode", "-B", "16384", "-i", "any", "-s", SNAP_BYTES]
+            tcpdump = [
+                "tcpdump",
+                "-Z",
+                "root",
+                "--immediate-mode",
+                "-B",
+                "16384",
+                "-i",
+                "any",
+                "-s",
+                SNAP_BYTES,
+            ]
             with (own / "capture.pcap").open("wb") as output, (own / "tcpdump.txt").open("w") as said:
                 process = node.spawn(*tcpdump, "-w", "-", CAPTURE_FILTER, stdout=output, stderr=said)
             watchers.append((process, own / "tcpdump.txt", "listening on"))
@@ -104,7 +122,11 @@ def _keep_logs(node: Node, read_up_to: dict[Path, int], folder: Path) -> None:
     folder.mkdir()
     for path in _log_files(node):
         name = path.name if path.parent == node.folder else f"{path.parent.name}.log"
-        if path.exists() and name != "dialtrace.log" and (added := path.read_bytes()[read_up_to.get(path, 0) :]):
+        if (
+            path.exists()
+            and name != "dialtrace.log"
+            and (added := path.read_bytes()[read_up_to.get(path, 0) :])
+        ):
             with (folder / name).open("ab") as kept:
                 kept.write(added)
 
@@ -118,7 +140,10 @@ def play(episode: Episode) -> Evidence:
     log_sizes = {path: path.stat().st_size for node in NODES.values() for path in _log_files(node)}
     with ExitStack() as mending, (folder / "kubectl.log").open("w") as complaints:
         mending.callback(api.await_well)
-        with _watching(folder, episode.seen_from, booted=(folder / "cluster.yaml").exists()), ExitStack() as user:
+        with (
+            _watching(folder, episode.seen_from, booted=(folder / "cluster.yaml").exists()),
+            ExitStack() as user,
+        ):
             since = _now()
             if episode.finds:
                 culprits = mending.enter_context(episode.happening())

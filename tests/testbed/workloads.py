@@ -19,7 +19,9 @@ NETNS_FLAGS_IN_A_POD = ("--netns=/proc/self/ns/net", f"--netns=/host{_OPERATOR_N
 RECORDING = "var/lib/dialtrace"  # in a node's folder
 
 
-def _deployment(name: str, image: str, command: list, probe: dict, *, replicas=1, namespace="default") -> dict:
+def _deployment(
+    name: str, image: str, command: list, probe: dict, *, replicas=1, namespace="default"
+) -> dict:
     """On the worker, unless that is drained."""
     role = "node-role.kubernetes.io/control-plane"
     worker = {"weight": 100, "preference": {"matchExpressions": [{"key": role, "operator": "DoesNotExist"}]}}
@@ -58,7 +60,9 @@ def _deployments() -> list[dict]:
 
 
 def _apply(objects: list[dict]) -> None:
-    api.kubectl("apply", "--filename=-", input=json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}))
+    api.kubectl(
+        "apply", "--filename=-", input=json.dumps({"apiVersion": "v1", "kind": "List", "items": objects})
+    )
 
 
 def deploy() -> None:

@@ -3,6 +3,7 @@ kind: KubeletConfiguration
 authentication:
   x509: {clientCAFile: /etc/kubernetes/pki/ca.crt}
 staticPodPath: /etc/kubernetes/manifests
+fileCheckFrequency: 2s
 clusterDNS: [10.96.0.10]
 clusterDomain: cluster.local
 volumePluginDir: /var/lib/kubelet/volume-plugins

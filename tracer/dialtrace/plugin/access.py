@@ -26,7 +26,9 @@ class Access:
         with_account = ours.get_if_allowed("serviceaccount", SERVICE_ACCOUNT) is not None
         image = image or _recorder_image(ours)
         if not with_account:
-            warn("no dialtrace service account, so no cluster names. `kubectl apply -k deploy/access` adds it.")
+            warn(
+                "no dialtrace service account, so no cluster names. `kubectl apply -k deploy/access` adds it."
+            )
         return cls(ours if with_account or namespace else kubectl, image, with_account, timeout_s)
 
 

@@ -106,7 +106,9 @@ def plan_join(arguments: Sequence[str], *, recorded: bool, on_terminal: bool) ->
     files = _taken(words, _CONTEXT_FILES)
     for flag, name in files:
         if not Path(name).expanduser().exists():
-            raise DialtraceError(f"{flag}: there is no '{name}' on this machine, where the traces are joined.")
+            raise DialtraceError(
+                f"{flag}: there is no '{name}' on this machine, where the traces are joined."
+            )
     context = [word for pair in (*files, *_taken(list(words), _CONTEXT_FACTS)) for word in pair]
     return JoinPlan(
         on_each_node=("live" if command == "live" and not recorded else "replay", *words, "-o", "none"),

@@ -28,6 +28,7 @@ COPY_TIMEOUT_S = 600.0
 COPY_ATTEMPTS = 3  # behind a partial konnectivity mesh, only some API servers reach the node
 
 _REMOTE_FOLDER = "/tmp/out"  # holds the `-w` file, and whatever dialtrace writes beside it
+LOOKUPS_SUFFIX = ".lookups"
 _PID_FILE = "/tmp/dialtrace.pid"
 # The pod shares the node's process ids, so one that has been reused must not be signalled.
 _IS_RUNNING = f'[ "/proc/$(cat {_PID_FILE} 2>/dev/null)/ns/mnt" -ef /proc/self/ns/mnt ]'
@@ -207,7 +208,11 @@ class Session:
             raise KubectlError("the list of files was cut short")
         checksums = {name: checksum for checksum, _, name in (entry.partition(" ") for entry in entries)}
         # The node does not get to choose what is written on this machine.
-        wanted = [path for path in (lookups_file(output), output) if path.name in checksums]
+        wanted = [
+            path
+            for path in (output.with_name(output.name + LOOKUPS_SUFFIX), output)
+            if path.name in checksums
+        ]
         for path in wanted:
             with atomic_output(path) as file:
                 cat = self._exec("cat", f"{_REMOTE_FOLDER}/{path.name}")

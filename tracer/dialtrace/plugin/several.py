@@ -31,7 +31,9 @@ def ask_each(access: Access, nodes: Sequence[str], arguments: Sequence[str]) -> 
 def join(access: Access, nodes: Sequence[str], plan: JoinPlan) -> int:
     folder = Path(tempfile.mkdtemp(prefix="dialtrace-"))
     traces = {node: folder / f"{number}-{node[:200]}.parquet" for number, node in enumerate(nodes)}
-    invocations = {node: replace(parse(node, plan.on_each_node), output=path) for node, path in traces.items()}
+    invocations = {
+        node: replace(parse(node, plan.on_each_node), output=path) for node, path in traces.items()
+    }
     if plan.is_live:
         say("the traces are joined and shown when they end: after --duration, or on Ctrl-C")
     traced = run_together(access, invocations, live=plan.is_live)

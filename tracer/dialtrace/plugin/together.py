@@ -1,4 +1,4 @@
-"""Running dialtrace on several nodes at the same time. One that cannot be reached does not stop the others."""
+"""Running dialtrace on several nodes at once. One that cannot be reached does not stop the others."""
 
 import subprocess
 import tempfile
@@ -67,7 +67,9 @@ class _Party:
         return len(self._arrived) == self._size or self.stop.is_set()
 
 
-def run_together(access: Access, invocations: Mapping[str, Invocation], *, live: bool) -> dict[str, NodeResult]:
+def run_together(
+    access: Access, invocations: Mapping[str, Invocation], *, live: bool
+) -> dict[str, NodeResult]:
     """The nodes that ran it and gave up their file, if they had one. What befell the others has been said.
 
     A `live` trace is of no use once the others are over, so then they do not wait for it.
@@ -75,7 +77,9 @@ def run_together(access: Access, invocations: Mapping[str, Invocation], *, live:
     access = replace(access, kubectl=replace(access.kubectl, hears_signals=False))
     with stop_on_signals() as stop, ThreadPoolExecutor(len(invocations)) as pool:
         party = _Party(len(invocations), stop)
-        visits = {node: pool.submit(_visit, access, node, each, party, live) for node, each in invocations.items()}
+        visits = {
+            node: pool.submit(_visit, access, node, each, party, live) for node, each in invocations.items()
+        }
         while not all(visit.done() for visit in visits.values()):
             time.sleep(POLL_S / 5)  # signal handlers run only while this thread does
     return {node: result for node, visit in visits.items() if (result := visit.result())}
