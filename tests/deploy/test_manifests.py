@@ -5,6 +5,7 @@ from dialtrace.cli.main import dialtrace
 from dialtrace.cluster import load
 from dialtrace.cluster.options import ContextOptions
 from dialtrace.plugin import pod
+from dialtrace.rules import advice
 from tests.cluster.objects import infrastructure, node, resource, unexpected
 from tests.lab import Lab
 from tests.lab.kube import API_PORT, ControlPlane
@@ -102,3 +103,7 @@ class TestAppliedToARealServer:
             cluster.kinds
         )
         assert (cluster.node, [vip.address for vip in cluster.vips]) == ("master-0", ["192.0.2.5"])
+
+
+def test_the_runbook_suggests_the_capture_that_the_findings_do():
+    assert advice.tcpdump("node.pcap") in (REPOSITORY / "docs" / "runbook.md").read_text()

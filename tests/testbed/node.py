@@ -69,7 +69,7 @@ class Machine:
         return ["nsenter", f"--net={NETNS_DIRECTORY / self.netns}", "env", *environment, *map(str, command)]
 
     def run(self, *command, **options) -> subprocess.CompletedProcess:
-        return tools.run(*self.inside(*command), **options)
+        return tools.run(*self._joining(self.inside(*command)), **options)
 
     def spawn(self, *command, **options) -> subprocess.Popen:
         """A program that ends with this process, or with the cluster."""
