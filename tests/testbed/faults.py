@@ -31,37 +31,45 @@ def firewall(node: Node, hook: str, *rules: str):
     return undone_by(node.run, "nft", "delete table inet fault")
 
 
+@contextmanager
 def kubelet_with(node: Node, *flags: str, **environment: str):
-    daemons.restart_kubelet(node, *flags, **environment)
-    return undone_by(daemons.restart_kubelet, node)
+    with undone_by(daemons.restart_kubelet, node):
+        daemons.restart_kubelet(node, *flags, **environment)
+        yield
 
 
+@contextmanager
 def apiserver_with(node: Node, flag: str):
     def mend():
         daemons.replace_apiserver(node)
         api.await_serving(node)
         daemons.restart_kubelet(node)  # its retries may have backed off to a minute
 
-    daemons.replace_apiserver(node, flag)
-    return undone_by(mend)
+    with undone_by(mend):
+        daemons.replace_apiserver(node, flag)
+        yield
 
 
+@contextmanager
 def haproxy_with(**settings):
     def restart(settings):
         MASTER_0.stop("haproxy")
         daemons.start_haproxy(MASTER_0, **settings)
 
-    restart(settings)
-    return undone_by(restart, {})
+    with undone_by(restart, {}):
+        restart(settings)
+        yield
 
 
+@contextmanager
 def api_name_giving(address: str | None):
     def restart(address):
         LAPTOP.stop("resolver")
         daemons.start_resolver(address)
 
-    restart(address)
-    return undone_by(restart, VIP)
+    with undone_by(restart, VIP):
+        restart(address)
+        yield
 
 
 def stopped(node: Node, program: str):

@@ -28,7 +28,9 @@ def commands(heading):
     section = PAGE.partition(f"\n## {heading}\n")[2].partition("\n## ")[0]
     for written, here in HERE.items():
         section = section.replace(written, here)
-    lines = [line for block in re.findall(r"```sh\n(.*?)```", section, re.DOTALL) for line in block.splitlines()]
+    lines = [
+        line for block in re.findall(r"```sh\n(.*?)```", section, re.DOTALL) for line in block.splitlines()
+    ]
     assert lines, heading
     return [line for line in lines if "# OpenShift only" not in line]
 
