@@ -7,9 +7,9 @@
 
 #include "tracker.h"
 
-static void (*deliver)(void *receiver, const struct frame *frame);
+static void (*deliver)(void *receiver, struct frame *frame);
 
-static void deliver_a_copy(void *receiver, const struct frame *frame)
+static void deliver_a_copy(void *receiver, struct frame *frame)
 {
 	struct frame copy = *frame;
 	uint8_t *data = malloc(frame->bytes.captured);

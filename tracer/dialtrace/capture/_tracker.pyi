@@ -7,6 +7,7 @@ class Totals(TypedDict):
     frames: int
     start_us: int  # -1 before the first packet, as is the next
     clock_us: int
+    offset_us: int  # added to the file's times, to undo the steps of its clock
     dropped: int
     evicted_waiting: int
     evicted_open: int
@@ -46,6 +47,12 @@ class Tracker:
 
     def end_file(self) -> tuple[int, str | None, bool]:
         """Return the offset after the last sound record, the damage there, and whether a record was begun."""
+
+    def settle(self) -> None:
+        """Take in the frames that are held until later ones bear out their times."""
+
+    def jumps(self) -> tuple[tuple[int, int, int, bool], ...]:
+        """The first few jumps of the clock: frame, corrected time, size, and whether it was a lasting step."""
 
     def finish(self) -> None:
         """Count every connection as closed, in order of first frame."""

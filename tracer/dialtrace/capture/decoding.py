@@ -12,7 +12,7 @@ from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from typing import TYPE_CHECKING, NamedTuple
 
-from dialtrace.capture.ahead import Ahead
+from dialtrace.capture.prefetch import Prefetch
 from dialtrace.capture.playback import Playback, first_time_us, new_tracker
 from dialtrace.errors import DialtraceError
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 STEP_ROWS = 16_384
 STEP_S = 0.25
-STEPS_AHEAD = 3  # about 6 MB each
+PREFETCHED_STEPS = 3  # about 6 MB each
 SNAPSHOT_STEP_ROWS = 8 * STEP_ROWS  # a snapshot is costly, so with them steps are fewer
 SNAPSHOT_SHARE = 0.2  # of the time, at most, however many connections are open
 LIVE_LINGER_S = 1.0  # how long a closed connection on a live pipe waits for its last packets
@@ -38,6 +38,7 @@ class Step(NamedTuple):
     vrrp_addresses: tuple[str, ...]
     warnings: tuple[str, ...]
     gaps: tuple[tuple[int, int], ...]
+    clock_steps: tuple[tuple[int, int], ...]
     progress: float | None
 
 
@@ -60,14 +61,14 @@ class Decoding:
         self._snapshot, self._snapshot_frames = _NO_ROWS, 0
         self._flushed_at_s, self._flushed_frames, self._flushed_wait_s = time.monotonic(), 0, 0.0
         self._closed = False
-        self._ahead = Ahead(self._steps(), STEPS_AHEAD, "capture")
+        self._prefetch = Prefetch(self._steps(), PREFETCHED_STEPS, "capture")
 
     def __iter__(self) -> Iterator[Step]:
-        return iter(self._ahead)
+        return iter(self._prefetch)
 
     def close(self) -> None:
         self._closed = True
-        self._ahead.close()
+        self._prefetch.close()
 
     def _steps(self) -> Generator[Step, None, None]:
         tracker, playback = self._tracker, self._playback
@@ -117,6 +118,7 @@ class Decoding:
             self._tracker.vrrp_addresses(),
             tuple(playback.warnings),
             tuple(playback.gaps),
+            tuple(playback.clock_steps),
             playback.progress,
         )
 

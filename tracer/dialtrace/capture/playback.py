@@ -7,11 +7,12 @@ from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing, suppress
 from functools import lru_cache
 
-from dialtrace.capture import formats
+from dialtrace.capture import formats, rotation
 from dialtrace.capture._tracker import Tracker
 from dialtrace.capture.compression import BrokenStreamError
 from dialtrace.capture.reader import STDIN, Reader
 from dialtrace.errors import DialtraceError
+from dialtrace.text import duration, utc
 
 PEEK_BYTES = 1 << 14
 COMPARED_BYTES = 4 << 20
@@ -25,7 +26,8 @@ def new_tracker(*, ports: Iterable[int] | None = None, watch: Iterable[int] | No
 class Playback:
     def __init__(self, paths: Sequence[str], tracker: Tracker, enough_rows: int = sys.maxsize) -> None:
         self.warnings: list[str] = []
-        self.gaps: list[tuple[int, int]] = []  # from damage in one file to the start of the next
+        self.gaps: list[tuple[int, int]] = []  # from damage, or where a file is missing, to the next file
+        self.clock_steps: list[tuple[int, int]] = []
         self._damaged = False
         self._tracker, self._enough_rows = tracker, enough_rows
         self._sizes = _sizes_of(paths)
@@ -74,14 +76,19 @@ class Playback:
                 rest = memoryview(chunk)
                 while rest and (used := self._tracker.feed(rest, self._enough_rows)):
                     rest = rest[used:]
+                    self._note_jumps()
                     yield
                 if rest:
                     break
                 if not chunk:
+                    self._tracker.settle()
+                    self._note_jumps()
                     yield
         except BrokenStreamError as error:
             problem = str(error)
         offset, damage, mid_record = self._tracker.end_file()
+        self._note_jumps()
+        yield  # the end of the file lets its last packets through
         after = self._tracker.totals()
         frames, unknown = after["frames"] - before["frames"], after["unknown_link"] - before["unknown_link"]
         if unknown:
@@ -103,6 +110,21 @@ class Playback:
                 f"{reader.name} {problem} at {where}; the packets before it were read: {frames:,}"
             )
 
+    def _note_jumps(self) -> None:
+        for frame, time_us, by_us, lasting in self._tracker.jumps()[len(self.clock_steps) :]:
+            self.clock_steps.append((time_us, by_us))
+            size = duration(abs(by_us))
+            if lasting:
+                self.warnings.append(
+                    f"the capture's clock jumped {'ahead' if by_us > 0 else 'back'} by {size} at frame {frame}; "
+                    f"from {utc(time_us)} on, times are given as if it had not"
+                )
+            else:
+                self.warnings.append(
+                    f"frame {frame} is dated {size} {'after' if by_us > 0 else 'before'} its neighbours; "
+                    f"it is taken as {utc(time_us)}"
+                )
+
     def _complain(self, message: str, unreadable: bool) -> None:
         """One unreadable file among several is a warning; nothing readable at all is an error."""
         if unreadable:
@@ -111,22 +133,31 @@ class Playback:
             self.warnings.append(message)
 
     def _note_join(self, path: str) -> None:
-        start_us, clock_us = self._starts_us.get(path, -1), self._tracker.totals()["clock_us"]
-        if self._damaged and 0 <= clock_us < start_us:
-            self.gaps.append((clock_us, start_us))
-        if 0 <= start_us < clock_us - OVERLAP_US:
+        totals = self._tracker.totals()
+        if self._starts_us.get(path, -1) < 0 or (clock_us := totals["clock_us"]) < 0:
+            return
+        earlier = self.paths[self.paths.index(path) - 1]
+        start_us = self._starts_us[path] + totals["offset_us"]
+        pause_us, span_us = start_us - clock_us, clock_us - totals["offset_us"] - self._starts_us[earlier]
+        if pause_us < -OVERLAP_US:
             self.warnings.append(
                 f"{path} overlaps an earlier file in time. If they are from different nodes, give each as "
                 "NODE=FILE; if from one node's interfaces, join them with mergecap"
             )
         # Another node's clock may be so far off that its file seems to follow, after a pause.
-        elif 0 <= clock_us < start_us - OVERLAP_US:
-            earlier = self.paths[self.paths.index(path) - 1]
-            if self._handshakes(earlier) & self._handshakes(path):
-                self.warnings.append(
-                    f"{path} repeats the handshakes in {earlier}, so they seem to be from different nodes "
-                    "and the result is wrong. Give each as NODE=FILE"
-                )
+        elif pause_us > OVERLAP_US and self._handshakes(earlier) & self._handshakes(path):
+            self.warnings.append(
+                f"{path} repeats the handshakes in {earlier}, so they seem to be from different nodes "
+                "and the result is wrong. Give each as NODE=FILE"
+            )
+        elif self._damaged and pause_us > 0:
+            self.gaps.append((clock_us, start_us))
+        elif rotation.is_one_missing(earlier, path, span_us, pause_us):
+            self.gaps.append((clock_us, start_us))
+            self.warnings.append(
+                f"nothing was captured for {duration(pause_us)} between {earlier} and {path}: "
+                "if a file is missing there, add it"
+            )
 
 
 def _sizes_of(paths: Sequence[str]) -> dict[str, int | None]:
@@ -156,6 +187,7 @@ def _first_handshakes(path: str) -> set[tuple[int, int]]:
         for chunk in reader:
             if (chunk and not tracker.feed(chunk)) or (fed := fed + len(chunk)) >= COMPARED_BYTES:
                 break
+    tracker.settle()
     return {
         (row["isn"], row["client_port"])
         for rows in (tracker.take_final(), tracker.snapshot())
@@ -173,4 +205,5 @@ def first_time_us(path: str) -> int:
         for chunk in reader:
             if (chunk and not tracker.feed(chunk)) or tracker.totals()["start_us"] >= 0:
                 break
+    tracker.settle()
     return tracker.totals()["start_us"]

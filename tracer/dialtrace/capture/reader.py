@@ -10,13 +10,13 @@ import time
 from collections.abc import Generator, Iterator
 
 from dialtrace.capture import formats
-from dialtrace.capture.ahead import Ahead
+from dialtrace.capture.prefetch import Prefetch
 from dialtrace.capture.compression import BrokenStreamError, Chunk, codec_of, decompressed
 from dialtrace.errors import DialtraceError
 
 STDIN = "-"
 CHUNK_BYTES = 4 << 20  # each one waits twice for the interpreter lock
-CHUNKS_AHEAD = 1
+PREFETCHED_CHUNKS = 1
 PIPE_WAIT_S = 0.1  # how soon a quiet pipe lets its reader do something else
 MAX_COMPRESSIONS = 2  # a gzipped capture may have been compressed again for upload
 # Captures shrink 2 to 50 times. One that is both this large and this much larger than its file is a bomb.
@@ -45,19 +45,19 @@ class Reader:
         status = os.fstat(self._file.fileno())
         self._is_pipe = not stat.S_ISREG(status.st_mode)
         # A large file is read and decompressed on another core than it is decoded on.
-        self._reads_ahead = chunk_bytes == CHUNK_BYTES and status.st_size > CHUNK_BYTES
-        self._ahead: Ahead[Chunk] | None = None
+        self._prefetches = chunk_bytes == CHUNK_BYTES and status.st_size > CHUNK_BYTES
+        self._prefetch: Prefetch[Chunk] | None = None
 
     def close(self) -> None:
-        if self._ahead:
-            self._ahead.close()
+        if self._prefetch:
+            self._prefetch.close()
         self._file.close()
 
     def __iter__(self) -> Iterator[Chunk]:
-        if not self._reads_ahead:
+        if not self._prefetches:
             return self._chunks()
-        self._ahead = Ahead(self._chunks(), CHUNKS_AHEAD, "capture reader")
-        return iter(self._ahead)
+        self._prefetch = Prefetch(self._chunks(), PREFETCHED_CHUNKS, "capture reader")
+        return iter(self._prefetch)
 
     def _chunks(self) -> Generator[Chunk, None, None]:
         chunks = self._raw_chunks()
@@ -81,7 +81,7 @@ class Reader:
         )
 
     def _raw_chunks(self) -> Iterator[Chunk]:
-        count = CHUNKS_AHEAD + 2 if self._reads_ahead else 1
+        count = PREFETCHED_CHUNKS + 2 if self._prefetches else 1
         for buffer in itertools.cycle(memoryview(bytearray(self._chunk_bytes)) for _ in range(count)):
             try:
                 size = self._file.readinto(buffer) if self._is_ready() else None

@@ -67,6 +67,7 @@ def _info(decoding: Decoding, step: Step) -> TraceInfo:
         ports=decoding.ports,
         capabilities=CAPABILITIES,
         vrrp_addresses=step.vrrp_addresses,
+        clock_steps=step.clock_steps,
         seen=totals["frames"],
         lost=_nonzero(lost),
         skipped=_nonzero(skipped),

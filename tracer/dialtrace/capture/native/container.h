@@ -5,7 +5,6 @@
 
 #define MAX_RECORD_BYTES (16u << 20) /* BIG TCP reaches 512 KiB; a larger claim is damage */
 #define MAX_INTERFACES 65536
-#define LAST_TIME_US INT64_C(253402300799000000) /* the year 9999, where Python's dates end */
 
 enum format { FORMAT_UNKNOWN, FORMAT_PCAP, FORMAT_PCAPNG };
 
@@ -18,7 +17,7 @@ struct interface {
 };
 
 struct container {
-	void (*deliver)(void *receiver, const struct frame *frame);
+	void (*deliver)(void *receiver, struct frame *frame);
 	void *receiver;
 
 	/* Totals over every file. */

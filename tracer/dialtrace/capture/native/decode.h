@@ -39,7 +39,7 @@ struct decoder {
 	uint8_t protocol;
 };
 
-/* Returns a FOUND_ or SKIP_ value. */
+/* Returns a FOUND_ or SKIP_ value. Without `fragments` it changes nothing, and passes over fragments. */
 enum layer decode(const struct frame *frame, struct fragments *fragments, struct packet *packet);
 
 enum layer read_link(struct decoder *decoder, const struct frame *frame);
@@ -51,7 +51,6 @@ enum layer read_ip(struct decoder *decoder);
 enum layer read_protocol(struct decoder *decoder);
 enum layer read_gre(struct decoder *decoder);
 enum layer read_udp(struct decoder *decoder);
-enum layer read_vrrp(struct decoder *decoder);
 enum layer read_arp(struct decoder *decoder);
 enum layer read_icmp(struct decoder *decoder);
 enum layer read_icmpv6(struct decoder *decoder);

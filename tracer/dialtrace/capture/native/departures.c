@@ -118,6 +118,7 @@ bool tracker_flush(struct tracker *tracker, int64_t frame, size_t limit)
 
 void tracker_finish(struct tracker *tracker)
 {
+	tracker_settle(tracker, true);
 	if (tracker->lookups)
 		lookups_finish(tracker->lookups, tracker->clock_us);
 	fragments_release(&tracker->fragments);

@@ -3,6 +3,8 @@
 
 #include "bytes.h"
 
+#define LAST_TIME_US INT64_C(253402300799000000) /* the year 9999, where Python's dates end */
+
 enum heading { HEADING_UNKNOWN, HEADING_IN, HEADING_OUT, HEADING_LOOPBACK };
 
 struct frame {

@@ -35,7 +35,7 @@ static enum layer read_fragment(struct decoder *decoder, uint32_t id, uint32_t o
 
 	struct fragment fragment = {decoder->rest, id, offset, decoder->protocol, more};
 
-	if (!fragments_add(decoder->fragments, decoder->packet, &fragment, &decoder->rest))
+	if (!decoder->fragments || !fragments_add(decoder->fragments, decoder->packet, &fragment, &decoder->rest))
 		return FOUND_NOTHING;
 	decoder->packet->reassembled = true;
 	return LAYER_PROTOCOL;
@@ -230,7 +230,8 @@ enum layer read_protocol(struct decoder *decoder)
 	case PROTOCOL_UDP:
 		return read_udp(decoder);
 	case PROTOCOL_VRRP:
-		return read_vrrp(decoder);
+		packet->payload = decoder->rest;
+		return packet->icmp_error ? FOUND_NOTHING : FOUND_VRRP;
 	case PROTOCOL_ICMP:
 		return read_icmp(decoder);
 	case PROTOCOL_ICMPV6:

@@ -1,8 +1,8 @@
 /* The tracker's Python face. _tracker.pyi describes it. */
 #include "rows_python.h"
 
-#include "address.h"
 #include "tracker.h"
+#include "vrrp_python.h"
 
 #define SLICE_BYTES (128 << 10) /* even of bare SYNs, only a few thousand rows */
 
@@ -148,6 +148,9 @@ static PyObject *Tracker_end_file(Tracker *self, PyObject *Py_UNUSED(ignored))
 
 	if (!is_free(self))
 		return NULL;
+	tracker_settle(self->tracker, true);
+	if (!leave(self, NULL))
+		return NULL;
 
 	PyObject *ending = Py_BuildValue("KzN", (unsigned long long)container->offset, container->damage,
 					 PyBool_FromLong(container->partial_size > 0));
@@ -197,18 +200,32 @@ static PyObject *Tracker_take_lookups(Tracker *self, PyObject *Py_UNUSED(ignored
 
 static PyObject *Tracker_vrrp_addresses(Tracker *self, PyObject *Py_UNUSED(ignored))
 {
-	const struct vrrp *vrrp = &self->tracker->vrrp;
-	PyObject *addresses = is_free(self) ? PyTuple_New(vrrp->count) : NULL;
-	char text[ADDRESS_TEXT_MAX];
+	return is_free(self) ? vrrp_addresses(&self->tracker->vrrp) : NULL;
+}
 
-	for (size_t index = 0; addresses && index < vrrp->count; index++) {
-		struct address address = known_address(&vrrp->addresses[index]);
-		PyObject *item = PyUnicode_FromStringAndSize(text, address_text(&address, text));
+static PyObject *Tracker_jumps(Tracker *self, PyObject *Py_UNUSED(ignored))
+{
+	const struct clock *clock = &self->tracker->clock;
+	size_t count = MIN(clock->jump_count, JUMPS_KEPT);
+	PyObject *jumps = is_free(self) ? PyTuple_New(count) : NULL;
 
-		if (!item || PyTuple_SetItem(addresses, index, item) < 0)
-			Py_CLEAR(addresses);
+	for (size_t index = 0; jumps && index < count; index++) {
+		const struct jump *jump = &clock->jumps[index];
+		PyObject *item = Py_BuildValue("LLLO", (long long)jump->frame, (long long)jump->time_us,
+					       (long long)jump->by_us, jump->lasting ? Py_True : Py_False);
+
+		if (!item || PyTuple_SetItem(jumps, index, item) < 0)
+			Py_CLEAR(jumps);
 	}
-	return addresses;
+	return jumps;
+}
+
+static PyObject *Tracker_settle(Tracker *self, PyObject *Py_UNUSED(ignored))
+{
+	if (!is_free(self))
+		return NULL;
+	tracker_settle(self->tracker, false);
+	return leave(self, NULL) ? Py_NewRef(Py_None) : NULL;
 }
 
 static PyObject *Tracker_snapshot(Tracker *self, PyObject *Py_UNUSED(ignored))
@@ -262,6 +279,7 @@ static PyObject *Tracker_totals(Tracker *self, PyObject *Py_UNUSED(ignored))
 		{"frames", tracker->container.frames},
 		{"start_us", tracker->start_us},
 		{"clock_us", tracker->clock_us},
+		{"offset_us", tracker->clock.offset_us},
 		{"dropped", container_drops(&tracker->container) & INT64_MAX},
 		{"evicted_waiting", tracker->evicted[PHASE_WAITING]},
 		{"evicted_open", tracker->evicted[PHASE_OPEN]},
@@ -291,6 +309,8 @@ static PyObject *Tracker_totals(Tracker *self, PyObject *Py_UNUSED(ignored))
 static PyMethodDef methods[] = {
 	{"feed", (PyCFunction)Tracker_feed, METH_VARARGS, NULL},
 	{"end_file", (PyCFunction)Tracker_end_file, METH_NOARGS, NULL},
+	{"settle", (PyCFunction)Tracker_settle, METH_NOARGS, NULL},
+	{"jumps", (PyCFunction)Tracker_jumps, METH_NOARGS, NULL},
 	{"finish", (PyCFunction)Tracker_finish, METH_NOARGS, NULL},
 	{"flush", (PyCFunction)Tracker_flush, METH_VARARGS, NULL},
 	{"final_count", (PyCFunction)Tracker_final_count, METH_NOARGS, NULL},

@@ -153,7 +153,7 @@ static void track(struct tracker *tracker, const struct decoded *decoded)
 	else if (decoded->outcome == FOUND_DNS)
 		on_dns(tracker, packet, false);
 	else if (decoded->outcome == FOUND_VRRP)
-		vrrp_note(&tracker->vrrp, packet);
+		vrrp_note(&tracker->vrrp, packet->payload, packet->ipv6);
 }
 
 static void track_batch(struct tracker *tracker)
@@ -172,7 +172,7 @@ static void track_batch(struct tracker *tracker)
 	tracker->batch_size = 0;
 }
 
-static void on_frame(void *receiver, const struct frame *frame)
+static inline void on_timed_frame(void *receiver, const struct frame *frame)
 {
 	struct tracker *tracker = receiver;
 	struct decoded *decoded = &tracker->batch[tracker->batch_size++];
@@ -182,8 +182,11 @@ static void on_frame(void *receiver, const struct frame *frame)
 	if (decoded->outcome == FOUND_SEGMENT || decoded->outcome == FOUND_ICMP_ERROR) {
 		decoded->hash = hash_of_packet(tracker->legs.seed, packet);
 		__builtin_prefetch(legs_slot(&tracker->legs, decoded->hash));
-		if (decoded->outcome == FOUND_SEGMENT)
+		if (decoded->outcome == FOUND_SEGMENT) {
 			__builtin_prefetch(slot_of(&tracker->nat, packet));
+			if (packet->timestamp)
+				witnesses_note(&tracker->clock.witnesses, testimony_of(packet), packet->time_us);
+		}
 	} else if (decoded->outcome == SKIP_LINK_TYPE) {
 		tracker->unknown_link_type = frame->link_type;
 	}
@@ -192,6 +195,21 @@ static void on_frame(void *receiver, const struct frame *frame)
 		track_batch(tracker);
 	}
 }
+
+static void on_frame(void *receiver, struct frame *frame)
+{
+	struct tracker *tracker = receiver;
+	struct packet packet;
+
+	if (clock_passes(&tracker->clock, frame))
+		on_timed_frame(tracker, frame);
+	else if (decode(frame, NULL, &packet) == FOUND_SEGMENT)
+		clock_hold(&tracker->clock, frame, testimony_of(&packet));
+	else
+		clock_hold(&tracker->clock, frame, (struct testimony){0});
+}
+
+void tracker_settle(struct tracker *tracker, bool file_ended) { clock_settle(&tracker->clock, file_ended); }
 
 size_t tracker_final_count(const struct tracker *tracker)
 {
@@ -211,7 +229,8 @@ struct tracker *tracker_new(uint64_t seed, struct limits limits, bool wants_rows
 	if (!tracker)
 		return NULL;
 	tracker->container.deliver = on_frame;
-	tracker->container.receiver = tracker;
+	tracker->clock.deliver = on_timed_frame;
+	tracker->container.receiver = tracker->clock.receiver = tracker;
 	tracker->limits = limits;
 	tracker->start_us = tracker->clock_us = -1;
 	memset(tracker->ports, 0xff, sizeof(tracker->ports));
@@ -231,6 +250,7 @@ void tracker_free(struct tracker *tracker)
 		rows_free(tracker->final);
 	lookups_free(tracker->lookups);
 	container_release(&tracker->container);
+	clock_release(&tracker->clock);
 	legs_release(&tracker->legs);
 	queues_release(&tracker->queues);
 	fragments_release(&tracker->fragments);
@@ -242,6 +262,6 @@ void tracker_free(struct tracker *tracker)
 bool tracker_is_out_of_memory(const struct tracker *tracker)
 {
 	return tracker->out_of_memory || tracker->container.out_of_memory || tracker->fragments.out_of_memory ||
-	       tracker->hellos.out_of_memory || tracker->neighbours.out_of_memory ||
+	       tracker->hellos.out_of_memory || tracker->neighbours.out_of_memory || tracker->clock.out_of_memory ||
 	       (tracker->lookups && lookups_out_of_memory(tracker->lookups));
 }

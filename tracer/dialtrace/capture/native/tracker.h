@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "clock.h"
 #include "container.h"
 #include "decode.h"
 #include "legs.h"
@@ -68,6 +69,7 @@ struct tracker {
 	size_t batch_size;
 	const struct frame *frame; /* for `show`; a watched tracker takes one frame at a time */
 
+	struct clock clock;
 	struct legs legs;
 	struct queues queues;
 	struct fragments fragments;
@@ -87,6 +89,9 @@ bool tracker_is_out_of_memory(const struct tracker *tracker);
 size_t tracker_final_count(const struct tracker *tracker);
 
 void tracker_feed(struct tracker *tracker, const uint8_t *data, size_t size);
+
+/* Takes in the frames that the clock still holds. See clock_settle. */
+void tracker_settle(struct tracker *tracker, bool file_ended);
 
 /* Adds a row for each connection that is not final yet. */
 void tracker_snapshot(struct tracker *tracker, struct rows *rows);

@@ -11,7 +11,7 @@ CLOSE_WAIT_S = 1.0  # the thread may be stuck opening a FIFO that has no writer
 Item = TypeVar("Item")
 
 
-class Ahead(Generic[Item]):
+class Prefetch(Generic[Item]):
     """Begins at once. Up to `depth` items wait, besides the one being made and the one being used."""
 
     def __init__(self, items: Generator[Item, None, None], depth: int, name: str) -> None:
