@@ -283,7 +283,7 @@ def test_a_syn_written_after_its_syn_ack_still_starts_the_connection():
 def test_a_clock_that_steps_back_gives_no_negative_connect_time():
     talk = Talk()
     talk.syn(10)
-    talk.syn_ack(5)
+    talk.syn_ack(9)
     assert_has(row_of(talk.sent), handshake="connected", connect_us=None)
 
 

@@ -87,7 +87,7 @@ def test_files_that_repeat_a_handshake_on_another_clock_draw_advice(tmp_path, is
     (tmp_path / "a").write_bytes(pcap(whole_talk()))
     (tmp_path / "b").write_bytes(pcap(Talk(isn=isn).connect(600).close(601).sent))
     warnings = replay_paths(tmp_path / "a", tmp_path / "b")[1].warnings
-    assert ["NODE=FILE" in warning for warning in warnings] == [True] * advised
+    assert ["NODE=FILE" in warning for warning in warnings] == [advised]
 
 
 @pytest.mark.parametrize(("name", "reason"), [("missing", "No such file"), ("", "Is a directory")])

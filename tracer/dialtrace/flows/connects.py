@@ -227,7 +227,7 @@ class ConnectColumns:
     server_retransmits: int | None = column(INT, "The same for the server.", Roll.SUM, Join.GREATEST)
     resend_runs: int | None = column(
         INT,
-        "How often a side began resending after progress: a long cut is one run.",
+        "How often a side began to resend lost payload. A long cut is one run.",
         Roll.SUM,
         Join.GREATEST,
     )
@@ -236,6 +236,15 @@ class ConnectColumns:
         INT, "The time without payload before its FIN or RST, or before a write never acknowledged.", Roll.MAX
     )
     survived_idle_us: int | None = column(INT, "The longest such time after which it still worked.", Roll.MAX)
+    failed_stage: str | None = column(
+        TEXT, "Where a try by `check` failed: `connect`, `tls` or `readyz`.", Roll.SAME
+    )
+    http_status: int | None = column(
+        SMALL, "The answer that `check` got from `/readyz` or `/healthz`.", Roll.SAME
+    )
+    certificate_expiry: int | None = column(
+        TIME, "When the certificate that `check` was shown expires.", Roll.SAME
+    )
     reply_ip: str | None = column(
         TEXT,
         "Another address than `server_ip` from which a SYN-ACK reached the client.",

@@ -5,7 +5,8 @@
 #define HELD_BYTES (4u << 20)
 #define LONGEST_BURST 8                  /* of wrong timestamps; more are a step there and a step back */
 #define SMALLEST_STEP_US (4 * SECOND_US) /* ahead: a packet may wait three seconds for ARP */
-#define IMPLAUSIBLE_US (1800 * SECOND_US) /* between a busy capture and its lone first or last packet */
+#define HOUR_US (3600 * SECOND_US)
+#define IMPLAUSIBLE_US (HOUR_US / 2)
 #define BUSY_FRAMES 8
 
 static int64_t time_of(const struct clock *clock, size_t index)
@@ -65,10 +66,16 @@ static bool resumes(const struct clock *clock, size_t run, int64_t jump_us)
 	return jump_us < 0 || run + 1 == clock->held_count || time_of(clock, run + 1) < time_of(clock, 0) - OUT_OF_ORDER_US;
 }
 
+/* A silence that dwarfs all the rest of the capture. */
+static bool is_implausible(int64_t silence_us, int64_t span_us)
+{
+	return silence_us > MAX(IMPLAUSIBLE_US, MIN(40 * MIN(span_us, 24 * HOUR_US), span_us + 20 * HOUR_US));
+}
+
 static bool is_lone_last(const struct clock *clock, int64_t jump_us, bool file_ended)
 {
 	return file_ended && clock->in_file && clock->held_count == 1 && clock->held[0].frame.number > BUSY_FRAMES &&
-	       jump_us > MAX(IMPLAUSIBLE_US, 10 * (clock->last_us - clock->start_us));
+	       is_implausible(jump_us, clock->last_us - clock->start_us);
 }
 
 static int64_t replaced(struct clock *clock, int64_t time_us)
@@ -126,7 +133,7 @@ static bool first_is_wrong(struct clock *clock)
 	enum opinion opinion = hear_witnesses(clock, 1, count, jump_us, &error_us);
 
 	if (opinion == CLOCK_IS_RIGHT ||
-	    (jump_us > 0 && !opinion && (count <= BUSY_FRAMES || jump_us <= MAX(IMPLAUSIBLE_US, 10 * span_us))))
+	    (jump_us > 0 && !opinion && (count <= BUSY_FRAMES || !is_implausible(jump_us, span_us))))
 		return false;
 	memset(&clock->witnesses, 0, sizeof(clock->witnesses)); /* it has misled them */
 	return true;

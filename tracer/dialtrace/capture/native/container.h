@@ -27,6 +27,7 @@ struct container {
 	/* The current file. */
 	enum format format;
 	bool big_endian;
+	bool after_header;
 	uint64_t offset;    /* of the first record not yet delivered */
 	const char *damage; /* what is wrong at `offset`; the rest of the file is ignored */
 	uint32_t record_header_size;
@@ -65,6 +66,8 @@ static inline size_t container_damaged(struct container *container, const char *
 static inline void container_deliver(struct container *container, struct frame *frame)
 {
 	frame->number = ++container->frames;
+	frame->opens_file = container->after_header;
+	container->after_header = false;
 	frame->transient = container->partial_size;
 	frame->big_endian = container->big_endian;
 	frame->bytes.length = MAX(frame->bytes.length, frame->bytes.captured);

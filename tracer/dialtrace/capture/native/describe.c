@@ -251,7 +251,7 @@ static void describe_exchange(const struct connection *connection, int64_t clock
 	row->client_retransmits = client->resent_segments;
 	row->server_retransmits = server->resent_segments;
 	row->resend_runs = (int64_t)client->resend_runs + server->resend_runs;
-	if (row->resend_runs)
+	if (client->resent_us || server->resent_us)
 		row->resend_time = MAX(client->resent_us, server->resent_us);
 	if (connection->start_seen && exchange->first_answer_us)
 		row->first_byte_us = exchange->first_answer_us - exchange->first_request_us;

@@ -14,6 +14,7 @@ struct frame {
 	uint32_t interface;
 	uint16_t link_type;
 	enum heading heading;
+	bool opens_file; /* it follows a file's header, as one may in files joined with `cat` */
 	bool transient;  /* its bytes are gone once it has been delivered, not when its chunk is */
 	bool big_endian; /* the capturing host, which some link headers follow */
 };

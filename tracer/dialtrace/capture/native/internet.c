@@ -21,7 +21,7 @@ enum protocol {
 	PROTOCOL_ETHERNET = 143,
 };
 
-enum { OPTION_END = 0, OPTION_NOP = 1, OPTION_MSS = 2, OPTION_TIMESTAMPS = 8 };
+enum { OPTION_END = 0, OPTION_NOP = 1, OPTION_MSS = 2, OPTION_SACK = 5, OPTION_TIMESTAMPS = 8 };
 
 #define FOUR_NOPS 0x01010101 /* what a middlebox leaves of an option that it strips */
 #define FLOW_LABEL 0xfffff
@@ -149,7 +149,8 @@ static void read_tcp_options(struct packet *packet, const uint8_t *at, const uin
 {
 	if (end - at >= 8 && be32(at) == 0x0101080a && !(packet->flags & TCP_SYN)) {
 		packet->timestamp = be32(at + 4); /* the usual layout (RFC 7323, appendix A) */
-		return;
+		if (end - at <= 12)
+			return;
 	}
 	while (end - at >= 4 && at[0] != OPTION_END) {
 		if (at[0] == OPTION_NOP) {
@@ -160,6 +161,8 @@ static void read_tcp_options(struct packet *packet, const uint8_t *at, const uin
 			packet->mss = be16(at + 2);
 		else if (at[0] == OPTION_TIMESTAMPS && at[1] == 10 && end - at >= 6)
 			packet->timestamp = be32(at + 2);
+		else if (at[0] == OPTION_SACK && end - at >= 6)
+			packet->duplicate_sack = seq_before(be32(at + 2), packet->ack);
 		if (at[1] < 2 || at[1] > end - at)
 			return;
 		at += at[1];
@@ -191,6 +194,7 @@ static enum layer read_tcp(struct decoder *decoder)
 	packet->zero_window = captured >= 16 && !be16(at + 14);
 	packet->options_size = header_size - 20;
 	packet->timestamp = packet->mss = 0;
+	packet->duplicate_sack = false;
 	packet->payload = decoder->rest;
 	if (captured > 20)
 		read_tcp_options(packet, at + 20, at + MIN(header_size, captured));

@@ -71,6 +71,7 @@ struct packet {
 	uint16_t mss;       /* 0 if there is none */
 	uint8_t flags, options_size;
 	bool zero_window;
+	bool duplicate_sack; /* it reports data that arrived twice (RFC 2883) */
 	struct view payload;
 	struct tunnel tunnel;
 

@@ -25,6 +25,7 @@ size_t pcap_read_header(struct container *container, const uint8_t *data, size_t
 	if (load16(data + 4, big) != 2)
 		return container_damaged(container, "a pcap version other than 2");
 	container->format = FORMAT_PCAP;
+	container->after_header = true;
 	container->big_endian = big;
 	container->nanoseconds = magic == MAGIC_NANOSECONDS;
 	container->record_header_size = RECORD_HEADER_SIZE + (magic == MAGIC_MODIFIED ? 8 : 0);

@@ -75,6 +75,7 @@ static const char *read_section(struct container *container, struct view body, b
 	container->drops = container_drops(container);
 	container->interface_count = 0;
 	container->format = FORMAT_PCAPNG;
+	container->after_header = true;
 	container->big_endian = big;
 	return NULL;
 }

@@ -90,6 +90,17 @@ static void note_new(struct stream *stream, const struct packet *packet, uint32_
 		stream->stall.retries = 0;
 }
 
+static void count_run(struct stream *stream, int64_t time_us)
+{
+	if (!stream->resent_us ||
+	    (stream->acked != stream->acked_when_resent && time_us - stream->resent_us > RUNS_APART_US)) {
+		stream->resend_runs++;
+		stream->run_counted = true;
+	}
+	stream->acked_when_resent = stream->acked;
+	stream->resent_us = time_us;
+}
+
 static void note_resend(struct stream *stream, const struct packet *packet, uint32_t end)
 {
 	struct stall *stall = &stream->stall;
@@ -99,10 +110,8 @@ static void note_resend(struct stream *stream, const struct packet *packet, uint
 
 	stream->retransmits++;
 	stream->resent_segments += segments_in(stream, packet);
-	stream->resend_runs += !stream->resend_runs || (stream->acked != stream->acked_when_resent &&
-							packet->time_us - stream->resent_us > RUNS_APART_US);
-	stream->acked_when_resent = stream->acked;
-	stream->resent_us = packet->time_us;
+	if (size)
+		count_run(stream, packet->time_us);
 	round_trips_cancel(&stream->round_trips);
 	if (seq_after(packet->seq, stream->acked) || (was_acked && stall->retries && !stall->was_acked))
 		return;
@@ -236,6 +245,10 @@ void stream_acknowledge(struct stream *stream, const struct packet *packet)
 	if (!stream->started)
 		stream_start(stream, ack, packet->time_us);
 	stream->probes = 0;
+	if (packet->duplicate_sack && stream->run_counted) { /* such as a tail loss probe against a delayed ACK */
+		stream->resend_runs--;
+		stream->run_counted = false;
+	}
 	round_trips_acknowledge(&stream->round_trips, ack, packet->time_us);
 	if (packet->zero_window)
 		stream->stall.retries = 0; /* the peer is there, and full */

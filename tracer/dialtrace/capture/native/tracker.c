@@ -201,6 +201,8 @@ static void on_frame(void *receiver, struct frame *frame)
 	struct tracker *tracker = receiver;
 	struct packet packet;
 
+	if (frame->opens_file)
+		clock_settle(&tracker->clock, true);
 	if (clock_passes(&tracker->clock, frame))
 		on_timed_frame(tracker, frame);
 	else if (decode(frame, NULL, &packet) == FOUND_SEGMENT)
