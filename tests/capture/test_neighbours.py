@@ -45,8 +45,8 @@ def test_one_failover_with_its_repeated_announcements_is_not():
     assert rivals(claims, (5, 12, 20, 71)) == [None] * 4
 
 
-def test_a_failback_is_soon_over_and_a_late_one_is_no_contest():
-    assert rivals([claim(1, A), claim(10, B), claim(30, A)], (40,)) == [None]
+def test_a_failover_and_its_failback_are_no_contest():
+    assert rivals([claim(1, A), claim(10, B), claim(20, A), claim(25, A)], (12, 21, 40)) == [None] * 3
     assert rivals([claim(1, A), claim(10, B), claim(300, A)], (20, 301)) == [None, None]
 
 

@@ -12,8 +12,8 @@ from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from typing import TYPE_CHECKING, NamedTuple
 
-from dialtrace.capture.prefetch import Prefetch
 from dialtrace.capture.playback import Playback, first_time_us, new_tracker
+from dialtrace.capture.prefetch import Prefetch
 from dialtrace.errors import DialtraceError
 
 if TYPE_CHECKING:

@@ -113,10 +113,10 @@ class Playback:
     def _note_jumps(self) -> None:
         for frame, time_us, by_us, lasting in self._tracker.jumps()[len(self.clock_steps) :]:
             self.clock_steps.append((time_us, by_us))
-            size = duration(abs(by_us))
+            size, way = duration(abs(by_us)), "ahead" if by_us > 0 else "back"
             if lasting:
                 self.warnings.append(
-                    f"the capture's clock jumped {'ahead' if by_us > 0 else 'back'} by {size} at frame {frame}; "
+                    f"the capture's clock jumped {way} by {size} at frame {frame}; "
                     f"from {utc(time_us)} on, times are given as if it had not"
                 )
             else:

@@ -10,8 +10,8 @@ import time
 from collections.abc import Generator, Iterator
 
 from dialtrace.capture import formats
-from dialtrace.capture.prefetch import Prefetch
 from dialtrace.capture.compression import BrokenStreamError, Chunk, codec_of, decompressed
+from dialtrace.capture.prefetch import Prefetch
 from dialtrace.errors import DialtraceError
 
 STDIN = "-"

@@ -22,6 +22,7 @@ struct contest {
 	int64_t start_us, end_us;
 	int64_t aftermath_us; /* how long after its last sign it is taken to go on */
 	int64_t longest_lull_us;
+	bool proven; /* one return alone may be a failover and its failback */
 };
 
 struct neighbour {
@@ -57,7 +58,7 @@ static struct neighbour *add(struct neighbours *neighbours, const struct ip *ip)
 		if (worth_keeping(set[way]) < worth_keeping(*slot))
 			slot = &set[way];
 	if (*slot) {
-		neighbours->forgotten += (*slot)->contests[0].macs[0] != 0;
+		neighbours->forgotten += (*slot)->contests[0].proven;
 	} else if (!(*slot = malloc(sizeof(**slot)))) {
 		neighbours->out_of_memory = true;
 		return NULL;
@@ -85,10 +86,10 @@ static void note_contest(struct neighbour *neighbour, const struct packet *packe
 {
 	struct contest *contest = neighbour->contests;
 	int64_t lull_us = packet->time_us - contest->end_us;
+	bool is_new = !contest->macs[0] || lull_us > RETURN_WITHIN_US;
 
-	if (!contest->macs[0] || lull_us > RETURN_WITHIN_US) {
+	if (is_new) {
 		memmove(contest + 1, contest, (CONTESTS - 1) * sizeof(*contest));
-		/* One return alone may be a failover and its failback. */
 		*contest = (struct contest){
 			.start_us = both_answered ? neighbour->holder->last_us : neighbour->holder->since_us,
 			.aftermath_us = both_answered ? LONGEST_AFTERMATH_US : SHORTEST_AFTERMATH_US,
@@ -97,6 +98,7 @@ static void note_contest(struct neighbour *neighbour, const struct packet *packe
 		contest->longest_lull_us = MAX(contest->longest_lull_us, lull_us);
 		contest->aftermath_us = MIN(SHORTEST_AFTERMATH_US + 2 * contest->longest_lull_us, LONGEST_AFTERMATH_US);
 	}
+	contest->proven |= both_answered || !is_new;
 	contest->macs[0] = packet->claimed_mac;
 	contest->macs[1] = neighbour->holder->mac;
 	contest->end_us = MAX(contest->end_us, packet->time_us);
@@ -157,7 +159,7 @@ mac_bits neighbours_rival(const struct neighbours *neighbours, const struct ip *
 	for (int index = 0; neighbour && index < CONTESTS; index++) {
 		const struct contest *contest = &neighbour->contests[index];
 
-		if (contest->macs[0] && to_us >= contest->start_us &&
+		if (contest->proven && to_us >= contest->start_us &&
 		    from_us <= contest->end_us + contest->aftermath_us && share_a_link(neighbour, contest)) {
 			/* The same answer whichever of the two spoke last. */
 			mac_bits low = MIN(contest->macs[0], contest->macs[1]);
