@@ -1,6 +1,7 @@
 """Diagnose 100,000 connections against 5,000 nodes and 20,000 pods, and a tenth of each.
 
 Run as `python -m bench.diagnose`. Loading the context is timed apart from judging the rows.
+Then diagnose 500 and 5,000 servers that all fail, in several ways.
 """
 
 import json
@@ -13,12 +14,13 @@ from pathlib import Path
 import yaml
 
 from bench.large_cluster import FILTERED_NODE, LargeCluster, node_ip
-from dialtrace import inputs
+from dialtrace import inputs, pipeline
 from dialtrace.cluster.load import load_cluster
 from dialtrace.cluster.model import Cluster
 from dialtrace.cluster.options import ContextOptions
-from dialtrace.fleet.diagnose import diagnose_inputs
 from dialtrace.report.diagnosis import as_json
+from tests.rows import tick
+from tests.rules.stories import refused, timed_out, worked
 
 TENTH, FULL = LargeCluster(500, 2_000, 10_000), LargeCluster(5_000, 20_000, 100_000)
 
@@ -41,7 +43,7 @@ def measure(size: LargeCluster, directory: Path) -> dict[str, str]:
     cluster, yaml_s = timed(lambda: load(as_yaml))
     same, json_s = timed(lambda: load(dump))
     assert cluster == same and cluster.kinds == {"Node": size.nodes, "Pod": size.pods}
-    diagnosis, diagnose_s = timed(lambda: diagnose_inputs(inputs.resolve([str(flows)]), cluster))
+    diagnosis, diagnose_s = timed(lambda: pipeline.diagnose(inputs.resolve([str(flows)]), cluster))
     (finding,) = json.loads(as_json(diagnosis))["findings"]
     assert (finding["id"], finding["culprits"][0]["address"]) == ("port-filtered", node_ip(FILTERED_NODE))
     peer_s = "not run"  # at full size it takes minutes and gigabytes
@@ -59,6 +61,31 @@ def measure(size: LargeCluster, directory: Path) -> dict[str, str]:
     }
 
 
+def failing_servers(count: int, fails: Callable[[int], bool], make: Callable) -> float:
+    """CPU seconds to judge ten connects to each of so many kubelets."""
+    rows = [
+        (make if fails(n) else worked)(n * 60 / count, server_ip=node_ip(n % count), server_port=10250)
+        for n in range(10 * count)
+    ]
+    ticks, times_s = [tick(rows)], []
+    for _ in range(3):
+        started_s = time.process_time()
+        assert pipeline.diagnose_ticks(ticks, Cluster()).verdict == "fault"
+        times_s.append(time.process_time() - started_s)
+    return min(times_s)
+
+
+def growth() -> None:
+    print("\n| Connects are | 500 servers | 5,000 servers | Ratio |\n|---|---:|---:|---:|")
+    for name, fails, make in (
+        ("all refused", lambda n: True, refused),
+        ("all unanswered", lambda n: True, timed_out),
+        ("a third unanswered", lambda n: n * 2654435761 % 97 < 32, timed_out),
+    ):
+        few_s, many_s = (failing_servers(count, fails, make) for count in (500, 5000))
+        print(f"| {name} | {few_s:.2f} | {many_s:.2f} | {many_s / few_s:.1f} |")
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as directory:
         measure(LargeCluster(50, 200, 1000), Path(directory))  # pays for the imports
@@ -66,6 +93,7 @@ def main() -> None:
     print("Seconds, with CPU seconds in brackets.\n")
     for cells in (results[0], ["---:"] * len(results[0]), *(result.values() for result in results)):
         print(f"| {' | '.join(cells)} |")
+    growth()
 
 
 if __name__ == "__main__":

@@ -1,9 +1,8 @@
 """Traffic told as flow rows, and the diagnosis of it."""
 
+from dialtrace import pipeline
 from dialtrace.cluster.model import Cluster
-from dialtrace.cluster.names import named
 from dialtrace.flows.tick import Capability, Source
-from dialtrace.rules.diagnoser import Diagnoser
 from tests.rows import at, flow, tick
 
 CLIENT, OTHER_CLIENT = "192.0.2.10", "192.0.2.11"
@@ -78,10 +77,8 @@ def every(step_s, make, start=0, end=60, **columns):
 def diagnose(*lots, cluster=None, until=None, **info):
     rows = [row for lot in lots for row in (lot if isinstance(lot, list) else [lot])]
     cluster = cluster or Cluster()
-    diagnoser = Diagnoser(cluster)
-    for step in named([tick(rows, **info | ({"clock_us": at(until)} if until else {}))], cluster):
-        diagnoser.add(step)
-    return diagnoser.diagnosis()
+    whole = tick(rows, **info | ({"clock_us": at(until)} if until else {}))
+    return pipeline.diagnose_ticks(pipeline.prepare((each for each in [whole]), cluster), cluster)
 
 
 def faults(diagnosis):

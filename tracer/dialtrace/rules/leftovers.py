@@ -24,7 +24,8 @@ MOST_PARTIES = 100
 
 def _fault_it_was(case: Case, bad: Sequence[Rollup]) -> str | None:
     """The plain fault that one spell of failures at one server amounts to."""
-    outcomes = grouped(bad, lambda s: s.outcome)
+    failed = [s for s in bad if s.outcome >= Outcome.REFUSED]
+    outcomes = grouped(failed or bad, lambda s: s.outcome)
     if Outcome.REJECTED in outcomes:
         return "firewall-reject"
     match max(outcomes, key=lambda outcome: total(outcomes[outcome])):

@@ -52,11 +52,7 @@ def _left_untranslated(case: Case, rollup: Rollup) -> bool:
     if rollup.left_as:
         return rollup.left_as == rollup.server_ip
     if sender := rollup.icmp_from:  # only a router further on shows that it left
-        return sender not in (
-            rollup.client_ip,
-            rollup.server_ip,
-            *case.own_addresses(rollup),
-        ) and not case.names.node_of(sender)
+        return sender not in (rollup.client_ip, rollup.server_ip) and not case.names.node_of(sender)
     if case.view(rollup).source is not Source.CAPTURE:
         return False
     # DNAT comes before masquerade, and before any interface sees the host's own packets.
