@@ -83,7 +83,7 @@ def test_an_applications_trouble_is_a_note_unless_its_port_is_named(story):
     ],
 )
 def test_the_control_planes_own_trouble_is_judged_whoever_meets_it(client, server, port):
-    rows = every(5, timed_out, client_ip=client, server_ip=server, server_port=port)
+    rows = every(5, timed_out, client_ip=client, server_ip=server, server_port=port, direction="forwarded")
     assert [culprit for _, culprit in faults(diagnose(WELL, rows, cluster=CLUSTER))] == [server]
 
 

@@ -1,7 +1,7 @@
 """Set failures beside what works: their denominator, their healthy peers and their shape."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 
 from dialtrace.cluster.names import role_title
 from dialtrace.flows.outcome import Outcome
@@ -21,23 +21,29 @@ from dialtrace.rules.rollups import Rollup
 from dialtrace.text import counted, duration, printable, utc
 
 
-def related(rollups: Iterable[Rollup]) -> list[list[Rollup]]:
-    """Group failures that likely share a cause: to one address, directly or through NAT, or to one port."""
-    rollups = in_order(rollups)
-    leader: dict[str | int, str | int] = {}
+class Links:
+    """Which things are connected, directly or through others."""
 
-    def root(key: str | int) -> str | int:
+    def __init__(self, pairs: Iterable[tuple[Hashable, Hashable]]) -> None:
+        self._leader: dict[Hashable, Hashable] = {}
+        for one, other in pairs:
+            self._leader[self.group_of(one)] = self.group_of(other)
+
+    def group_of(self, key: Hashable) -> Hashable:
+        leader = self._leader
         while leader.setdefault(key, key) != key:
             leader[key] = leader[leader[key]]
             key = leader[key]
         return key
 
-    for address, port in dict.fromkeys((s.server_ip, s.server_port) for s in rollups):
-        leader[root(address)] = root(port)
-    for front, backend in dict.fromkeys((s.server_ip, s.backend_ip) for s in rollups):
-        if backend:
-            leader[root(backend)] = root(front)
-    return list(grouped(rollups, lambda s: root(s.server_port)).values())
+
+def related(rollups: Iterable[Rollup]) -> list[list[Rollup]]:
+    """Group failures that likely share a cause: to one address, directly or through NAT, or to one port."""
+    rollups = in_order(rollups)
+    links = Links(
+        (s.server_ip, other) for s in rollups for other in (s.server_port, s.backend_ip) if other is not None
+    )
+    return list(grouped(rollups, lambda s: links.group_of(s.server_ip)).values())
 
 
 def attempts_beside(case: Case, bad: Sequence[Rollup], *, lasting: bool = False) -> int:

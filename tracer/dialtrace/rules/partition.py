@@ -2,7 +2,16 @@
 
 from collections.abc import Collection
 
+from dialtrace.rules.case import grouped
+from dialtrace.rules.comparison import Links
+
 HostPair = tuple[str, str]  # the host that dials, and the one that is dialled
+
+
+def apart(pairs: Collection[HostPair]) -> list[list[HostPair]]:
+    """The pairs, in groups that share no host."""
+    links = Links(pairs)
+    return list(grouped(pairs, lambda pair: links.group_of(pair[0])).values())
 
 
 def cut_off(broken: Collection[HostPair], working: Collection[HostPair]) -> list[str]:

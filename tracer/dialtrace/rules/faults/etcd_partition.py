@@ -13,7 +13,7 @@ from dialtrace.rules.diagnosis import Confidence, Evidence, Severity
 from dialtrace.rules.evidence import inferred, path_evidence, period, seen
 from dialtrace.rules.history import History, enough_silence, spells
 from dialtrace.rules.location import where_to_look
-from dialtrace.rules.partition import cut_off
+from dialtrace.rules.partition import apart, cut_off
 from dialtrace.rules.rollups import Rollup
 from dialtrace.text import counted
 
@@ -68,7 +68,9 @@ def _more_is_cut(case: Case, members: list[str]) -> bool:
 
 
 def _quorum(case: Case, members: list[str]) -> tuple[str, Evidence]:
-    seen_talking = {ip for server in _peer_servers(case) for s in server.rollups for ip in _pair(s)}
+    pairs = {_pair(s) for server in _peer_servers(case) for s in server.rollups}
+    clusters = ({ip for pair in group for ip in pair} for group in apart(pairs))
+    seen_talking = next(addresses for addresses in clusters if members[0] in addresses)
     pods = [pod for pod in case.cluster.pods if Role.ETCD in pod.roles]
     namespaces = {pod.namespace for pod in pods if not set(members).isdisjoint(pod.ips)}
     listed = len({pod.ips for pod in pods if pod.namespace in namespaces})
@@ -152,5 +154,6 @@ def claims(case: Case) -> Iterator[Claim]:
                 yield claim(
                     case, ID, summary, spell, evidence=path_evidence(case, spell), severity=Severity.NOTE
                 )
-    if lasting and (fault := _fault(case, in_order(lasting))):
-        yield fault
+    by_pair = grouped(lasting, _pair)
+    for pairs in apart(by_pair):  # a management cluster runs many etcds
+        yield from filter(None, [_fault(case, in_order(s for pair in pairs for s in by_pair[pair]))])

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from dialtrace.flows.tick import Capability
 from dialtrace.rules import stalls, wording
 from dialtrace.rules.advice import quoted
-from dialtrace.rules.case import SECOND_US, Case, grouped
+from dialtrace.rules.case import SECOND_US, Case, grouped, in_order
 from dialtrace.rules.claims import Claim, claim
+from dialtrace.rules.comparison import Links
 from dialtrace.rules.diagnosis import Confidence, Evidence, Severity
 from dialtrace.rules.evidence import MOST_PATHS_TOLD, inferred, seen
 from dialtrace.rules.history import is_recent
@@ -107,13 +108,9 @@ def claims(case: Case) -> Iterator[Claim]:
     waiting = (s for s in candidates if _waited_us(case, s) >= SEVERAL_STUCK_US)
     holes = [own for own in grouped(waiting, stalls.far_address).values() if _is_black_hole(case, own)]
     # One narrow link stops one sender's packets to many, and both directions of one path: one cause.
-    merged: list[list[Rollup]] = []
-    for own in holes:
-        ends = {ip for s in own for ip in (s.client_ip, s.server_ip)}
-        touching = [other for other in merged if any(ends & {s.client_ip, s.server_ip} for s in other)]
-        merged = [other for other in merged if other not in touching]
-        merged.append(sorted([*own, *(s for other in touching for s in other)], key=lambda s: s.number))
-    for stuck in merged:
+    hung = in_order(s for own in holes for s in own)
+    links = Links((s.client_ip, s.server_ip) for s in hung)
+    for stuck in grouped(hung, lambda s: links.group_of(s.client_ip)).values():
         yield _claim(case, stuck)
 
 

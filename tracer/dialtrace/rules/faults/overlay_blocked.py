@@ -13,7 +13,7 @@ from dialtrace.rules.diagnosis import Confidence, Party, Severity
 from dialtrace.rules.evidence import inferred, path_evidence, period, seen
 from dialtrace.rules.history import enough_silence
 from dialtrace.rules.needs import connects
-from dialtrace.rules.partition import HostPair, cut_off
+from dialtrace.rules.partition import HostPair, apart, cut_off
 from dialtrace.rules.presence import is_gone, is_pod_address
 from dialtrace.rules.rollups import Rollup
 from dialtrace.text import counted, printable
@@ -162,10 +162,10 @@ def claims(case: Case) -> Iterator[Claim]:
         elif worked_us and not bad:
             working.add(link[0][0])
             yield from _healed(case, silent, rollups)
-    ranked = sorted(broken, key=lambda pair: -total(broken[pair]))
-    bad = in_order(s for own in broken.values() for s in own)
-    if bad and (fault := _fault(case, cut_off(ranked, working), bad, covers)):
-        yield fault
+    for pairs in apart(sorted(broken, key=lambda pair: -total(broken[pair]))):
+        bad = in_order(s for pair in pairs for s in broken[pair])
+        own = [s for s in covers if (ends := _ends(case, s)) and (ends in pairs or ends[::-1] in pairs)]
+        yield from filter(None, [_fault(case, cut_off(pairs, working), bad, own)])
 
 
 def _healed(case: Case, silent: list[Rollup], rollups: list[Rollup]) -> Iterator[Claim]:

@@ -29,9 +29,18 @@ def needs(case: Case) -> str | None:
     )
 
 
+@once_per_case
+def _empty(case: Case) -> frozenset[tuple[str, str]]:
+    return case.cluster.endpoints_listed - {
+        (e.namespace, e.service) for e in case.cluster.endpoints if e.ready
+    }
+
+
 def _should_be_translated(case: Case, rollup: Rollup) -> bool:
-    """kube-proxy has no rule for a Service that was deleted, or for a port that it does not have."""
+    """kube-proxy has no rule to translate a Service that is empty or deleted, or a port that it lacks."""
     if service := case.names.service_at(rollup.server_ip):
+        if (service.namespace, service.name) in _empty(case):
+            return False
         return is_cluster_ip(case, rollup.server_ip) and rollup.server_port in (
             service.ports or [rollup.server_port]
         )
