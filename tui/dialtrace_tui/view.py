@@ -110,7 +110,7 @@ class Narrowed:
     def lookups(self) -> pa.Table:
         lookups, zoom, passed = self.snapshot.lookups, self._zoom, None
         if self.filter:
-            rows = with_results(conform(lookups.rename_columns(_AS_A_CONNECT)))
+            rows = with_results(conform(lookups.drop_columns("error").rename_columns(_AS_A_CONNECT)))
             result = pc.if_else(lookup_failed(lookups), "refused", "connected")
             rows = rows.drop_columns("result").append_column("result", result)
             passed = self.filter.mask(rows, self._names)

@@ -18,6 +18,7 @@ COMMANDS = {
     "live": "dialtrace.cli.live",
     "replay": "dialtrace.cli.replay",
     "diagnose": "dialtrace.cli.diagnose",
+    "compare": "dialtrace.cli.compare",
     "explain": "dialtrace.cli.explain",
     "demo": "dialtrace.cli.demo",
     "doctor": "dialtrace.cli.doctor",
@@ -59,7 +60,7 @@ class _Commands(click.Group):
         except DialtraceError as error:
             warn(str(error), label="error")
         except MemoryError:
-            warn("out of memory. Narrow the input with --ports, --since or --until.", label="error")
+            warn(f"out of memory. {ctx.meta.get('memory_advice', '')}".strip(), label="error")
         except OSError as error:
             silence_stdout()
             warn(_described(error), label="error")

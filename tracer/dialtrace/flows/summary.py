@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dialtrace.flows.logged import SUCCESSES
 from dialtrace.flows.masks import all_of, any_of, one_of
 from dialtrace.flows.outcome import OUTCOME_COLUMNS, UNANSWERED_AFTER_US, Outcome, outcomes_of
 from dialtrace.flows.schema import FAILED, EndReason, Handshake, no_rows, with_columns
@@ -31,7 +32,7 @@ KEYS = ("client_ip", "server_ip", "server_port")
 LABELS = ("client_role", "server_role", "client_node", "server_node", "comm", "namespace", "pod")
 _JUDGED_FROM = (
     *OUTCOME_COLUMNS,
-    *("stall_side", "tls_alert", "proxy_status", "error", "client_bytes", "server_bytes", "unanswered_us"),
+    *("stall_side", "tls_alert", "proxy_status", "symptom", "client_bytes", "server_bytes", "unanswered_us"),
 )
 _MEASURED = ("connect_us", "rtt_us", "retransmits", "client_segments", "server_segments")
 INPUT_COLUMNS = tuple(dict.fromkeys((*KEYS, *LABELS, "server_name", "backend_ip", *_MEASURED, *_JUDGED_FROM)))
@@ -68,7 +69,8 @@ def with_results(rows: pa.Table) -> pa.Table:
             one_of(rows["end_reason"], EndReason.SERVER_FIN, EndReason.SERVER_RESET),
         ),
     )
-    signs = (pc.is_valid(rows[name]) for name in ("stall_side", "tls_alert", "error"))
+    logged = all_of(pc.is_valid(rows["symptom"]), pc.invert(one_of(rows["symptom"], *SUCCESSES)))
+    signs = [logged, pc.is_valid(rows["stall_side"]), pc.is_valid(rows["tls_alert"])]
     broke = all_of(
         pc.less_equal(outcome, int(Outcome.OLDER)),
         any_of(*signs, never_answered, pc.greater_equal(rows["proxy_status"], 400)),

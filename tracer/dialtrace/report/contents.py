@@ -101,7 +101,8 @@ class ReportContents:
         failing = each_row(bad.slice(0, _MOST_FAILING))
         peers = self._peers(paths, keys)
         # Where nothing fails, as on a slow path, the path's own connections are no contrast.
-        beside = pc.is_in(self._row_keys, peers["path"].slice(0, _MOST_PEERS).combine_chunks())
+        alike = peers.filter(peers["same_port"]) if pc.any(peers["same_port"]).as_py() else peers
+        beside = pc.is_in(self._row_keys, alike["path"].slice(0, _MOST_PEERS).combine_chunks())
         own = all_of(on_path, pa.repeat(any(map(_is_bad, failing)), rows.num_rows))
         worked = all_of(one_of(rows["result"], Handshake.CONNECTED), pc.invert(rows["broke"]))
         working = [
@@ -123,7 +124,7 @@ class ReportContents:
         return path_keys(self.snapshot.rows)
 
     def _peers(self, paths: Sequence[DialPath], keys: pa.Array) -> pa.Table:
-        """Paths on which nothing failed, to the same port or between the same addresses."""
+        """Paths on which nothing failed, to the same port or with an end in common."""
         every = self.paths
         client, server, port = (
             one_of(every[key], *{getattr(path, key) for path in paths} - {None})
@@ -133,10 +134,12 @@ class ReportContents:
             pc.invert(any_of(pc.is_in(every["path"], keys), every["fault"], every["slow"], every["lossy"])),
             pc.equal(pc.add(every["failed"], every["broke"]), 0),
             pc.greater(pc.add(every["connected"], every["unseen"]), 0),
-            any_of(port, all_of(client, server)),
+            any_of(port, client, server),
         )
-        ranked = every.append_column("like", any_of(client, server)).filter(fine)
-        return ranked.sort_by([("like", "descending"), ("attempts", "descending")])
+        likeness = {"same_port": port, "same_server": server, "same_client": client}
+        for name, values in likeness.items():
+            every = every.append_column(name, values)
+        return every.filter(fine).sort_by([(name, "descending") for name in (*likeness, "attempts")])
 
     def _path_grid(self, paths: pa.Table, most: int) -> Grid:
         shown = each_row(paths.slice(0, most))

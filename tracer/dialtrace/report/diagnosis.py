@@ -133,11 +133,3 @@ def as_text(diagnosis: Diagnosis, width: int = 80, *, brief: bool = False, heigh
             verdict + [line for one in _findings(diagnosis, width, True) for line in one][: height // 3]
         )
     return "\n\n".join("\n".join(block) for block in (*blocks, steps) if block) + "\n"
-
-
-def as_markdown(diagnosis: Diagnosis) -> str:
-    from dialtrace.cluster.model import Cluster
-    from dialtrace.report.document import as_document
-    from dialtrace.report.snapshot import Snapshot
-
-    return as_document("markdown", Snapshot(diagnosis=diagnosis), Cluster())

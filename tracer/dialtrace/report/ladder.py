@@ -65,7 +65,7 @@ def remark(row: Row) -> str:
     if waited := waited_us(row):
         return f"no answer {duration(waited)}"
     if row["broke"]:
-        return (row["error"] or "closed, no answer").replace("_", " ")
+        return (row["symptom"] or "closed, no answer").replace("_", " ")
     if row["result"] in (Handshake.CONNECTED, Handshake.UNSEEN):
         return ""
     retries = row["syn_retries"] and counted(row["syn_retries"] + 1, "SYN")
@@ -76,8 +76,8 @@ def _logged(row: Row) -> Iterator[Rung]:
     """A log line tells how it went, and nothing of the packets."""
     failed = row["result"] in FAILURES
     yield Rung(RungKind.NOTE, f"the log says: {row['result']}", None, Tone.BAD if failed else Tone.PLAIN)
-    if row["error"] and row["error"] != row["result"]:
-        yield Rung(RungKind.NOTE, row["error"].replace("_", " "), None, Tone.BAD)
+    if row["error"]:
+        yield Rung(RungKind.NOTE, row["error"], None, Tone.BAD if failed or row["broke"] else Tone.PLAIN)
 
 
 def _handshake(row: Row) -> Iterator[Rung]:

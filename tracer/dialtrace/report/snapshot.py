@@ -18,11 +18,10 @@ from dialtrace.report.recent import RecentRows
 from dialtrace.report.timeline import Timeline
 from dialtrace.rules.diagnosis import Diagnosis, DialPath, Finding, Severity
 
-# An empty answer is none: most names have an address of only one family.
-LOOKUP_FAILURES = tuple(
-    result.value
-    for result in LookupResult
-    if result not in (LookupResult.ANSWERED, LookupResult.NO_DATA, LookupResult.PENDING)
+# An empty answer is no failure: most names have an address of only one family.
+LOOKUP_FAILURES = (
+    *(LookupResult.NXDOMAIN, LookupResult.SERVFAIL, LookupResult.REFUSED),
+    *(LookupResult.ERROR, LookupResult.UNANSWERED),
 )
 _ROWS_FOR_A_REPORT = 100_000  # about 40 MB; a report quotes only a few
 
