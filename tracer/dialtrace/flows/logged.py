@@ -17,6 +17,7 @@ class Symptom(StrEnum):
     NO_NETWORK = "no_network"
     NO_PORT = "no_port"
     BARRED = "barred"  # by the client's own kernel
+    NO_CONNECTION = "no_connection"  # the client gave up during the connect or the TLS handshake
     CUT_OFF = "cut_off"  # the line ends before it says how
     CONNTRACK_FULL = "conntrack_full"
     QUEUE_FULL = "queue_full"

@@ -78,6 +78,13 @@ STATUS_CODES = {
     "Service Unavailable": 503,
     "Gateway Timeout": 504,
     "Gateway Time-out": 504,
+    "Access violation": 403,  # tinyproxy
+    "Access denied": 403,
+    "Filtered": 403,
+    "Tunnel or SSL Forbidden": 403,  # Traffic Server
+    "authenticationrequired": 407,  # McAfee Web Gateway
+    "cannotconnect": 502,
+    "notresolvable": 502,
 }
 
 _AFTER_REQUEST = r'(?:(?<=": )|(?<=the server: )|(?<=\ds: )|(?<=\d: ))'
@@ -107,7 +114,7 @@ PHRASES = (
     ),
     Phrase("lookup ", _S.RESOLVER_SILENT, r"{lookup}(?:(?:read|dial) (?:udp|tcp) \S{1,140} )?i/o timeout"),
     Phrase("TLS handshake timeout", _S.TLS_TIMEOUT, r"(?:net/http: )?TLS handshake timeout"),
-    Phrase("request canceled while waiting for connection", _S.TIMEOUT),
+    Phrase("request canceled while waiting for connection", _S.NO_CONNECTION),
     Phrase("http2: client connection lost", _S.WENT_SILENT),
     Phrase(
         "read tcp",

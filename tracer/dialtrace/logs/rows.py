@@ -15,6 +15,7 @@ MOST_REMEMBERED = 20_000
 
 _HANDSHAKES = {
     Symptom.TIMEOUT: Handshake.TIMEOUT,
+    Symptom.NO_CONNECTION: Handshake.TIMEOUT,
     Symptom.CONNTRACK_FULL: Handshake.TIMEOUT,
     Symptom.REFUSED: Handshake.REFUSED,
     Symptom.NO_ROUTE: Handshake.UNREACHABLE,

@@ -1,5 +1,6 @@
 """The faults that a symptom shows together with something else in the text. Each absorbs the plain one."""
 
+import re
 from collections.abc import Callable, Sequence
 
 from dialtrace.cluster.ip import NODE_LOCAL_API, canonical
@@ -19,8 +20,11 @@ from dialtrace.rules.logged.telling import Cause, cited, clients, from_table, pa
 from dialtrace.rules.logged.trouble import CONNECT_FAILURES, Course, Trouble, client_of
 from dialtrace.text import printable
 
-_UNANSWERED = frozenset({Symptom.TIMEOUT, Symptom.NO_ROUTE, Symptom.NO_NETWORK, Symptom.NO_REPLY})
+_UNANSWERED = frozenset(
+    {Symptom.TIMEOUT, Symptom.NO_ROUTE, Symptom.NO_NETWORK, Symptom.NO_REPLY, Symptom.NO_CONNECTION}
+)
 _EXTENSIONS = (Callee.WEBHOOK, Callee.API_SERVICE)
+_CHECK_HUNG = re.compile(r"Layer[67] timeout")
 Others = Sequence[Trouble]  # all that lasts
 
 
@@ -120,8 +124,10 @@ def _etcd_partition(survey: Survey, trouble: Trouble, others: Others) -> Cause |
     lonely = [own for own in speakers.values() if len({host for host, _ in own}) > 1]
     step = "Check the firewalls and routes for port 2380 between it and its peers, in both directions."
     if len(lonely) != 1:
-        if trouble.symptom is Symptom.NO_ROUTE:
-            return None  # as likely a host that is down
+        if trouble.symptom is Symptom.NO_ROUTE or (
+            trouble.symptom is Symptom.NO_REPLY and not trouble.is_reported
+        ):
+            return None  # as likely a host that is down, or a member that hangs
         summary = (
             f"{server(survey, trouble)} is cut off from "
             f"{clients(trouble.failures).replace('a client', 'a peer')}"
@@ -312,7 +318,12 @@ def _mtu_black_hole(survey: Survey, trouble: Trouble, _: Others) -> Cause | None
     lost = [
         remark for remark in survey.remarks.get(Topic.LARGE_PING_LOST, []) if remark.value == trouble.host
     ]
-    if not lost or trouble.symptom not in (Symptom.TLS_TIMEOUT, Symptom.NO_REPLY, Symptom.WENT_SILENT):
+    if not lost or trouble.symptom not in (
+        Symptom.TLS_TIMEOUT,
+        Symptom.NO_REPLY,
+        Symptom.WENT_SILENT,
+        Symptom.NO_CONNECTION,
+    ):
         return None
     return Cause(
         "mtu-black-hole",
@@ -329,6 +340,13 @@ def _server_hung(survey: Survey, trouble: Trouble, _: Others) -> Cause | None:
     if trouble.symptom is Symptom.TLS_TIMEOUT:
         # The API server and its etcd are neighbours, so a hang is likelier than a path that drops.
         hung = is_local(survey, trouble) or trouble.callee is Callee.ETCD
+        # A balancer whose own check connects and then times out has seen the same.
+        hung = hung or (
+            any(e.symptom is Symptom.BACKEND_DOWN and _CHECK_HUNG.search(e.error) for e in survey.entries)
+            and trouble.host not in survey.vips
+        )
+    elif trouble.symptom is Symptom.WENT_SILENT:
+        hung = is_loopback(trouble.host) and trouble.callee is Callee.ETCD
     else:
         hung = (
             trouble.symptom is Symptom.NO_REPLY and bool(accepts) and len(accepts) == len(trouble.successes)

@@ -22,6 +22,10 @@ _UNREACHED = {
         "its connects get no answer",
         "A timeout does not say where the connect died, or that the address is the right one.",
     ),
+    Symptom.NO_CONNECTION: (
+        "it never gets a connection",
+        "Go says the same when the connect works and the TLS handshake hangs.",
+    ),
     Symptom.NO_ROUTE: (
         "there is no route to the host, which may be down",
         "A firewall's reject, a dead host and a stale address all give 'no route to host'.",
@@ -44,6 +48,13 @@ def plain_cause(survey: Survey, trouble: Trouble) -> Cause | None:
             return _full_table(survey, trouble)
         case Step.BACKEND:
             return None
+    vague = trouble.symptom is Symptom.NO_CONNECTION or (
+        trouble.symptom is Symptom.TLS_TIMEOUT and not trouble.host
+    )
+    if trouble.symptom is Symptom.NO_ROUTE:  # a name may be stale, and a node's own firewall rejects so
+        vague = trouble.callee is Callee.KUBELET or any(entry.server_name for entry in trouble.failures)
+    if vague and not trouble.is_reported:
+        return None
     return _unconnected(survey, trouble) or _unserved(survey, trouble)
 
 
@@ -65,7 +76,7 @@ def _unconnected(survey: Survey, trouble: Trouble) -> Cause | None:
         crashing = survey.remarks.get(Topic.CRASHING, [])[:1]
         return Cause(
             "listener-down",
-            f"Nothing listens for {where}: it refuses {who}",
+            f"{where} is not listening: it refuses {who}",
             blamed,
             [
                 f"On {host}, see whether anything listens: ss -ltnp sport = :{port}",
@@ -125,7 +136,7 @@ def _unserved(survey: Survey, trouble: Trouble) -> Cause | None:
             )
             return Cause(
                 "tls-handshake-failure",
-                f"{who} connects to {where}, and TLS gets no answer",
+                f"{where} accepts {who}, and then TLS gets no answer",
                 blamed,
                 [handshake],
                 [caveat],
@@ -133,7 +144,7 @@ def _unserved(survey: Survey, trouble: Trouble) -> Cause | None:
         case Symptom.TLS_ERROR:
             return Cause(
                 "tls-handshake-failure",
-                f"{who} connects to {where}, and TLS fails",
+                f"{where} accepts {who}, and then TLS fails",
                 blamed,
                 [handshake],
                 stated=True,
@@ -145,7 +156,7 @@ def _unserved(survey: Survey, trouble: Trouble) -> Cause | None:
                 blamed,
                 [handshake],
             )
-        case Symptom.WENT_SILENT if trouble.host:
+        case Symptom.WENT_SILENT if trouble.host and trouble.callee is not Callee.ETCD:
             step = (
                 "Look for what forgets connections on the way: a balancer's idle timeout, a NAT, a "
                 "firewall's state table."

@@ -38,6 +38,12 @@ _DOWN = frozenset({"listener-down", "port-filtered", "firewall-reject", "server-
 _BEHIND_ETCD = frozenset({"listener-down", "server-hung", "tls-handshake-failure", "balancer-no-backend"})
 _DROPS = frozenset({"port-filtered", "intermittent-timeouts"})
 _ENDINGS = {Course.OVER: "later lines show it working", Course.STOPPED: "the log goes on without them"}
+_UNDECIDED = {
+    Symptom.NO_ROUTE: "a firewall, a dead host and a stale address all give this",
+    Symptom.NO_CONNECTION: "a port that is filtered and a server that hangs both give this",
+    Symptom.NO_REPLY: "the error does not say at which stage",
+    Symptom.NO_AGENT: "that konnectivity server has no agent, and the agents' logs would say why",
+}
 _LOOKED_FOR = (
     "Looked for dial, lookup, proxy, TLS and webhook errors; tables of nodes, pods, Services and endpoints; "
     "ip addr and ipconfig; Events and connectivity checks"
@@ -251,7 +257,11 @@ def _is_a_side_effect(trouble: Trouble, suspects: Iterable[_Suspect]) -> bool:
         elif trouble.dialled.step is Step.BACKEND:
             if not suspect.callees.isdisjoint({Callee.API, Callee.ETCD}):
                 return True
-        elif trouble in suspect.troubles or (not trouble.host and trouble.callee in suspect.callees):
+        elif (
+            (trouble.symptom in (Symptom.NO_REPLY, Symptom.NO_CONNECTION) and Callee.ETCD in suspect.callees)
+            or trouble in suspect.troubles
+            or (not trouble.host and trouble.callee in suspect.callees)
+        ):
             return True
     return False
 
@@ -335,7 +345,11 @@ def _place(survey: Survey, trouble: Trouble) -> str:
 
 def _unexplained(survey: Survey, trouble: Trouble) -> Unexplained:
     first = next(entry for entry in trouble.failures if entry.symptom is trouble.symptom)
-    why = "too few to blame anyone" if trouble.course is Course.FEW else "the text does not say why"
+    why = (
+        "too few to blame anyone"
+        if trouble.course is Course.FEW
+        else _UNDECIDED.get(trouble.symptom, "the text does not say why")
+    )
     steps = ["The pager cut these lines. Copy them again from: journalctl --no-pager -l"] * (
         trouble.symptom is Symptom.CUT_OFF
     )

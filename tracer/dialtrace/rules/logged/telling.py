@@ -13,7 +13,7 @@ from dialtrace.rules.case import grouped
 from dialtrace.rules.diagnosis import Evidence, Party
 from dialtrace.rules.logged.logbook import Entry
 from dialtrace.rules.logged.survey import Survey
-from dialtrace.rules.logged.trouble import Trouble, count
+from dialtrace.rules.logged.trouble import Trouble, count, span_us
 from dialtrace.text import counted, duration, printable
 
 MOST_QUOTED = 4
@@ -82,14 +82,8 @@ def clients(entries: Iterable[Entry]) -> str:
 
 def tally(entries: Sequence[Entry]) -> str:
     """Such as "5 failures logged over 4.6 min". There is no "of how many"."""
-    spans = (
-        max(e.last_us or 0 for e in own) - min(e.first_us or 0 for e in own)
-        for own in grouped((e for e in entries if e.first_us), lambda e: e.time_assumed).values()
-    )
-    span_us = max(spans, default=0)
-    return f"{counted(count(entries), 'failure')} logged" + (
-        f" over {duration(span_us)}" if span_us >= 1e6 else ""
-    )
+    over = f" over {duration(span_us(entries))}" if span_us(entries) >= 1e6 else ""
+    return f"{counted(count(entries), 'failure')} logged{over}"
 
 
 def cited(entries: Sequence[Entry]) -> list[Evidence]:

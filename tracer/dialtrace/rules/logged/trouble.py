@@ -12,6 +12,7 @@ from itertools import pairwise
 
 from dialtrace.flows.logged import Callee, Symptom
 from dialtrace.logs.checks import CHECKER
+from dialtrace.logs.events import EVENT
 from dialtrace.logs.transcript import block_key
 from dialtrace.rules.case import SECOND_US, grouped
 from dialtrace.rules.logged.logbook import Entry
@@ -23,6 +24,9 @@ QUIET_PAUSES = 3
 QUIET_ON_DEMAND_US = 120 * SECOND_US  # webhooks and kubelets are dialled only when someone asks
 QUIET_AT_MOST_US = 600 * SECOND_US  # for as long again as it lasted, up to this
 BRIEF_US = 10 * SECOND_US
+# In a whole log, trouble must go on this long: a restart refuses for a while, and a failover drops.
+RESTART_US = 30 * SECOND_US
+FAILOVER_US = 10 * SECOND_US
 LEAST_EPISODES = 3  # of timeouts among successes
 CHECK_INTERVAL_US = 90 * SECOND_US  # the checker logs each failure, so a longer pause holds a success
 
@@ -35,10 +39,11 @@ CONNECT_FAILURES = frozenset(
         Symptom.BARRED,
         Symptom.NO_PORT,
         Symptom.CUT_OFF,
+        Symptom.NO_CONNECTION,
     }
 )
 # These say less than any other symptom at the same server, the first least of all.
-_VAGUE = (Symptom.CUT_OFF, Symptom.NO_REPLY, Symptom.WENT_SILENT)
+_VAGUE = (Symptom.CUT_OFF, Symptom.NO_REPLY, Symptom.WENT_SILENT, Symptom.NO_CONNECTION)
 # One line is enough for these: they do not happen by chance.
 _DELIBERATE = frozenset(
     {
@@ -51,6 +56,7 @@ _DELIBERATE = frozenset(
         Symptom.QUEUE_FULL,
     }
 )
+_OF_A_RESTART = frozenset({Symptom.REFUSED, Symptom.CLOSED, Symptom.NO_ENDPOINTS})
 # Another program's success says nothing of these, which hang on the client's own settings.
 _OF_THE_CLIENT = frozenset(
     {Symptom.BAD_CERTIFICATE, Symptom.TLS_ERROR, Symptom.PROXY_DENIED, Symptom.PROXY_FAILED}
@@ -79,6 +85,15 @@ class Trouble:
     @property
     def host(self) -> str:
         return self.dialled.host or ""
+
+    @property
+    def is_reported(self) -> bool:
+        return any(map(is_reported, self.failures))
+
+
+def is_reported(entry: Entry) -> bool:
+    """Whether someone put it forward, under a sentence or a command. A bare log also holds ordinary life."""
+    return entry.origin_block != 1
 
 
 def count(entries: Iterable[Entry]) -> int:
@@ -177,12 +192,12 @@ def has_stopped(survey: Survey, callee: Callee, failures: Sequence[Entry]) -> bo
         ):
             break
         spell.append(entry)
-    span_us = last.last_us - (spell[-1].first_us or 0)
+    lasted_us = last.last_us - (spell[-1].first_us or 0)
     pauses = sorted((after.first_us or 0) - (before.last_us or 0) for after, before in pairwise(spell))
     pause_us = pauses[len(pauses) * 3 // 4] if pauses else 0
-    on_demand = callee in (Callee.WEBHOOK, Callee.KUBELET) and span_us > BRIEF_US
+    on_demand = callee in (Callee.WEBHOOK, Callee.KUBELET) and lasted_us > BRIEF_US
     least_us = QUIET_ON_DEMAND_US if on_demand else QUIET_US
-    return end_us - last.last_us > max(least_us, QUIET_PAUSES * pause_us, min(span_us, QUIET_AT_MOST_US))
+    return end_us - last.last_us > max(least_us, QUIET_PAUSES * pause_us, min(lasted_us, QUIET_AT_MOST_US))
 
 
 def _symptom(failures: Sequence[Entry]) -> Symptom:
@@ -214,10 +229,37 @@ def _course(
     return Course.LASTING, open_
 
 
-def _is_enough(failures: Sequence[Entry], symptom: Symptom) -> bool:
-    if symptom in (Symptom.CLOSED, Symptom.WENT_SILENT):  # any restart cuts a connection or two short
-        return count(failures) >= (2 if symptom is Symptom.WENT_SILENT or any(map(is_typed, failures)) else 3)
-    return count(failures) > 1 or symptom in _DELIBERATE or is_typed(failures[0])
+def span_us(entries: Iterable[Entry]) -> int:
+    clocks = grouped(
+        (entry for entry in entries if entry.first_us), lambda entry: entry.time_assumed
+    ).values()
+    return max(
+        (max(e.last_us or 0 for e in own) - min(e.first_us or 0 for e in own) for own in clocks), default=0
+    )
+
+
+def _is_whole_log(survey: Survey, failures: Sequence[Entry]) -> bool:
+    """As opposed to the lines that someone picked from one."""
+    first, last = failures[0], failures[-1]
+    if any(is_reported(entry) or is_typed(entry) or entry.comm in (CHECKER, EVENT) for entry in failures):
+        return False
+    goes_on_us = survey.transcript.ends.get(block_key(last.origin, 1), 0) - (last.last_us or 0)
+    return first.line > 1 or goes_on_us > SECOND_US or last.last_line > 10 * count(failures)
+
+
+def _is_enough(survey: Survey, callee: Callee, failures: Sequence[Entry]) -> bool:
+    symptom, many, typed = _symptom(failures), count(failures), any(map(is_typed, failures))
+    if _is_whole_log(survey, failures) and span_us(failures) < (
+        RESTART_US if symptom in _OF_A_RESTART else FAILOVER_US
+    ):
+        return symptom in _OF_THE_CLIENT and many > 1
+    if symptom is Symptom.WENT_SILENT:  # every connection goes at once when a server does, and that is once
+        return many > 1 and (typed or span_us(failures) > RESTART_US or callee is Callee.ETCD)
+    restarts = symptom is Symptom.CLOSED or (symptom is Symptom.REFUSED and callee is not Callee.API)
+    if restarts and not (typed and any(map(is_reported, failures))):
+        most = max(map(count, grouped(failures, lambda entry: entry.origin).values()))  # two logs tell of one
+        return most > 2 or (many > 1 and span_us(failures) >= RESTART_US)
+    return many > 1 or symptom in _DELIBERATE or typed
 
 
 def troubles(survey: Survey) -> Iterator[Trouble]:
@@ -231,7 +273,7 @@ def troubles(survey: Survey) -> Iterator[Trouble]:
             course, shown = _course(survey, callee, in_time(own), successes)
             courses.setdefault(course, []).extend(shown)
         lasting = courses.get(Course.LASTING)
-        if lasting and not _is_enough(lasting, _symptom(lasting)):
+        if lasting and not _is_enough(survey, callee, lasting):
             courses[Course.FEW] = courses.pop(Course.LASTING)
         course = next(one for one in Course if one in courses)
         shown = courses[course]
