@@ -8,9 +8,10 @@ from pathlib import Path
 import pytest
 
 from tests.logs.reading import diagnosis_of, faults, saved
+from tests.scenarios.recordings import REPOSITORY
 
 OWN = Path(__file__).parent / "pastes"
-SHARED = [root / "shared" / "pastes" for root in Path(__file__).resolve().parents[3:5]]
+SHARED = REPOSITORY.parent / "shared" / "pastes"
 ANSWERS = {
     "cri-partial-ipv6": ("listener-down", ["fd00:a::11"]),
     "k0s-nested": ("port-filtered", ["198.51.100.4"]),
@@ -107,7 +108,7 @@ def test_every_report_has_an_answer():
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize(
     "folder",
-    sorted(path.parent for root in SHARED for path in root.glob("*/truth.json")),
+    sorted(path.parent for path in SHARED.glob("*/truth.json")),
     ids=lambda path: path.name,
 )
 def test_a_shared_report_gets_its_answer(tmp_path, folder, form):
