@@ -69,7 +69,7 @@ class Callee(StrEnum):
 class LoggedColumns:
     origin: str | None = column(TEXT, "The file of text that the row came from.", Roll.READ)
     origin_line: int | None = column(INT, "Its line, counted from 1.", Roll.READ)
-    origin_block: int | None = column(INT, "The first line of the log or excerpt that holds it.", Roll.READ)
+    origin_block: int | None = column(INT, "Which excerpt of that file holds it, counted from 1.", Roll.READ)
     error: str | None = column(TEXT, "The line's own words for what happened.", Roll.READ)
     symptom: str | None = column(TEXT, "What those words prove, such as `tls_timeout`.", Roll.READ)
     callee: str | None = column(TEXT, "What was being called, such as `api` or `webhook`.", Roll.READ)

@@ -42,7 +42,7 @@ def read_checks(section: Section, speaker: Speaker, calendar: Calendar) -> Itera
             yield from _in_order(entries, ends)
             node = _SOURCE_NODE.fullmatch(field["value"])
             speaker = speaker._replace(
-                origin_block=section.line_at(field.start()),
+                origin_block=speaker.origin_block + 1,
                 client_node=node[1] if node else None,
                 namespace=namespace,
                 pod=field["value"],

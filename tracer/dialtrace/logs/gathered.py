@@ -11,6 +11,7 @@ from dialtrace.cluster.vips import distinct, nic_vips
 from dialtrace.logs.transcript import AddressListing, Remark, Transcript, overlaid
 
 MOST_REMARKS = 2000
+LONGEST_EXCERPT = 60  # in log lines; nobody has picked more than that by hand
 MOST_ROWS = 300_000  # of tables: the largest supported cluster has 150,000 pods
 _OVERLAY_DEVICE = re.compile(
     r"ovn-k8s-mp0|flannel\.\d|flannel-v6|cni0|tunl0|vxlan(?:-v6)?\.calico|cilium_host|weave|antrea-gw0"
@@ -24,6 +25,7 @@ class Gathered:
         self.objects = Inventory()
         self.ends: dict[str, int] = {}
         self.assumed: set[str] = set()  # the keys of `ends` whose time has no year or zone
+        self._sizes: dict[str, int] = {}
         self._nodes: dict[str, Node] = {}
         self._rows: dict[object, Fact] = {}
         self._cited: dict[str, tuple[str, int]] = {}
@@ -32,9 +34,10 @@ class Gathered:
 
     def reached(self, block: str, time_us: int | None, *, assumed: bool) -> None:
         """A log has a line of this time."""
-        if time_us is None or time_us <= self.ends.get(block, 0):
+        if time_us is None or (block not in self.ends and len(self.ends) >= MOST_ROWS):
             return
-        if block in self.ends or len(self.ends) < MOST_ROWS:
+        self._sizes[block] = self._sizes.get(block, 0) + 1
+        if time_us > self.ends.get(block, 0):
             self.ends[block] = time_us
             (self.assumed.add if assumed else self.assumed.discard)(block)
 
@@ -73,7 +76,8 @@ class Gathered:
         cluster = overlaid(objects, tables.cluster(lambda _: None))
         held = [vip for listing in listings for vip in nic_vips(listing.addresses)]
         cluster = replace(cluster, vips=distinct([*cluster.vips, *held]))
-        return Transcript(cluster, listings, tuple(self._remarks.values()), self.ends, self._cited)
+        long = frozenset(block for block, size in self._sizes.items() if size > LONGEST_EXCERPT)
+        return Transcript(cluster, listings, tuple(self._remarks.values()), self.ends, self._cited, long)
 
     def _with_subnets(self, node: Node, listings: tuple[AddressListing, ...]) -> Node:
         """Add those that hold its InternalIP: from a scrap with no name, or from an overlay's own device."""

@@ -9,7 +9,7 @@ from dialtrace.logs.framing import Calendar, Frame
 from dialtrace.logs.gathered import Gathered
 from dialtrace.logs.phrases import Topic
 from dialtrace.logs.pieces import glued
-from dialtrace.logs.prompts import Command
+from dialtrace.logs.prompts import KUBECTL, Command
 from dialtrace.logs.rows import RowWriter, Said, Speaker
 from dialtrace.logs.section import Section
 from dialtrace.logs.statements import (
@@ -25,7 +25,6 @@ from dialtrace.logs.statements import (
 )
 from dialtrace.logs.transcript import Remark, block_key
 
-KUBECTL = "kubectl"
 _LONGEST_REMEMBERED = 2000
 _NOT_THE_TUNNELS = SUCCESSES | LOOKUPS | {Symptom.PROXY_DENIED, Symptom.PROXY_FAILED}
 _NO_FRAME = Frame(0)
@@ -48,10 +47,16 @@ def _remembered(message: str, asked: Target) -> Reading:
 
 
 def _detail(reading: Reading) -> int:
-    return sum(
-        sum(map(bool, statement[2:])) + 2 * (statement.symptom is not Symptom.CUT_OFF)
+    return sum(len(value) < 64 for _, value in reading.asides) + sum(
+        sum(map(bool, statement[2:]))
+        + bool(statement.server_ip)
+        + 2 * (statement.symptom is not Symptom.CUT_OFF)
         for _, statement in reading.statements
     )
+
+
+def _is_kubectls(text: str) -> bool:
+    return any(preamble in text for preamble in phrases.KUBECTL_PREAMBLES)
 
 
 class MessageReader:
@@ -67,11 +72,11 @@ class MessageReader:
         self._speakers: dict[tuple[object, ...], Speaker] = {}
         self._key = block_key(speaker.origin, speaker.origin_block)
 
-    def begin(self, command: Command, block: int | None) -> None:
-        """What follows is this command's output, and a new block if its first line is given."""
+    def begin(self, command: Command, *, same_block: bool = False) -> None:
+        """What follows is this command's output."""
         self.command, self.failed, self._retried = command, False, None
         self._speakers.clear()
-        speaker = self.owner._replace(origin_block=block or self.speaker.origin_block)
+        speaker = self.owner._replace(origin_block=self.speaker.origin_block + (not same_block))
         if command.pod and (command.shows_logs or command.asked.host):
             self.speaker = speaker._replace(namespace=command.namespace, pod=command.pod)
         else:
@@ -114,7 +119,12 @@ class MessageReader:
             count = phrases.EVENT_COUNT.search(text) if time_us is None else None
             self._rows.add(
                 Said(
-                    self._speaker(frame, statement.callee, by_kubectl or time_us is None),
+                    self._speaker(
+                        frame,
+                        statement.callee,
+                        by_kubectl or time_us is None,
+                        by_kubectl or (time_us is None and _is_kubectls(text)),
+                    ),
                     statement,
                     section.line_at(offset) if section else line,
                     time_us,
@@ -124,7 +134,7 @@ class MessageReader:
             )
 
     def say(self, statement: Statement, line: int) -> None:
-        self._rows.add(Said(self._speaker(_NO_FRAME, statement.callee, True), statement, line))
+        self._rows.add(Said(self._speaker(_NO_FRAME, statement.callee, True, False), statement, line))
 
     def remark(self, topic: Topic, value: str, line: int, host: str | None = None) -> None:
         self._gathered.add_remark(Remark(topic, value, self.owner.origin, line, host or self.command.host))
@@ -155,16 +165,16 @@ class MessageReader:
         address, name = placed(target.host)
         return statement._replace(server_ip=address, server_name=name, server_port=target.port)
 
-    def _speaker(self, frame: Frame, callee: Callee | None, typed: bool) -> Speaker:
+    def _speaker(self, frame: Frame, callee: Callee | None, typed: bool, by_kubectl: bool) -> Speaker:
         """`typed` is for what a command printed, as opposed to what a daemon logged."""
-        key = (frame.host, frame.program, frame.pod, callee, typed)
+        key = (frame.host, frame.program, frame.pod, callee, typed, by_kubectl)
         if (speaker := self._speakers.get(key)) is None:
             speaker = self.speaker
             if frame.host:
                 speaker = speaker._replace(client_node=frame.host, comm=frame.program)
             elif typed and callee in _DIALLED_BY_THE_API_SERVER and not self.command.asked.host:
                 speaker = self.owner._replace(origin_block=speaker.origin_block, comm="kube-apiserver")
-            elif typed and callee is Callee.API and frame.time_us is not None:
+            elif by_kubectl:
                 speaker = speaker._replace(comm=KUBECTL)
             elif not typed and not self.command.shows_logs:  # a log that was pasted under a command's output
                 speaker = self.owner._replace(

@@ -13,7 +13,7 @@ from dialtrace.logs.framing import peel
 from dialtrace.logs.gathered import Gathered
 from dialtrace.logs.lines import LONGEST_LINE, Lines
 from dialtrace.logs.messages import Message, MessageReader
-from dialtrace.logs.pieces import MESSAGE_START, Mark, pieces
+from dialtrace.logs.pieces import LIKELY_START, MESSAGE_START, Mark, pieces, unquoted
 from dialtrace.logs.prompts import Command, host_entered, split_prompt
 from dialtrace.logs.rows import RowWriter, Speaker
 from dialtrace.logs.section import Section
@@ -29,7 +29,8 @@ _POD_LOG = re.compile(
 _DOCUMENT_START = re.compile(r"\{$|apiVersion: \S|kind: [A-Z]\w{1,80}$")
 _YAML_LINE = re.compile(r"[a-z]\w{0,80}:(?: |$)|- |---|\s|$")
 _READ_AS_OBJECTS = re.compile(r"""kind"?: "?(?:Node|Pod|Service|Endpoint|Event|Secret|Infrastructure)""")
-_HEADING = re.compile(r"[A-Z#*h][^\"=]{0,200}:\**$")
+_HEADING = re.compile(r"[A-Z#*h][^\"=|/]{0,200}(?<!\d{3}):\**$")
+WIDEST_WRAP = 100
 
 
 class PasteReader:
@@ -76,10 +77,11 @@ class PasteReader:
         self._end_output()
         pod = self._owner._replace(namespace=found[3], pod=found[4], comm=found[2])
         self._reader.owner = pod if found[1] == "START" else self._owner
-        self._reader.begin(Command(), number)
+        self._reader.begin(Command())
         return True
 
     def _read_closely(self, number: int, line: str) -> None:
+        line = unquoted(line)
         if self._document and self._goes_on_document(line):
             return
         text = line.lstrip()
@@ -93,7 +95,7 @@ class PasteReader:
         for piece in pieces(line):
             if piece is Mark.FENCE:
                 self._end_output()
-                self._reader.begin(Command(), number)
+                self._reader.begin(Command())
             else:
                 self._read_piece(number, piece.strip(), len(line))
 
@@ -101,7 +103,7 @@ class PasteReader:
         reader, above = self._reader, self._open
         frame = peel(text, reader.calendar) if text else None
         if not frame and text and (prompt := split_prompt(text, self._entered)):
-            self._begin_command(prompt[0], number)
+            self._begin_command(prompt[0])
             if not (text := prompt[1]):
                 return
             above = None
@@ -112,12 +114,12 @@ class PasteReader:
             return
         if frame and self._new_block:
             self._end_output()
-            reader.begin(Command(), number)
+            reader.begin(Command())
             above = None
         # Prose between two excerpts: the second may be from another host.
-        self._new_block = not frame and (
-            bool(_HEADING.match(text)) or (self._new_block and bool(above)) or self._is_prose(text)
-        )
+        wrapped = bool(above and (above.frame or len(above.lines) > 1) and above.widths[-1] <= WIDEST_WRAP)
+        heading = _HEADING.match(text) and not (wrapped and width > WIDEST_WRAP // 2)
+        self._new_block = not frame and bool(heading or (self._new_block and above) or self._is_prose(text))
         body = text[frame.length :] if frame else text
         if above and above.frame and above.frame.partial and frame:
             above.lines[-1] = above.lines[-1][0], above.lines[-1][1] + body
@@ -128,7 +130,8 @@ class PasteReader:
         if above and frame and not above.lines[-1][1] and len(above.lines) == 1 and above.frame:
             above.lines[0] = above.lines[0][0], body  # mail broke the line between two of its frames
             return
-        if frame or not above or MESSAGE_START.match(text) or len(above.lines) >= MOST_LINES_IN_A_MESSAGE:
+        starts = frame or MESSAGE_START.match(text) or (LIKELY_START.match(text) and not wrapped)
+        if starts or not above or len(above.lines) >= MOST_LINES_IN_A_MESSAGE:
             if len(self._messages) >= MOST_MESSAGES_HELD:
                 self._end_output()
             self._open = above = Message(frame)
@@ -137,15 +140,13 @@ class PasteReader:
         above.widths.append(width)
 
     def _is_prose(self, text: str) -> bool:
-        return (
-            self._open is None
-            and text[0].isupper()
-            and " " in text
-            and not MESSAGE_START.match(text)
-            and not text.startswith("NAME")
-        )
+        """A paragraph that no command printed: one after a blank line, or at the top."""
+        if self._open is not None or not text[0].isalpha() or " " not in text or text.startswith("NAME"):
+            return False
+        under_prompt = self._reader.command.text and not self._messages
+        return not (under_prompt or MESSAGE_START.match(text) or LIKELY_START.match(text))
 
-    def _begin_command(self, command: Command, number: int) -> None:
+    def _begin_command(self, command: Command) -> None:
         before = self._reader.command
         self._end_output()
         self._entered = host_entered(command) or self._entered
@@ -156,7 +157,7 @@ class PasteReader:
             and not self._new_block
             and not command.shows_logs
         )
-        self._reader.begin(command, None if goes_on else number)
+        self._reader.begin(command, same_block=bool(goes_on))
         self._first_output, self._new_block = None, False
 
     def _end_output(self) -> None:
@@ -230,4 +231,4 @@ class PasteReader:
         if (parsed and _READ_AS_OBJECTS.search(text)) or len(lines) > 100_000:
             return
         for number, line in enumerate(lines, first):
-            self._read_piece(number, line.strip(), 0)
+            self._read_pieces(number, line)

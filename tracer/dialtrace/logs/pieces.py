@@ -1,5 +1,6 @@
 """Undo what mail and trackers do to lines: quoting, markup, flattening and wrapping."""
 
+import html
 import re
 from collections.abc import Iterator
 from enum import Enum, auto
@@ -14,14 +15,19 @@ _MARKUP = re.compile(
     r"|quote)\}|</?(?:pre|code|details|summary|blockquote)\b[^>]{0,100}>"
 )
 _BREAK = re.compile(r"<br ?/?>")
-_LINE_START = re.compile(rf"(?<= )(?:{LINE_START}|{PROMPT_START})")
-# What programs with no logger start a message with. Any other line may be the rest of the one above.
-MESSAGE_START = re.compile(
-    r"Error from server|[Ee]rror:|error execution|Unable to connect to|The connection to the|curl: |nc: "
-    r"|Ncat: |\* |"
-    r"\[\w{1,20}[\] -]|Server \S{1,300} is |backend \S{1,300} has |https?://\S{1,300} is (?:un)?healthy|"
-    r"(?:\S{1,64} {1,40}){0,2}(?:Warning|Normal) "
+# What programs with no logger start a message with. Any other line may be the rest of the one above...
+_MESSAGE_START = (
+    r"Error from server|Unable to connect to the server|The connection to the server|curl: \(|nc: |Ncat: |"
+    r"\[(?:WARNING|ERROR|INFO|ALERT|NOTICE)[\] ]|(?:Warning|Normal) {1,40}[A-Z]\w{2,60} "
 )
+MESSAGE_START = re.compile(rf"(?:\S{{1,64}} {{1,40}}(?=Warning|Normal)){{0,2}}(?:{_MESSAGE_START})")
+# ...as may these, where that was wrapped.
+LIKELY_START = re.compile(
+    r"[Ee]rror:|error execution|\* |\[[a-z-]{1,20}\] |Server \S{1,300} is |backend \S{1,300} has |"
+    r"https?://\S{1,300} is (?:un)?healthy"
+)
+_LINE_START = re.compile(rf"(?<= )(?:{LINE_START}|{PROMPT_START}|(?<!: )(?:{_MESSAGE_START}))")
+_ENTITY = re.compile(r"&(?:quot|gt|lt|amp|nbsp|#\w{2,4});")
 _WORDS = frozenset(word for anchor in phrases.ANCHORS for word in anchor.split() if len(word) > 1) | {
     *("connect:", "read:", "refused", "route", "host", "such", "valid", "not", "Get", "Post", "on")
 }
@@ -32,14 +38,18 @@ class Mark(Enum):
     FENCE = auto()
 
 
+def unquoted(line: str) -> str:
+    quoting = _QUOTING.match(line)
+    return line[quoting.end() :] if quoting else line
+
+
 def pieces(line: str) -> Iterator[str | Mark]:
     """The lines that this one stands for, with their indentation."""
-    if quoting := _QUOTING.match(line):
-        line = line[quoting.end() :]
     for index, part in enumerate(_MARKUP.split(line)):
         if index:
             yield Mark.FENCE
         for text in _BREAK.split(part):
+            text = html.unescape(text) if _ENTITY.search(text) else text
             start = len(text) - len(text.lstrip())
             begun, position = 0, start + frame_length(text[start : start + 1000])
             while found := _LINE_START.search(text, position + 1):

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from dialtrace.logs import phrases
 from dialtrace.logs.statements import NOWHERE, Target, host_of, port_of, url_target
 
+KUBECTL = "kubectl"
 _PROGRAMS = (
     r"(?:kubectl|oc|kubeadm|helm|k3s|rke2|k0s|microk8s|etcdctl|crictl|journalctl|systemctl|curl|nc|ncat|"
     r"telnet|ping6?|arping|dig|nslookup|host|getent|ip|ipconfig|ifconfig|ssh|dmesg|hostname)"
@@ -31,9 +32,14 @@ _PROMPT = re.compile(
 _PROGRAM = re.compile(rf"(?<![\w.=-]){_PROGRAMS}(?:\.exe)?(?![\w./=-])")
 # Where a tracker has joined a command to its output, the output starts with one of these.
 _OUTPUT = re.compile(
-    r" (?=NAME(?:SPACE)? |LAST SEEN |Error |error:|Unable to |The connection |curl: "
-    r"|\d{1,4}: [\w.@-]{1,40}: <|"
-    r"Windows IP |Name: |Server: |apiVersion: |lo {1,20}UNKNOWN |PING |ok(?: |$)|k8s\.ovn\.org/[\w-]{1,60}: )"
+    r" (?=NAME(?:SPACE)? |LAST SEEN |Error |error:|Unable to |The connection |curl: |nc: |Ncat: |"
+    r"Connection to |\[[A-Za-z]{4,12}[\] ]|\d{1,4}: [\w.@-]{1,40}: <|Windows IP |Name: |Server: |"
+    r"apiVersion: |lo {1,20}UNKNOWN |PING |ok(?: |$)|k8s\.ovn\.org/[\w-]{1,60}: )"
+)
+_LAST_ARGUMENT = re.compile(
+    r"""\| ?e?grep(?: -[ABCm] ?\d{1,4}| -\w{1,8}){0,4}+ """
+    r"""(?:'[^']{0,200}'|"[^"]{0,200}"|\S{1,200}+)(?= [^|>;&-])"""
+    r"|\b(?:dig|getent) (?:\S{1,253} ){0,4}?[\w-]{1,63}\.[\w.-]{0,250}[a-z.](?= [0-9a-f]{1,4}[.:][0-9a-f])"
 )
 _REMOTE = re.compile(
     r"(?:\bssh (?:-[ilpoJF] \S{1,200} |-\w{1,8} ){0,6}(?:[\w.-]{1,64}@)?|\bdebug "
@@ -88,9 +94,10 @@ def split_prompt(line: str, entered: str | None) -> tuple[Command, str] | None:
     if not (prompt := _PROMPT.match(line)):
         return None
     rest = line[prompt.end() :].strip()
-    cut = next(
-        (m.start() for m in _OUTPUT.finditer(rest[:2000]) if _outside_quotes(rest[: m.start()])), len(rest)
-    )
+    cuts = [
+        found.start() for found in _OUTPUT.finditer(rest[:2000]) if _outside_quotes(rest[: found.start()])
+    ]
+    cut = min([len(rest), *cuts[:1], *(found.end() for found in _LAST_ARGUMENT.finditer(rest[:2000]))])
     text = " ".join(rest[: min(cut, 2000)].split())
     host = prompt["a"] or prompt["b"] or prompt["c"] or prompt["d"] or (entered if prompt["shell"] else None)
     start = 0

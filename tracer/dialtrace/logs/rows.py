@@ -1,5 +1,6 @@
 """Statements become rows. One failure that several lines log becomes one row."""
 
+from itertools import compress
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -110,7 +111,10 @@ class RowWriter:
         old, new = last.statement, said.statement
         if old.symptom is not new.symptom or last.speaker != said.speaker:
             return False
-        if new.callee is Callee.BACKEND or last.origin_line == said.origin_line:  # haproxy says it all twice
+        # haproxy says it all twice, and the aggregator quotes each of its tries.
+        if new.callee is Callee.BACKEND or (
+            last.origin_line == said.origin_line and new.callee is Callee.API_SERVICE
+        ):
             return old[3:] == new[3:] and last.start_time == said.start_time
         if last.start_time is None or said.start_time is None or new.symptom in SUCCESSES:
             return False
@@ -125,17 +129,22 @@ class RowWriter:
         """Connects and lookups. Until the end the last row stays, as the next line may tell it better."""
         cut = len(self.waiting) - (not final)
         rows, self.waiting = self.waiting[:cut], self.waiting[cut:]
-        lookups = [row for row in rows if row.statement.symptom in LOOKUPS]
-        connects = [row for row in rows if row.statement.symptom not in LOOKUPS] if lookups else rows
-        return self._table(connects, SCHEMA), self._table(lookups, LOOKUP_SCHEMA)
+        ids = range(self.written + 1, self.written + 1 + len(rows))
+        self.written += len(rows)
+        asks = [row.statement.symptom in LOOKUPS for row in rows]
+        dials = [not each for each in asks]
+        return (
+            self._table(list(compress(rows, dials)), list(compress(ids, dials)), SCHEMA),
+            self._table(list(compress(rows, asks)), list(compress(ids, asks)), LOOKUP_SCHEMA),
+        )
 
-    def _table(self, rows: list[Said], schema: pa.Schema) -> pa.Table:
+    @staticmethod
+    def _table(rows: list[Said], ids: list[int], schema: pa.Schema) -> pa.Table:
         if not rows:
-            return schema.empty_table()
+            return pa.Table.from_batches([], schema)
         speakers, statements, *rest = zip(*rows, strict=True)
         own = dict(zip(Said._fields[2:], rest, strict=True))
-        own["id"] = tuple(range(self.written + 1, self.written + 1 + len(rows)))
-        self.written += len(rows)
+        own["id"] = tuple(ids)
         arrays = {name: pa.array(values, schema.field(name).type) for name, values in own.items()}
         # Most rows repeat a speaker and a statement, so each distinct one is converted once.
         for values in (speakers, statements):

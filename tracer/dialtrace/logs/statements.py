@@ -12,20 +12,17 @@ from dialtrace.logs.phrases import Needs, Phrase, Topic
 
 LEAD_IN = 2500  # characters before an error that are searched for its URL
 QUOTED = 200  # characters of an error that a row keeps
-_ESCAPE = re.compile(
-    r"\\(?<!\\\\)\\*+(?:u00(?:3[ce]|26)|[\"nt\[\]])|&(?:quot|gt|lt|amp|#34|#39);|[\u201c\u201d\u2019]"
-)
+_ESCAPE = re.compile(r"\\(?<!\\\\)\\*+(?:u00(?:3[ce]|26)|[\"nt\[\]])|[\u201c\u201d\u2019]")
 _MEANT = {
     "u003e": ">",
     "u003c": "<",
     "u0026": "&",
     "n": " ",
     "t": " ",
-    "&quot;": '"',
-    "&#34;": '"',
-    "&#39;": "'",
+    "\u201c": '"',
+    "\u201d": '"',
+    "\u2019": "'",
 }
-_MEANT |= {"&gt;": ">", "&lt;": "<", "&amp;": "&", "\u201c": '"', "\u201d": '"', "\u2019": "'"}
 _ENDINGS = [(symptom, re.compile(words, re.IGNORECASE)) for symptom, words in phrases.ENDINGS.items()]
 _BY_ANCHOR = {
     anchor: [(rank, phrase) for rank, phrase in enumerate(phrases.PHRASES) if phrase.anchor == anchor]
@@ -66,7 +63,7 @@ NOWHERE = Target()
 
 def plain(message: str) -> str:
     """Without the escapes that each layer of logging adds, and with single spaces."""
-    if "\\" in message or "&" in message or not message.isascii():
+    if "\\" in message or not message.isascii():
         message = _ESCAPE.sub(lambda m: _MEANT.get(bare := m[0].lstrip("\\"), bare), message)
     return " ".join(message.split())
 

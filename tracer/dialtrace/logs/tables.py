@@ -16,10 +16,9 @@ _AGE = r"(?:\d{1,4}[ydhms]){1,2}|<unknown>|<invalid>"
 _IP = r"[0-9a-fA-F]{0,4}[.:][0-9a-fA-F.:]{1,44}"
 _HEADER = re.compile(r"(?<!\S)(NAMESPACE )?NAME ([A-Z][A-Z()-]{2,20})")
 _NODE = re.compile(
-    rf"(?<!\S)(?:node/)?(?P<name>{_NAME}) (?P<state>Ready|NotReady|Unknown)"
-    rf"(?P<cordoned>,SchedulingDisabled)? "
-    rf"(?P<roles>\S{{1,200}}) (?:{_AGE}) v\d\S{{1,60}}(?: (?P<internal>{_IP}|<none>) (?P<external>{_IP}"
-    rf"|<none>))?"
+    rf"(?<!\S)(?:node/)?(?P<name>{_NAME}) (?P<state>Ready|NotReady|Unknown)(?P<cordoned>,SchedulingDisabled)?"
+    rf" (?:(?P<roles>\S{{1,200}}) )?(?:{_AGE}) v\d\S{{1,60}}"
+    rf"(?: (?P<internal>{_IP}|<none>)(?: (?P<external>{_IP}))?)?"
 )
 _ROW = rf"(?<!\S)(?:(?P<namespace>{_NAME}) )?(?P<kind>[a-z.8]{{2,40}}/)?(?P<name>{_NAME}) "
 _POD = re.compile(
@@ -109,7 +108,7 @@ class _Table:
                     row["name"],
                     _addresses(row["internal"]),
                     _addresses(row["external"]),
-                    control_plane=_is_control_plane(row["roles"]),
+                    control_plane=_is_control_plane(row["roles"] or ""),
                     ready=row["state"] == "Ready",
                     unschedulable=bool(row["cordoned"]),
                 ),

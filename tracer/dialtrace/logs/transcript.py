@@ -39,6 +39,7 @@ class Transcript:
     remarks: tuple[Remark, ...] = ()
     ends: Mapping[str, int] = field(default_factory=dict)  # by `block_key`: the latest time in a log
     cited: Mapping[str, tuple[str, int]] = field(default_factory=dict)  # the table row that gave an address
+    long_blocks: frozenset[str] = frozenset()
 
     def encoded(self) -> str:
         return msgspec.json.encode(self, order="deterministic").decode()
@@ -67,6 +68,7 @@ def combined(transcripts: Iterable[Transcript]) -> Transcript:
             whole.remarks + part.remarks,
             {**whole.ends, **part.ends},
             {**whole.cited, **part.cited},
+            whole.long_blocks | part.long_blocks,
         )
     return whole
 

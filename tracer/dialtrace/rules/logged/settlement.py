@@ -36,6 +36,9 @@ _WRONG_ADDRESS = frozenset(
 )
 _DOWN = frozenset({"listener-down", "port-filtered", "firewall-reject", "server-hung", "dns-failure"})
 _BEHIND_ETCD = frozenset({"listener-down", "server-hung", "tls-handshake-failure", "balancer-no-backend"})
+_SHOWN_BY_TABLES = frozenset(
+    {"advertised-address-wrong", "service-no-endpoints", "service-not-translated", "client-misconfigured"}
+)
 _DROPS = frozenset({"port-filtered", "intermittent-timeouts"})
 _ENDINGS = {Course.OVER: "later lines show it working", Course.STOPPED: "the log goes on without them"}
 _UNDECIDED = {
@@ -100,6 +103,7 @@ def settle_text(case: Case, claims: Sequence[Claim]) -> TextSettlement:
     survey = Survey(case)
     found = sorted(troubles(survey), key=lambda one: (one.course.value, -count(one.failures)))[:MOST_TROUBLES]
     found = [_after_trace(case, trouble) for trouble in found]
+    found = [replace(one, course=Course.LASTING) if _is_borne_out(survey, one) else one for one in found]
     lasting = [one for one in found if one.course in (Course.LASTING, Course.RECURRING)]
     suspects, left = _suspects(survey, lasting)
     left += (one for one in found if one.course is Course.FEW)
@@ -149,6 +153,14 @@ def _after_trace(case: Case, trouble: Trouble) -> Trouble:
         ):
             return replace(trouble, course=Course.OVER)
     return trouble
+
+
+def _is_borne_out(survey: Survey, trouble: Trouble) -> bool:
+    """One failure is enough where a table shows why it had to fail."""
+    cause = (
+        deeper_cause(survey, trouble, ()) if trouble.course is Course.FEW and trouble.is_reported else None
+    )
+    return cause is not None and cause.id in _SHOWN_BY_TABLES
 
 
 def _suspects(survey: Survey, lasting: list[Trouble]) -> tuple[list[_Suspect], list[Trouble]]:

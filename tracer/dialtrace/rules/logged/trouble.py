@@ -13,6 +13,7 @@ from itertools import pairwise
 from dialtrace.flows.logged import Callee, Symptom
 from dialtrace.logs.checks import CHECKER
 from dialtrace.logs.events import EVENT
+from dialtrace.logs.prompts import KUBECTL
 from dialtrace.logs.transcript import block_key
 from dialtrace.rules.case import SECOND_US, grouped
 from dialtrace.rules.logged.logbook import Entry
@@ -52,8 +53,6 @@ _DELIBERATE = frozenset(
         Symptom.PROXY_FAILED,
         Symptom.NO_ENDPOINTS,
         Symptom.NO_BACKEND,
-        Symptom.CONNTRACK_FULL,
-        Symptom.QUEUE_FULL,
     }
 )
 _OF_A_RESTART = frozenset({Symptom.REFUSED, Symptom.CLOSED, Symptom.NO_ENDPOINTS})
@@ -81,19 +80,16 @@ class Trouble:
     symptom: Symptom
     failures: Sequence[Entry]  # those that took this course
     successes: Sequence[Entry]  # any at this server
+    is_reported: bool
 
     @property
     def host(self) -> str:
         return self.dialled.host or ""
 
-    @property
-    def is_reported(self) -> bool:
-        return any(map(is_reported, self.failures))
 
-
-def is_reported(entry: Entry) -> bool:
-    """Whether someone put it forward, under a sentence or a command. A bare log also holds ordinary life."""
-    return entry.origin_block != 1
+def is_reported(survey: Survey, entry: Entry) -> bool:
+    """Whether someone put it forward, under a sentence or a command. A whole log holds ordinary life too."""
+    return entry.origin_block != 1 and block_key(*entry[:2]) not in survey.transcript.long_blocks
 
 
 def count(entries: Iterable[Entry]) -> int:
@@ -115,7 +111,10 @@ def is_after(later: Entry, earlier: Entry) -> bool:
     """By the clock where both have one, and else by their order in one text."""
     if _on_one_clock(later, earlier) and later.last_us != earlier.last_us:
         return (later.last_us or 0) > (earlier.last_us or 0)
-    return later.origin == earlier.origin and later.last_line > earlier.last_line
+    return later.origin == earlier.origin and (later.last_line, later.id or 0) > (
+        earlier.last_line,
+        earlier.id or 0,
+    )
 
 
 def in_time(entries: Sequence[Entry]) -> list[Entry]:
@@ -155,12 +154,7 @@ def _successes_for(survey: Survey, dialled: Dialled, callee: Callee, sample: Ent
         if dialled.host or dialled.step is not Step.CONNECT
         else ()
     ):
-        both_by_hand = (
-            is_typed(entry)
-            and is_typed(sample)
-            and sample.comm in ("kubectl", "kubeadm", None)
-            and sample.first_us is None
-        )
+        both_by_hand = entry.comm == sample.comm == KUBECTL and not sample.pod
         if (entry.comm == sample.comm and client_of(entry) == client_of(sample)) or both_by_hand:
             found.append(entry)
     return found
@@ -241,14 +235,19 @@ def span_us(entries: Iterable[Entry]) -> int:
 def _is_whole_log(survey: Survey, failures: Sequence[Entry]) -> bool:
     """As opposed to the lines that someone picked from one."""
     first, last = failures[0], failures[-1]
-    if any(is_reported(entry) or is_typed(entry) or entry.comm in (CHECKER, EVENT) for entry in failures):
+    if any(
+        is_reported(survey, entry) or is_typed(entry) or entry.comm in (CHECKER, EVENT) for entry in failures
+    ):
         return False
-    goes_on_us = survey.transcript.ends.get(block_key(last.origin, 1), 0) - (last.last_us or 0)
+    goes_on_us = survey.transcript.ends.get(block_key(*last[:2]), 0) - (last.last_us or 0)
     return first.line > 1 or goes_on_us > SECOND_US or last.last_line > 10 * count(failures)
 
 
 def _is_enough(survey: Survey, callee: Callee, failures: Sequence[Entry]) -> bool:
     symptom, many, typed = _symptom(failures), count(failures), any(map(is_typed, failures))
+    reported = any(is_reported(survey, entry) for entry in failures)
+    if symptom in (Symptom.CONNTRACK_FULL, Symptom.QUEUE_FULL):
+        return True
     if _is_whole_log(survey, failures) and span_us(failures) < (
         RESTART_US if symptom in _OF_A_RESTART else FAILOVER_US
     ):
@@ -256,10 +255,12 @@ def _is_enough(survey: Survey, callee: Callee, failures: Sequence[Entry]) -> boo
     if symptom is Symptom.WENT_SILENT:  # every connection goes at once when a server does, and that is once
         return many > 1 and (typed or span_us(failures) > RESTART_US or callee is Callee.ETCD)
     restarts = symptom is Symptom.CLOSED or (symptom is Symptom.REFUSED and callee is not Callee.API)
-    if restarts and not (typed and any(map(is_reported, failures))):
+    if restarts and not (typed and reported):
         most = max(map(count, grouped(failures, lambda entry: entry.origin).values()))  # two logs tell of one
         return most > 2 or (many > 1 and span_us(failures) >= RESTART_US)
-    return many > 1 or symptom in _DELIBERATE or typed
+    last = failures[-1]
+    last_words = reported and last.pod and survey.transcript.ends.get(block_key(*last[:2])) == last.last_us
+    return many > 1 or symptom in _DELIBERATE or typed or bool(last_words)
 
 
 def troubles(survey: Survey) -> Iterator[Trouble]:
@@ -277,4 +278,12 @@ def troubles(survey: Survey) -> Iterator[Trouble]:
             courses[Course.FEW] = courses.pop(Course.LASTING)
         course = next(one for one in Course if one in courses)
         shown = courses[course]
-        yield Trouble(dialled, callee, course, _symptom(shown), shown, survey.successes.get(dialled, []))
+        yield Trouble(
+            dialled,
+            callee,
+            course,
+            _symptom(shown),
+            shown,
+            survey.successes.get(dialled, []),
+            any(is_reported(survey, entry) for entry in shown),
+        )
