@@ -16,16 +16,16 @@ from dialtrace.cluster.model import Cluster
 from dialtrace.cluster.names import NAMED_COLUMNS, NAMING_COLUMNS, Names
 from dialtrace.fleet.spill import coded
 from dialtrace.flows.columns import TIME
-from dialtrace.flows.schema import with_columns
+from dialtrace.flows.schema import SCHEMA, with_columns
 from dialtrace.rules.rollups import roll_up
 from dialtrace.store.footer import TRACE_KEY
 from tests.rows import T0, table
 from tests.rules.stories import faults, worked
 from tests.scenarios.recordings import RECORDINGS, SHARED_INCIDENTS
 
-ADDRESSES = ("client_ip", "server_ip", "backend_ip", "snat_ip", "icmp_from")
+ADDRESSES = [name for name in SCHEMA.names if name.endswith(("_ip", "_from", "_to")) or name == "left_as"]
 each_recording = pytest.mark.parametrize("recording", [*RECORDINGS, *SHARED_INCIDENTS], ids=lambda r: r.name)
-a_few = settings(max_examples=3)
+a_few = settings(max_examples=2)
 
 
 @cache

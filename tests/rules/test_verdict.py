@@ -7,7 +7,7 @@ import pytest
 from dialtrace.cluster.model import ApiService
 from dialtrace.flows.tick import Source
 from tests.rows import at, flow
-from tests.rules.small_cluster import CLUSTER, GONE_POD, MASTER, TO_API, TO_KUBELET, WORKER, changed
+from tests.rules.small_cluster import CLUSTER, GONE_POD, MASTER, TO_API, TO_HOOK, TO_KUBELET, WORKER, changed
 from tests.rules.stories import (
     CLIENT,
     LIVE,
@@ -164,3 +164,18 @@ def test_each_spell_of_a_night_is_an_incident_of_its_own_kind():
     first = diagnosis.incidents[0]
     assert ([p.address for p in first.culprits], [p.address for p in first.affected]) == ([SERVER], [CLIENT])
     assert faults(diagnosis) == [("listener-down", PEER)]
+
+
+def test_an_incident_that_is_over_has_the_fault_and_the_culprit_that_it_had_at_the_time():
+    def night(**path):
+        return [
+            *every(5, worked, end=500, **path),
+            *every(5, timed_out, 500, 560, **path),
+            *every(5, worked, 570, 900, **path),
+        ]
+
+    webhook = diagnose(night(**TO_HOOK), cluster=CLUSTER)
+    assert (webhook.verdict, spans(webhook)) == ("healthy", [("webhook-unreachable", 500, 562)])
+    others = [every(5, worked, end=900, client_ip=OTHER_CLIENT, server_ip=ip) for ip in (SERVER, PEER)]
+    (cut_off,) = diagnose(night(), night(server_ip=PEER), *others).incidents
+    assert (cut_off.id, [party.address for party in cut_off.culprits]) == ("port-filtered", [CLIENT])

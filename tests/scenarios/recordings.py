@@ -44,4 +44,8 @@ def recordings_in(directory: Path) -> list[Recording]:
 
 
 RECORDINGS = recordings_in(PCAPS)
-SHARED_INCIDENTS = recordings_in(REPOSITORY.parent / "shared" / "incidents")
+_SHARED = REPOSITORY.parent / "shared"
+SHARED_INCIDENTS = recordings_in(_SHARED / "incidents")
+SHARED_CASES = [
+    each for name in ("verdict", "depth", "plumbing") for each in recordings_in(_SHARED / "cases" / name)
+]

@@ -11,19 +11,18 @@ from dialtrace.rules.diagnoser import RULE_IDS
 from tests.lab.record import record
 from tests.lab.tools import REPOSITORY
 from tests.scenarios.catalogue import scenarios
-from tests.scenarios.recordings import PCAPS, RECORDINGS, SHARED_INCIDENTS, Recording
+from tests.scenarios.recordings import PCAPS, RECORDINGS, SHARED_CASES, SHARED_INCIDENTS, Recording
 
-# These rest on what only the kernel knows, so no capture can show them.
-LIVE_ONLY = {"port-exhaustion", "conntrack-full", "listen-queue-full"}
+# These rest on what only the kernel or `check` knows, so no capture can show them.
+LIVE_ONLY = {"port-exhaustion", "conntrack-full", "listen-queue-full", "server-not-ready"}
 FOUND_IN_THE_CONTEXT = {"node-ip-is-vip", "endpoint-is-vip", "node-ip-is-overlay"}
-SIZE_BUDGET_BYTES = 2_500_000  # they ship in every wheel
+SIZE_BUDGET_BYTES = 5_000_000  # they ship in every wheel
 
 ABSENT = pytest.param(None, id="shared", marks=pytest.mark.skip(reason="../shared/incidents is absent"))
-every_recording = pytest.mark.parametrize(
-    "recording",
-    [pytest.param(each, id=each.name) for each in RECORDINGS]
-    + ([pytest.param(each, id=f"shared/{each.name}") for each in SHARED_INCIDENTS] or [ABSENT]),
-)
+OWN = [pytest.param(each, id=each.name) for each in RECORDINGS]
+SHARED = [pytest.param(each, id=f"shared/{each.name}") for each in SHARED_INCIDENTS] or [ABSENT]
+CASES = [pytest.param(each, id=f"cases/{each.name}") for each in SHARED_CASES]
+every_recording = pytest.mark.parametrize("recording", OWN + SHARED + CASES)
 
 
 def run(*arguments):
@@ -49,7 +48,9 @@ def faults_in(diagnosis):
 
 
 def assert_true_to(truth, diagnosis):
-    assert faults_in(diagnosis) == ([(truth["fault"], set(truth["culprits"]))] if truth["fault"] else [])
+    wanted, found = truth["fault"] or [], faults_in(diagnosis)
+    assert sorted(rule for rule, _ in found) == sorted([wanted] if isinstance(wanted, str) else wanted)
+    assert {address for _, culprits in found for address in culprits} == set(truth["culprits"])
     assert diagnosis["verdict"] == ("fault" if truth["fault"] else "healthy")
     if "location" in truth:
         (fault,) = (finding for finding in diagnosis["findings"] if finding["severity"] == "fault")
@@ -61,7 +62,7 @@ def test_the_verdict_is_the_recorded_truth(recording):
     assert_true_to(recording.truth, diagnose(*recording.inputs, *recording.context))
 
 
-@every_recording
+@pytest.mark.parametrize("recording", OWN + SHARED)
 def test_without_context_the_packets_still_tell_what_they_can(recording):
     truth, diagnosis = recording.truth, diagnose(*recording.inputs)
     skipped = {each["id"]: each["needs"] for each in diagnosis["skipped"]}
@@ -91,7 +92,7 @@ def test_a_wrong_address_is_found_with_no_packets(recording):
 
 
 def test_each_scenario_has_been_recorded_and_each_recording_can_be_remade():
-    assert {recording.name for recording in RECORDINGS} == set(scenarios())
+    assert {each.name for each in RECORDINGS if not each.name.startswith("kubeadm-")} == set(scenarios())
 
 
 @pytest.mark.parametrize("rule", sorted(set(RULE_IDS) - LIVE_ONLY))

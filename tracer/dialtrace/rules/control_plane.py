@@ -5,6 +5,7 @@ from dialtrace.flows import ports
 from dialtrace.flows.tick import Source
 from dialtrace.rules.case import Case, Server, final_destination, is_loopback, once_per_case
 from dialtrace.rules.extensions import extension_at
+from dialtrace.rules.lookalikes import fallbacks
 from dialtrace.rules.presence import is_gone, is_pod_address
 from dialtrace.rules.rollups import Rollup
 
@@ -150,3 +151,8 @@ def applications(case: Case) -> frozenset[Rollup]:
     if not (case.cluster.nodes or case.cluster.pods or case.cluster.services):
         return frozenset()
     return frozenset(s for s in case.rollups if not _is_control_plane(case, s))
+
+
+def set_aside(case: Case) -> frozenset[Rollup]:
+    """What no rule need judge."""
+    return applications(case) | fallbacks(case)

@@ -1,7 +1,7 @@
 """Collapse runs of like lookups, keeping the order of answers and failures for each name at each resolver."""
 
 from collections import namedtuple
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
         number: int
 
         def __init__(self, *values: object) -> None: ...
+        def _replace(self, **values: object) -> Self: ...
 
 else:
     LookupRollup = namedtuple("LookupRollup", ["number", *_LAYOUT.fields])

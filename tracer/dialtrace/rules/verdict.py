@@ -4,7 +4,7 @@ from dialtrace.rules import holes, leftovers, tunnels
 from dialtrace.rules.arbiter import RULE_IDS, settle
 from dialtrace.rules.case import Case, total
 from dialtrace.rules.claims import Claim
-from dialtrace.rules.control_plane import applications
+from dialtrace.rules.control_plane import applications, set_aside
 from dialtrace.rules.diagnosis import Diagnosis, Finding, Unexplained, Verdict
 from dialtrace.rules.incidents import incidents
 from dialtrace.rules.logged.pasted import transcripts
@@ -58,8 +58,7 @@ def _bounded(unexplained: list[Unexplained]) -> tuple[Unexplained, ...]:
 
 def diagnosis_of(case: Case, forgotten: int = 0) -> Diagnosis:
     """`forgotten` connections are no longer among the case's."""
-    set_aside = applications(case) | fallbacks(case)
-    settled = settle(case, set_aside)
+    settled = settle(case, set_aside(case))
     text = None
     if case.logged or transcripts(case.info):
         from dialtrace.rules.logged.settlement import settle_text  # its patterns take a while to compile
@@ -68,7 +67,7 @@ def diagnosis_of(case: Case, forgotten: int = 0) -> Diagnosis:
         settled.claims, settled.unexplained = text.claims, [*settled.unexplained, *text.unexplained]
     accounted_for = {s for claim in settled.claims for s in claim.accounts_for}
     noted = {s for claim in settled.claims for s in claim.shows}
-    past, left = leftovers.sort_out(case, set_aside | accounted_for, noted)
+    past, left = leftovers.sort_out(case, set_aside(case) | accounted_for, noted)
     faults = _findings([claim for claim in settled.claims if claim.is_fault])
     notes = _findings([*(claim for claim in settled.claims if not claim.is_fault), *past])
     if len(notes) < MOST_NOTES:
@@ -76,7 +75,7 @@ def diagnosis_of(case: Case, forgotten: int = 0) -> Diagnosis:
         notes += _findings(list(leftovers.application_notes(case, elsewhere)))
     unexplained = [*left, *settled.unexplained, *leftovers.unhealthy_objects(case, faults)]
     checked = tuple(one for one in RULE_IDS if all(one != entry.id for entry in settled.skipped))
-    spells = incidents(case, [*settled.claims, *past])
+    spells = incidents(case, settled.claims, past)
     verdict, headline = _decide(case, len(faults), len(unexplained), len(checked), len(spells))
     if text and not (case.rollups or case.lookups):
         verdict, headline = text.decide(len(faults), len(unexplained))
