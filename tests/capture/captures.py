@@ -99,6 +99,13 @@ def replay_bytes(data, **options):
         return replay_paths(path, **options)
 
 
+def lookups_in(data):
+    with tempfile.NamedTemporaryFile() as file:
+        Path(file.name).write_bytes(data)
+        ticks = list(replay_captures([file.name]))
+    return as_rows(tick.lookups for tick in ticks), ticks[-1].info
+
+
 def rows_of(sent, link=ETHERNET, **options):
     return replay_bytes(pcap(sent, link, **options))[0]
 

@@ -18,8 +18,8 @@ TSHARKS_WORD = {
 }
 # This loopback capture holds each packet twice. tshark counts the second SYN; we know it for a copy.
 COPIED_SYNS = {"ptcpdump-tcp.pcapng": 1}
-# It was put together from several, and two of its packets are from the day before.
-MISDATED = {"ndpi-codm.pcap": 2}
+# Each was put together from several captures, so its time jumps.
+JUMPS = {"ndpi-codm.pcap": 2, "ndpi-viber.pcap": 1, "zeek-smtp.pcap": 1}
 
 pytestmark = pytest.mark.skipif(not CAPTURES, reason="../shared/captures is not here")
 
@@ -35,7 +35,7 @@ def incident(name):
 @pytest.mark.parametrize("path", CAPTURES, ids=lambda path: path.name)
 def test_a_public_capture_gives_the_connections_that_tshark_gives(path):
     rows, info = replay_paths(path)
-    assert len(info.warnings) == MISDATED.get(path.name, 0)
+    assert len(info.warnings) == JUMPS.get(path.name, 0)
     for row, expected in zip(rows, beside(path, ".expected.json")["connections"], strict=True):
         ends = sorted(f"{row[f'{side}_ip']}|{row[f'{side}_port']}" for side in ("client", "server"))
         syns = 0 if row["syn_retries"] is None else 1 + row["syn_retries"] + COPIED_SYNS.get(path.name, 0)

@@ -41,17 +41,24 @@ static bool same(struct span a, struct span b)
 	return a.size == b.size && (!a.size || !memcmp(a.data, b.data, a.size));
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+static void compare(const struct rows *whole, const struct rows *pieces)
 {
-	struct tracker *whole = tracked(data, size, false), *pieces = tracked(data, size, true);
 	struct column_view a, b;
 
-	for (size_t index = 0; rows_column(whole->final, index, &a) && rows_column(pieces->final, index, &b); index++) {
+	for (size_t index = 0; rows_column(whole, index, &a) && rows_column(pieces, index, &b); index++) {
 		if (!same(a.validity, b.validity) || !same(a.values, b.values) || !same(a.text, b.text)) {
 			fprintf(stderr, "the column %s depends on how the input is cut\n", a.name);
 			abort();
 		}
 	}
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	struct tracker *whole = tracked(data, size, false), *pieces = tracked(data, size, true);
+
+	compare(whole->final, pieces->final);
+	compare(lookups_rows(whole->lookups), lookups_rows(pieces->lookups));
 	tracker_free(whole);
 	tracker_free(pieces);
 	return 0;

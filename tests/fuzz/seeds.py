@@ -1,13 +1,18 @@
 """Small captures that between them reach every part of the decoder."""
 
 import gzip
+import itertools
 from collections.abc import Iterator
 
 from scapy.layers.inet import TCP, fragment
 from scapy.layers.inet6 import IPv6, IPv6ExtHdrFragment, IPv6ExtHdrSegmentRouting, fragment6
 
+from tests.capture import test_lookups as dns
+from tests.capture import test_opening as opening
+from tests.capture import test_path as path_tests
 from tests.capture import wire
 from tests.capture.captures import SLL, SLL2, Pcapng, linked, pcap, pcap_of_frames
+from tests.capture.test_clock import busy, records, redated
 from tests.capture.test_nat import BACKEND, NODE, through_a_node, troubled
 from tests.capture.test_neighbours import A, B, claim
 from tests.capture.test_stalls import stall, working
@@ -25,6 +30,11 @@ def seeds() -> Iterator[bytes]:
     for ends in ((CLIENT, SERVER), (CLIENT6, SERVER6)):
         for sent in _conversations(*ends):
             yield from (pcap(sent, link, snap=snap) for link, snap in ((1, 9999), (SLL2, 96)))
+    for sent in _payloads():
+        yield from (pcap(sent, SLL2, snap=snap) for snap in (9999, 100))
+    steady = pcap(busy(12).sent, snap=66)
+    for changed in (slice(0, 1), slice(20, 22), slice(20, None), slice(-1, None)):
+        yield from (redated(steady, records(steady)[changed], by_s) for by_s in (-60, 86_400))
     for first in (0, 4):
         yield pcap(through_a_node(troubled()[first:], NODE, BACKEND), SLL, snap=80)
     for order in "<>":
@@ -33,6 +43,19 @@ def seeds() -> Iterator[bytes]:
         file.interface(options={9: b"\x8a", 14: bytes(8)}).packet(syn, options={2: b"\1\0\0\1", 4: bytes(8)})
         yield file.block(3, file.pack("I", len(syn)) + syn).block(5, bytes(12), {5: bytes(8)}).data
     yield from (gzip.decompress(path.read_bytes()) for recording in RECORDINGS for path in recording.captures)
+
+
+def _payloads():
+    hosts, query = (CLIENT, wire.ROUTER, dns.POD, dns.NODE), dns.datagram(0, dns.question())
+    answer = dns.answer(SERVER, CLIENT, alias="lb.example")
+    lookup = [dns.through_a_node(t, each, *hosts) for t, each in enumerate([dns.question()] * 2 + [answer])]
+    yield [*itertools.chain(*lookup), *Talk().connect(3).sent]
+    yield [query, icmp_about(query, 0.1, 3, quoted_bytes=28), icmp_about(query, 20, 3)]
+    yield from (dns.over_tcp(split) for split in (False, True))
+    yield path_tests.advertisements()
+    yield opening.said((">", opening.connect("me:pw@[::1]:443")), ("<", opening.status(200))).sent
+    yield opening.handshake((">", opening.FINISHED), ("<", opening.ALERT)).sent
+    yield opening.handshake((">", wire.CHANGE_CIPHER_SPEC + opening.ALERT)).sent
 
 
 def _conversations(client, server):

@@ -1,5 +1,5 @@
 from collections.abc import Iterable
-from typing import TypedDict, final
+from typing import Literal, TypedDict, final
 
 from dialtrace.flows.batches import NativeRows
 
@@ -51,8 +51,8 @@ class Tracker:
     def settle(self) -> None:
         """Take in the frames that are held until later ones bear out their times."""
 
-    def jumps(self) -> tuple[tuple[int, int, int, bool], ...]:
-        """The first few jumps of the clock: frame, corrected time, size, and whether it was a lasting step."""
+    def jumps(self) -> tuple[tuple[int, int, int, Literal["misdated", "step", "unexplained"]], ...]:
+        """The first few jumps of the clock: frame, corrected time, size and kind."""
 
     def finish(self) -> None:
         """Count every connection as closed, in order of first frame."""

@@ -28,7 +28,7 @@ class Playback:
         self.warnings: list[str] = []
         self.gaps: list[tuple[int, int]] = []  # from damage, or where a file is missing, to the next file
         self.clock_steps: list[tuple[int, int]] = []
-        self._damaged = False
+        self._damaged, self._jumps_noted = False, 0
         self._tracker, self._enough_rows = tracker, enough_rows
         self._sizes = _sizes_of(paths)
         self.paths = list(self._sizes)
@@ -111,19 +111,13 @@ class Playback:
             )
 
     def _note_jumps(self) -> None:
-        for frame, time_us, by_us, lasting in self._tracker.jumps()[len(self.clock_steps) :]:
-            self.clock_steps.append((time_us, by_us))
-            size, way = duration(abs(by_us)), "ahead" if by_us > 0 else "back"
-            if lasting:
-                self.warnings.append(
-                    f"the capture's clock jumped {way} by {size} at frame {frame}; "
-                    f"from {utc(time_us)} on, times are given as if it had not"
-                )
+        for frame, time_us, by_us, kind in self._tracker.jumps()[self._jumps_noted :]:
+            self._jumps_noted += 1
+            self.warnings.append(_about_jump(frame, time_us, by_us, kind))
+            if kind == "unexplained":
+                self.gaps.append((time_us - by_us, time_us))
             else:
-                self.warnings.append(
-                    f"frame {frame} is dated {size} {'after' if by_us > 0 else 'before'} its neighbours; "
-                    f"it is taken as {utc(time_us)}"
-                )
+                self.clock_steps.append((time_us, by_us))
 
     def _complain(self, message: str, unreadable: bool) -> None:
         """One unreadable file among several is a warning; nothing readable at all is an error."""
@@ -158,6 +152,22 @@ class Playback:
                 f"nothing was captured for {duration(pause_us)} between {earlier} and {path}: "
                 "if a file is missing there, add it"
             )
+
+
+def _about_jump(frame: int, time_us: int, by_us: int, kind: str) -> str:
+    size, when = duration(abs(by_us)), utc(time_us)
+    if kind == "misdated":
+        side = "after" if by_us > 0 else "before"
+        return f"frame {frame} is dated {size} {side} its neighbours; it is taken as {when}"
+    if kind == "step":
+        way = "ahead" if by_us > 0 else "back"
+        return (
+            f"the capture's clock jumped {way} by {size} at frame {frame}; "
+            f"from {when} on, times are given as if it had not"
+        )
+    return (
+        f"steady traffic stops for {size} before frame {frame}: the capture was paused, or its clock jumped"
+    )
 
 
 def _sizes_of(paths: Sequence[str]) -> dict[str, int | None]:

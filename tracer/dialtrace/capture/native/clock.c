@@ -8,16 +8,23 @@
 #define HOUR_US (3600 * SECOND_US)
 #define IMPLAUSIBLE_US (HOUR_US / 2)
 #define BUSY_FRAMES 8
+#define STEADY_FRAMES 32
+#define STEADY_US (3 * SECOND_US)
+
+static const struct held_frame *held(const struct clock *clock, size_t index)
+{
+	return &clock->ring[(clock->held_from + index) % HELD_FRAMES];
+}
 
 static int64_t time_of(const struct clock *clock, size_t index)
 {
-	return clock_time_us(clock, &clock->held[index].frame);
+	return clock_time_us(clock, &held(clock, index)->frame);
 }
 
-static void note_jump(struct clock *clock, int64_t time_us, int64_t by_us, bool lasting)
+static void note_jump(struct clock *clock, int64_t time_us, int64_t by_us, enum jump_kind kind)
 {
 	if (clock->jump_count < JUMPS_KEPT)
-		clock->jumps[clock->jump_count] = (struct jump){clock->held[0].frame.number, time_us, by_us, lasting};
+		clock->jumps[clock->jump_count] = (struct jump){held(clock, 0)->frame.number, time_us, by_us, kind};
 	clock->jump_count++;
 }
 
@@ -30,7 +37,7 @@ static enum opinion hear_witnesses(const struct clock *clock, size_t from, size_
 
 	for (size_t index = from; index < to; index++) {
 		enum opinion opinion =
-			witnesses_ask(&clock->witnesses, clock->held[index].testimony, time_of(clock, index), &each_us);
+			witnesses_ask(&clock->witnesses, held(clock, index)->testimony, time_of(clock, index), &each_us);
 
 		if (opinion == CLOCK_IS_RIGHT)
 			return opinion;
@@ -74,13 +81,30 @@ static bool is_implausible(int64_t silence_us, int64_t span_us)
 
 static bool is_lone_last(const struct clock *clock, int64_t jump_us, bool file_ended)
 {
-	return file_ended && clock->in_file && clock->held_count == 1 && clock->held[0].frame.number > BUSY_FRAMES &&
+	return file_ended && clock->in_file && clock->held_count == 1 && held(clock, 0)->frame.number > BUSY_FRAMES &&
 	       is_implausible(jump_us, clock->last_us - clock->start_us);
+}
+
+static bool any_testimony(const struct clock *clock)
+{
+	for (size_t index = 0; index < clock->held_count; index++)
+		if (held(clock, index)->testimony.timestamp)
+			return true;
+	return false;
+}
+
+/* Only where senders use timestamps, so that a connection that outlasted a real silence would have shown it. */
+static bool interrupts_steady_traffic(const struct clock *clock, int64_t jump_us)
+{
+	int64_t span_us = clock->last_us - clock->start_us;
+
+	return clock->in_file && held(clock, 0)->frame.number > STEADY_FRAMES && span_us > STEADY_US &&
+	       clock->held_count > BUSY_FRAMES && is_implausible(jump_us, span_us) && any_testimony(clock);
 }
 
 static int64_t replaced(struct clock *clock, int64_t time_us)
 {
-	note_jump(clock, time_us, time_of(clock, 0) - time_us, false);
+	note_jump(clock, time_us, time_of(clock, 0) - time_us, JUMP_MISDATED);
 	return time_us;
 }
 
@@ -89,9 +113,9 @@ static int64_t likely_time_us(const struct clock *clock, int64_t next_us)
 {
 	int64_t error_us, time_us = time_of(clock, 0);
 
-	if (witnesses_ask(&clock->witnesses, clock->held[0].testimony, time_us, &error_us))
+	if (witnesses_ask(&clock->witnesses, held(clock, 0)->testimony, time_us, &error_us))
 		return MAX(MIN(time_us - error_us, next_us), clock->last_us);
-	return clock->held[0].testimony.opens ? MAX(next_us, clock->last_us) : clock->last_us;
+	return held(clock, 0)->testimony.opens ? MAX(next_us, clock->last_us) : clock->last_us;
 }
 
 static int64_t judge_jump(struct clock *clock, bool file_ended)
@@ -104,12 +128,15 @@ static int64_t judge_jump(struct clock *clock, bool file_ended)
 		return time_us;
 	if (resumes(clock, run, jump_us))
 		return replaced(clock, likely_time_us(clock, time_of(clock, run)));
-	if (jump_us > 0 && !opinion && !is_lone_last(clock, jump_us, file_ended))
+	if (jump_us > 0 && !opinion && !is_lone_last(clock, jump_us, file_ended)) {
+		if (interrupts_steady_traffic(clock, jump_us))
+			note_jump(clock, time_us, jump_us, JUMP_UNEXPLAINED);
 		return time_us;
+	}
 	if (file_ended && clock->held_count == 1)
 		return replaced(clock, MIN(time_us - error_us, LAST_TIME_US));
 	clock->offset_us -= error_us;
-	note_jump(clock, time_of(clock, 0), error_us, true);
+	note_jump(clock, time_of(clock, 0), error_us, JUMP_STEP);
 	return time_of(clock, 0);
 }
 
@@ -127,8 +154,8 @@ static bool first_is_wrong(struct clock *clock)
 	if (jump_us < 0 ? time_of(clock, 2) >= first_us - OUT_OF_ORDER_US
 			: time_of(clock, 2) < time_of(clock, 1) - OUT_OF_ORDER_US)
 		return false; /* the second is the odd one */
-	if (clock->held[0].testimony.timestamp)
-		witnesses_note(&clock->witnesses, clock->held[0].testimony, first_us);
+	if (held(clock, 0)->testimony.timestamp)
+		witnesses_note(&clock->witnesses, held(clock, 0)->testimony, first_us);
 
 	enum opinion opinion = hear_witnesses(clock, 1, count, jump_us, &error_us);
 
@@ -141,14 +168,15 @@ static bool first_is_wrong(struct clock *clock)
 
 static void deliver_oldest(struct clock *clock, int64_t time_us)
 {
-	struct frame frame = clock->held[0].frame;
+	struct frame frame = held(clock, 0)->frame;
 
 	if (!clock->started)
 		clock->start_us = time_us;
 	clock->started = clock->in_file = true;
 	clock->last_us = frame.time_us = time_us;
 	clock->held_bytes -= frame.bytes.captured;
-	memmove(clock->held, clock->held + 1, --clock->held_count * sizeof(*clock->held));
+	clock->held_from++;
+	clock->held_count--;
 	clock->deliver(clock->receiver, &frame);
 	free((void *)frame.bytes.data);
 }
@@ -172,15 +200,15 @@ static void deliver_judged(struct clock *clock, bool all, bool file_ended)
 void clock_hold(struct clock *clock, const struct frame *frame, struct testimony testimony)
 {
 	uint8_t *bytes = malloc(MAX(frame->bytes.captured, 1));
-	struct held_frame *held = &clock->held[clock->held_count];
+	struct held_frame *slot = &clock->ring[(clock->held_from + clock->held_count) % HELD_FRAMES];
 
 	if (!bytes) {
 		clock->out_of_memory = true;
 		return;
 	}
-	*held = (struct held_frame){*frame, testimony};
-	held->frame.bytes.data = memcpy(bytes, frame->bytes.data, frame->bytes.captured);
-	held->frame.transient = true;
+	*slot = (struct held_frame){*frame, testimony};
+	slot->frame.bytes.data = memcpy(bytes, frame->bytes.data, frame->bytes.captured);
+	slot->frame.transient = true;
 	clock->held_count++;
 	clock->held_bytes += frame->bytes.captured;
 	deliver_judged(clock, false, false);
@@ -195,5 +223,5 @@ void clock_settle(struct clock *clock, bool file_ended)
 void clock_release(struct clock *clock)
 {
 	while (clock->held_count)
-		free((void *)clock->held[--clock->held_count].frame.bytes.data);
+		free((void *)held(clock, --clock->held_count)->frame.bytes.data);
 }

@@ -10,7 +10,7 @@
 #include "witnesses.h"
 
 #define OUT_OF_ORDER_US (2 * SECOND_US) /* several interfaces' packets are written in batches */
-#define HELD_FRAMES 32
+#define HELD_FRAMES TABLE_SIZE(128)
 #define JUMPS_KEPT 16
 
 struct held_frame {
@@ -18,9 +18,15 @@ struct held_frame {
 	struct testimony testimony;
 };
 
+enum jump_kind {
+	JUMP_MISDATED,
+	JUMP_STEP,
+	JUMP_UNEXPLAINED, /* left as it is: a step or a pause, and nothing tells which */
+};
+
 struct jump {
 	int64_t frame, time_us, by_us;
-	bool lasting; /* a step, and not one wrong timestamp */
+	enum jump_kind kind;
 };
 
 struct clock {
@@ -32,8 +38,8 @@ struct clock {
 	bool started, in_file; /* a frame has been let through: of any file, and of this one */
 	bool out_of_memory;
 
-	size_t held_count, held_bytes;
-	struct held_frame held[HELD_FRAMES];
+	size_t held_from, held_count, held_bytes;
+	struct held_frame ring[HELD_FRAMES];
 
 	uint64_t jump_count;
 	struct jump jumps[JUMPS_KEPT]; /* the first ones */

@@ -205,14 +205,15 @@ static PyObject *Tracker_vrrp_addresses(Tracker *self, PyObject *Py_UNUSED(ignor
 
 static PyObject *Tracker_jumps(Tracker *self, PyObject *Py_UNUSED(ignored))
 {
+	static const char *const kinds[] = {"misdated", "step", "unexplained"};
 	const struct clock *clock = &self->tracker->clock;
 	size_t count = MIN(clock->jump_count, JUMPS_KEPT);
 	PyObject *jumps = is_free(self) ? PyTuple_New(count) : NULL;
 
 	for (size_t index = 0; jumps && index < count; index++) {
 		const struct jump *jump = &clock->jumps[index];
-		PyObject *item = Py_BuildValue("LLLO", (long long)jump->frame, (long long)jump->time_us,
-					       (long long)jump->by_us, jump->lasting ? Py_True : Py_False);
+		PyObject *item = Py_BuildValue("LLLs", (long long)jump->frame, (long long)jump->time_us,
+					       (long long)jump->by_us, kinds[jump->kind]);
 
 		if (!item || PyTuple_SetItem(jumps, index, item) < 0)
 			Py_CLEAR(jumps);

@@ -6,6 +6,7 @@
 #define LASTING_HOLE_US (200 * MILLISECOND_US)   /* Linux's shortest RTO: a younger gap may be reordering */
 #define RETRIES_DESPITE_AN_ACK 3                 /* one or two are a late ACK crossing the resend */
 #define RUNS_APART_US (100 * MILLISECOND_US)     /* sooner, it is one recovery going on */
+#define TAIL_PROBE_US (150 * MILLISECOND_US)     /* after a whole RTO, a needless resend means a lost ACK */
 #define USUAL_MSS 1460
 
 /* Offload shows the capture many segments as one. */
@@ -95,7 +96,7 @@ static void count_run(struct stream *stream, int64_t time_us)
 	if (!stream->resent_us ||
 	    (stream->acked != stream->acked_when_resent && time_us - stream->resent_us > RUNS_APART_US)) {
 		stream->resend_runs++;
-		stream->run_counted = true;
+		stream->tail_probed = time_us - stream->data_us < TAIL_PROBE_US;
 	}
 	stream->acked_when_resent = stream->acked;
 	stream->resent_us = time_us;
@@ -245,9 +246,9 @@ void stream_acknowledge(struct stream *stream, const struct packet *packet)
 	if (!stream->started)
 		stream_start(stream, ack, packet->time_us);
 	stream->probes = 0;
-	if (packet->duplicate_sack && stream->run_counted) { /* such as a tail loss probe against a delayed ACK */
+	if (packet->duplicate_sack && stream->tail_probed) { /* it had only met a delayed ACK */
 		stream->resend_runs--;
-		stream->run_counted = false;
+		stream->tail_probed = false;
 	}
 	round_trips_acknowledge(&stream->round_trips, ack, packet->time_us);
 	if (packet->zero_window)

@@ -36,7 +36,7 @@ struct stream {
 	uint32_t data_start, data_end;
 	uint32_t largest_acked;
 	bool started, syn_seen, fin_seen, has_data, has_acks, in_hole;
-	bool run_counted; /* the latest run of resends, which may yet prove needless */
+	bool tail_probed; /* the latest run of resends began with a tail loss probe */
 	bool spoke;       /* the capture has a packet from this side */
 	bool acks_moved;  /* the peer acknowledged more than it did at first */
 	bool zero_window; /* in this side's latest packet */

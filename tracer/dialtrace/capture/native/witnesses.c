@@ -56,11 +56,13 @@ static enum opinion ask(const struct witness_table *table, struct testimony test
 
 	int64_t passed_us = time_us - witness->time_us, ticks_us = ticked_us(witness, testimony);
 	bool proven = table->agreed > 4 * table->disagreed;
-	bool beyond_doubt = by_ports && !table->disagreed && ticks_us > 0 &&
+	bool beyond_doubt = !table->disagreed && ticks_us > 0 &&
 			    (passed_us < 0 || passed_us > ticks_us * SLOWEST_TICK_MS);
 
+	if (!by_ports && !proven)
+		return NO_OPINION;
 	*error_us = passed_us - ticks_us;
-	if (llabs(*error_us) < IN_TRANSIT_US + llabs(passed_us) / 100)
+	if (llabs(*error_us) < IN_TRANSIT_US + llabs(passed_us) / 1000)
 		return CLOCK_IS_RIGHT;
 	return (proven || beyond_doubt) && ticks_us > -IN_TRANSIT_US ? CLOCK_IS_WRONG : NO_OPINION;
 }
