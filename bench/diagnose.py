@@ -1,24 +1,20 @@
 """Diagnose 100,000 connections against 5,000 nodes and 20,000 pods, and a tenth of each.
 
-Run as `python -m bench.diagnose`. Loading the context is timed apart from judging the rows.
+Run as `python -m bench.diagnose`. bench.context times the loading of the context.
 Then diagnose 500 and 5,000 servers that all fail, in several ways.
 """
 
-import json
 import sys
 import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
 
-import yaml
-
 from bench.large_cluster import FILTERED_NODE, LargeCluster, node_ip
 from dialtrace import inputs, pipeline
 from dialtrace.cluster.load import load_cluster
 from dialtrace.cluster.model import Cluster
 from dialtrace.cluster.options import ContextOptions
-from dialtrace.report.diagnosis import as_json
 from tests.rows import tick
 from tests.rules.stories import refused, timed_out, worked
 
@@ -36,28 +32,18 @@ def load(path: Path) -> Cluster:
 
 
 def measure(size: LargeCluster, directory: Path) -> dict[str, str]:
-    as_yaml, dump, flows = (directory / name for name in ("cluster.yaml", "cluster.json", "flows.parquet"))
-    size.write_yaml(as_yaml)
+    dump, flows = directory / "cluster.json", directory / "flows.parquet"
     size.write_json(dump)
     size.write_flows(flows)
-    cluster, yaml_s = timed(lambda: load(as_yaml))
-    same, json_s = timed(lambda: load(dump))
-    assert cluster == same and cluster.kinds == {"Node": size.nodes, "Pod": size.pods}
+    cluster = load(dump)
     diagnosis, diagnose_s = timed(lambda: pipeline.diagnose(inputs.resolve([str(flows)]), cluster))
-    (finding,) = json.loads(as_json(diagnosis))["findings"]
-    assert (finding["id"], finding["culprits"][0]["address"]) == ("port-filtered", node_ip(FILTERED_NODE))
-    peer_s = "not run"  # at full size it takes minutes and gigabytes
-    if size is TENTH:
-        _, peer_s = timed(lambda: yaml.load(as_yaml.read_text(), yaml.CSafeLoader))
+    (finding,) = diagnosis.findings
+    assert (finding.id, finding.culprits[0].address) == ("port-filtered", node_ip(FILTERED_NODE))
     return {
         "Connections": f"{size.connections:,}",
         "Nodes": f"{size.nodes:,}",
         "Pods": f"{size.pods:,}",
         "Diagnose": diagnose_s,
-        "YAML, MB": f"{as_yaml.stat().st_size / 1e6:.0f}",
-        "Load YAML": yaml_s,
-        "Load as JSON": json_s,
-        "PyYAML's C loader": peer_s,
     }
 
 

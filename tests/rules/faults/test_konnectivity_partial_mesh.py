@@ -1,4 +1,4 @@
-from dialtrace.cluster.model import Cluster, Endpoint, Pod, Role
+from dialtrace.cluster.model import Cluster, Endpoint, Pod, Role, Route
 from tests.rules.stories import (
     CLIENT,
     PEER,
@@ -152,3 +152,10 @@ def test_without_the_count_the_agents_flags_decide():
         faults(diagnose(agent([0, 1]), cluster=with_its_pod(sync_forever=False, server_count=None))) == FAULT
     )
     assert faults(diagnose(agent([0]), cluster=with_its_pod(sync_forever=True, server_count=None))) == []
+
+
+def test_the_route_and_its_balance_are_named():
+    route = Route("tenant", "tunnels", ROUTE["sni"], passthrough=True)
+    (finding,) = diagnose(agent([0]), cluster=Cluster(routes=(route,), server_count=3)).findings
+    assert any("tenant/tunnels" in item.text and "goes by source" in item.text for item in finding.evidence)
+    assert "oc annotate route tunnels -n tenant" in finding.next_steps[0]

@@ -61,6 +61,8 @@ def may_be_api_server(case: Case, rollup: Rollup) -> bool:
         return rollup.client_role in (Role.KAS, Role.KONNECTIVITY_AGENT) or rollup.comm in (
             "hyperkube",
             "k3s-server",
+            "k3s",
+            "kubelite",
         )
     # From a pod's own node it is as likely the kubelet's probe.
     return rollup.client_node in _masters(case) and rollup.client_node != rollup.server_node

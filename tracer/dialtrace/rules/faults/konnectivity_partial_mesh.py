@@ -2,7 +2,10 @@
 
 from collections.abc import Iterator
 
+from dialtrace.cluster.model import Route
+from dialtrace.cluster.services import is_konnectivity_server
 from dialtrace.rules import tunnels, wording
+from dialtrace.rules.advice import quoted
 from dialtrace.rules.case import SECOND_US, Case, grouped
 from dialtrace.rules.claims import Claim, claim
 from dialtrace.rules.diagnosis import Confidence, Evidence, Severity
@@ -13,6 +16,8 @@ from dialtrace.text import counted, duration, printable
 
 ID = "konnectivity-partial-mesh"
 OVERRIDES: tuple[str, ...] = ()
+
+BALANCE = "haproxy.router.openshift.io/balance"
 
 # At start-up, round robin can give an agent ten duplicates over a minute before it holds every server.
 START_UP_REDIALS = 11
@@ -77,6 +82,30 @@ def _holding(agents: list[Agent]) -> str:
     return f"{held} konnectivity tunnel{'s' * (held != '1')}"
 
 
+def _route(case: Case, agent: Agent) -> Route | None:
+    name = agent.sample.sni or agent.sample.server_name
+    routes = [
+        r
+        for r in case.cluster.routes
+        if (r.host == name if name else is_konnectivity_server(r.service or r.name))
+    ]
+    return routes[0] if len(routes) == 1 else None
+
+
+def _how_to_balance(route: Route | None) -> str:
+    if route and route.balance == "roundrobin":
+        return (
+            "The Route asks for round robin, so look for session affinity in a balancer before the routers."
+        )
+    name, namespace = (
+        (quoted(route.name), quoted(route.namespace)) if route else ("konnectivity-server", "NAMESPACE")
+    )
+    return (
+        f"Balance that address by round robin, with no session affinity{'' if route else '. On OpenShift'}: "
+        f"oc annotate route {name} -n {namespace} --overwrite {BALANCE}=roundrobin"
+    )
+
+
 def _claim(case: Case, agents: list[Agent], severity: Severity) -> Claim:
     first, wanted = agents[0], agents[0].wanted
     rollups = [s for agent in agents for s in (*agent.redials, *agent.held)]
@@ -98,10 +127,14 @@ def _claim(case: Case, agents: list[Agent], severity: Severity) -> Claim:
         )
     if first.sample.sni:
         evidence.append(Evidence(f"The agents ask for {printable(first.sample.sni)}."))
-    if severity == Severity.FAULT:
+    if route := _route(case, first):
+        balance = route.balance or ("unset, so it goes by source" if route.passthrough else "unset")
+        evidence.append(Evidence(printable(f"Route {route.namespace}/{route.name}: {BALANCE} is {balance}.")))
+    if severity == Severity.FAULT and not (route and route.balance == "roundrobin"):
         evidence.append(
             inferred("The balancer picks a server by the source address, so each redial finds the same one.")
         )
+    if severity == Severity.FAULT:
         effect = "; logs and exec fail through the other API servers"
     else:
         effect = ", which is normal at start-up" if wanted else ", which is normal only with --sync-forever"
@@ -115,8 +148,7 @@ def _claim(case: Case, agents: list[Agent], severity: Severity) -> Claim:
         rollups,
         evidence=evidence,
         next_steps=[
-            "Balance that address by round robin, with no session affinity. On OpenShift: oc annotate route "
-            "konnectivity-server -n NAMESPACE --overwrite haproxy.router.openshift.io/balance=roundrobin",
+            _how_to_balance(route),
             "Check that every konnectivity server is ready and among the balancer's backends.",
         ],
         severity=severity,
