@@ -17,7 +17,7 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
-from dialtrace.probes.features import TRACEPOINTS
+from dialtrace.probes.hooks import ALWAYS
 from dialtrace.probes.libbpf import libbpf
 from dialtrace.store.parquet import read_info
 from tests.lab import Lab
@@ -65,7 +65,7 @@ class Bench:
     def empty_probes(self) -> dict[str, float]:
         """What the kernel charges for calling anything at all from dialtrace's tracepoints."""
         with ExitStack() as attached:
-            for tracepoint in TRACEPOINTS:
+            for tracepoint in (hook.name for hook in ALWAYS):
                 program = libbpf().bpf_prog_load(RAW_TRACEPOINT, None, b"GPL", RETURN_AT_ONCE, 2, None)
                 link = libbpf().bpf_raw_tracepoint_open(tracepoint.encode(), program)
                 if link < 0:

@@ -10,7 +10,12 @@ enum skb_drop_reason { SKB_DROP_REASON_NOT_SPECIFIED };
 
 struct ns_common { unsigned int inum; };
 struct net { struct ns_common ns; };
-struct net_device { possible_net_t nd_net; };
+
+struct net_device {
+	int ifindex;
+	possible_net_t nd_net;
+};
+
 struct dst_entry { struct net_device *dev; };
 struct in6_addr { __u8 bytes[16]; };
 struct proto { char name[32]; };
@@ -23,7 +28,13 @@ struct sock_common {
 	unsigned long skc_flags;
 };
 
-struct sock { int sk_err, sk_err_soft; };
+struct sock_cgroup_data { __u64 opaque; };
+
+struct sock {
+	int sk_err, sk_err_soft;
+	struct sock_cgroup_data sk_cgrp_data;
+};
+
 struct socket { struct sock *sk; };
 
 struct inet_sock {
@@ -38,13 +49,15 @@ struct inet_connection_sock {
 };
 
 struct tcp_options_received { __u16 mss_clamp; };
+struct minmax { __u64 opaque; };
 
 struct tcp_sock {
-	__u64 bytes_acked, bytes_received;
+	__u64 bytes_acked, bytes_received, bytes_retrans;
 	__u32 snd_una, snd_nxt, write_seq, rcv_nxt;
-	__u32 total_retrans, segs_out, packets_out;
+	__u32 total_retrans, segs_out, packets_out, data_segs_out, data_segs_in;
 	__u32 lsndtime, rcv_tstamp, srtt_us, mss_cache;
 	struct tcp_options_received rx_opt;
+	struct minmax rtt_min;
 };
 
 struct tcp_request_sock { __u32 rcv_isn; };
@@ -54,10 +67,10 @@ struct sk_buff {
 	struct sock *sk;
 	char cb[48];
 	unsigned long _skb_refdst, _nfct;
-	unsigned int len;
+	unsigned int len, data_len;
 	int skb_iif;
-	__u16 network_header;
-	unsigned char *head;
+	__u16 inner_network_header, transport_header, network_header;
+	unsigned char *head, *data;
 };
 
 union nf_inet_addr { __u32 all[4]; };
@@ -107,6 +120,7 @@ struct files_struct { struct fdtable *fdt; };
 
 struct task_struct {
 	struct task_struct *group_leader;
+	int tgid;
 	char comm[16];
 	struct files_struct *files;
 	struct css_set *cgroups;

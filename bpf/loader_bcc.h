@@ -23,7 +23,15 @@ BPF_ARRAY(settings, struct probe_settings, 1);
 BPF_HASH(namespaces, __u32, __u32, 1024);
 BPF_PERCPU_ARRAY(notes, struct cpu_notes, 1);
 BPF_ARRAY(lost, __u64, 1);
+BPF_TABLE("lru_hash", __u64, struct exchange_event, exchanges, MAX_EXCHANGES);
 BPF_PERF_OUTPUT(events);
+
+struct spare_room {
+	__u64 event[(sizeof(struct payload_event) + PAYLOAD_BYTES) / 8];
+	__u64 taken;
+};
+
+BPF_PERCPU_ARRAY(spare_rooms, struct spare_room, 1);
 
 INLINE struct probe_settings *the_settings(void)
 {
@@ -51,6 +59,21 @@ INLINE int netns_is_listed(__u32 netns)
 	return namespaces.lookup(&netns) != 0;
 }
 
+INLINE struct exchange_event *exchange_find(__u64 sk)
+{
+	return exchanges.lookup(&sk);
+}
+
+INLINE void exchange_add(__u64 sk, struct exchange_event *exchange)
+{
+	exchanges.update(&sk, exchange);
+}
+
+INLINE void exchange_remove(__u64 sk)
+{
+	exchanges.delete(&sk);
+}
+
 INLINE __u64 jiffies_or_zero(void)
 {
 #ifdef HAS_JIFFIES_HELPER
@@ -63,4 +86,24 @@ INLINE __u64 jiffies_or_zero(void)
 INLINE long output(void *ctx, void *event, __u32 size)
 {
 	return events.perf_submit(ctx, event, size);
+}
+
+/* Room for an event too large for the stack. A probe that interrupts its user gets none. */
+INLINE void *reserve(__u32 size)
+{
+	int zero = 0;
+	struct spare_room *room = spare_rooms.lookup(&zero);
+
+	if (!room || room->taken)
+		return 0;
+	room->taken = 1;
+	return room;
+}
+
+INLINE long submit(void *ctx, void *event, __u32 size)
+{
+	long error = output(ctx, event, size);
+
+	((struct spare_room *)event)->taken = 0;
+	return error;
 }

@@ -26,36 +26,50 @@ INLINE int emit_cgroup_path(void *ctx, struct cgroup_event *event, __u64 css)
 }
 
 /* Names are read here because the process, and its cgroup, may be gone before user space looks. */
-INLINE void report_cgroups(void *ctx, const struct owner_event *dial, struct cpu_notes *noted)
+INLINE void report_cgroups(void *ctx, __u32 pid, struct cpu_notes *noted)
 {
 	__u64 cgroups = read_u64(bpf_get_current_task() + AT(task_struct, cgroups));
 	__u64 now_ns = bpf_ktime_get_ns();
 
-	if (noted->cgroups == cgroups && noted->cgroups_pid == dial->owner.pid &&
-	    now_ns - noted->cgroups_time_ns < CGROUPS_FRESH_NS)
+	if (noted->cgroups == cgroups && noted->cgroups_pid == pid && now_ns - noted->cgroups_time_ns < CGROUPS_FRESH_NS)
 		return;
 
-	struct cgroup_event event = {.cpu = dial->cpu, .pid = dial->owner.pid, .first = 1};
+	struct cgroup_event event = {.cpu = bpf_get_smp_processor_id(), .pid = pid, .first = 1};
 	/* A cgroup starts with its own css. Under v1 any controller will do: the second is the CPU's. */
 	__u64 unified = read_u64(cgroups + AT(css_set, dfl_cgrp));
 	__u64 legacy = read_u64(cgroups + AT(css_set, subsys) + sizeof(__u64));
 	int sent = emit_cgroup_path(ctx, &event, unified) && emit_cgroup_path(ctx, &event, legacy);
 
 	noted->cgroups = sent ? cgroups : 0;
-	noted->cgroups_pid = dial->owner.pid;
+	noted->cgroups_pid = pid;
 	noted->cgroups_time_ns = now_ns;
 }
 
-INLINE void emit_with_owner(void *ctx, struct owner_event *event, __u8 kind, struct cpu_notes *noted)
+INLINE void read_owner(struct socket_owner *owner)
 {
 	/* Threads may have names of their own. */
 	__u64 leader = read_u64(bpf_get_current_task() + AT(task_struct, group_leader));
 
-	read_words(event->owner.comm, sizeof(event->owner.comm), leader + AT(task_struct, comm));
-	event->owner.pid = bpf_get_current_pid_tgid() >> 32;
+	read_words(owner->comm, sizeof(owner->comm), leader + AT(task_struct, comm));
+	owner->pid = read_u32(leader + AT(task_struct, tgid));
+}
+
+/* A packet that has waited for a neighbour is sent from an interrupt, in the time of any task. */
+INLINE int may_be_current_tasks(__u64 sk)
+{
+	__u64 cgroups = read_u64(bpf_get_current_task() + AT(task_struct, cgroups));
+	__u64 cgroup = read_u64(sk + AT(sock, sk_cgrp_data));
+
+	/* Before Linux 5.15 the low bits are flags, and the first says that this is no cgroup. */
+	return cgroup & 1 || (cgroup & ~3ULL) == read_u64(cgroups + AT(css_set, dfl_cgrp));
+}
+
+INLINE void emit_with_owner(void *ctx, struct owner_event *event, __u8 kind, struct cpu_notes *noted)
+{
+	read_owner(&event->owner);
 	event->cpu = bpf_get_smp_processor_id();
-	if (kind == EVENT_DIAL || kind == EVENT_DIAL_FAILED)
-		report_cgroups(ctx, event, noted);
+	if (kind != EVENT_LISTEN && kind != EVENT_UNLISTEN)
+		report_cgroups(ctx, event->owner.pid, noted);
 	emit(ctx, &event->head, kind, sizeof(*event));
 }
 

@@ -1,9 +1,17 @@
 /* SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only */
-/* What a packet can tell. Only headers are read, never payload. */
+/* What a packet's headers can tell. */
 
 #define PROTOCOL_ICMP 1
+#define PROTOCOL_IPIP 4
 #define PROTOCOL_TCP 6
+#define PROTOCOL_UDP 17
+#define PROTOCOL_IPV6 41
+#define PROTOCOL_GRE 47
 #define PROTOCOL_ICMPV6 58
+#define PROTOCOL_VRRP 112
+
+#define UDP_HEADER_BYTES 8
+#define LOOPBACK_INDEX 1
 
 #define CONNTRACK_STATE_MASK 7ULL
 #define CONNTRACK_NEW 2
@@ -29,36 +37,51 @@ INLINE int is_icmp(__u8 protocol)
 	return protocol == PROTOCOL_ICMP || protocol == PROTOCOL_ICMPV6;
 }
 
-/* One read has the protocol of either IP version, without telling which it is. */
-INLINE int may_be_icmp(__u64 at)
-{
-	__u32 bytes_6_to_9 = NET32(read_u32(at + 6));
-
-	return bytes_6_to_9 >> 24 == PROTOCOL_ICMPV6 || (bytes_6_to_9 & 0xff) == PROTOCOL_ICMP;
-}
-
 /* Returns the protocol, or 0, and moves `at` to its header. */
-INLINE __u8 read_ip_header(struct tcp_path *path, __u64 *at)
+INLINE __u8 skip_ip_header(__u64 *at)
 {
 	union {
-		__u8 bytes[20];
-		__u16 halves[10];
-		__u32 words[5];
+		__u8 bytes[12];
+		__u16 halves[6];
+		__u32 words[3];
 	} header;
 
 	read_words(&header, sizeof(header), *at);
 	if (header.bytes[0] >> 4 == 6) {
-		read_words(&path->source, 16, *at + 8);
-		read_words(&path->destination, 16, *at + 24);
 		*at += 40;
 		return header.bytes[6];
 	}
 	if (header.bytes[0] >> 4 != 4 || NET16(header.halves[3]) & 0x1fff) /* a later fragment */
 		return 0;
-	map_ipv4(&path->source, header.words[3]);
-	map_ipv4(&path->destination, header.words[4]);
 	*at += (header.bytes[0] & 15) * 4;
 	return header.bytes[9];
+}
+
+INLINE void read_ip_addresses(struct tcp_path *path, __u64 at)
+{
+	__u32 ipv4[2];
+
+	if (read_u8(at) >> 4 == 6) {
+		read_words(path, 2 * sizeof(struct ip_address), at + 8);
+		return;
+	}
+	read_words(ipv4, sizeof(ipv4), at + 12);
+	map_ipv4(&path->source, ipv4[0]);
+	map_ipv4(&path->destination, ipv4[1]);
+}
+
+/* TCP's and UDP's alike. */
+INLINE void read_ports(struct tcp_path *path, __u64 at)
+{
+	__u32 ports = NET32(read_u32(at));
+
+	path->source_port = ports >> 16;
+	path->destination_port = ports;
+}
+
+INLINE __u8 tcp_flags_at(__u64 at)
+{
+	return read_u8(at + 13);
 }
 
 INLINE void read_tcp_header(struct packet_event *event, __u64 at)
@@ -112,8 +135,8 @@ INLINE int reached_tcp(const struct packet_event *event, __u64 skb)
 	return control.seq == event->seq && control.end_seq - control.seq - 1 < 65536;
 }
 
-/* `at` is the ICMP header, and `event->path` still that of the packet around it. */
-INLINE int read_icmp_error(struct packet_event *event, __u8 protocol, __u64 at)
+/* Moves `at` from an ICMP header to the transport header that it quotes, and returns that protocol or 0. */
+INLINE __u8 read_icmp_error(struct packet_event *event, __u8 protocol, __u64 ip, __u64 *at)
 {
 	struct {
 		__u8 type, code;
@@ -121,18 +144,16 @@ INLINE int read_icmp_error(struct packet_event *event, __u8 protocol, __u64 at)
 		__u32 rest;
 	} header;
 
-	read_words(&header, sizeof(header), at);
+	read_words(&header, sizeof(header), *at);
 	if (protocol == PROTOCOL_ICMP ? header.type != 3 && header.type != 11 : header.type - 1U > 2)
 		return 0; /* neither unreachable, too big nor out of hops */
 	event->icmp_type = header.type;
 	event->icmp_code = header.code;
 	event->detail = NET32(header.rest);
-	event->other.source = event->path.source;
-	at += sizeof(header);
-	if (read_ip_header(&event->path, &at) != PROTOCOL_TCP)
-		return 0;
-	read_tcp_header(event, at);
-	return 1;
+	read_ip_addresses(&event->other, ip);
+	*at += sizeof(header);
+	read_ip_addresses(&event->path, *at);
+	return skip_ip_header(at);
 }
 
 INLINE __u64 conntrack_of(__u64 skb)
@@ -148,22 +169,27 @@ INLINE void read_tuple_end(struct ip_address *address, __u16 *port, int ipv4, __
 	*port = NET16(read_u16(port_at));
 }
 
+INLINE int has_nat(__u64 conntrack)
+{
+	__u64 entry = conntrack & ~CONNTRACK_STATE_MASK;
+
+	return HAS(sk_buff, _nfct) && entry && read_u64(entry + AT(nf_conn, status)) & CONNTRACK_NAT_BITS;
+}
+
+/* It is the first packet of a connection with NAT, or a retry of it. */
 INLINE int is_translated(__u64 conntrack)
 {
-	if (!HAS(sk_buff, _nfct) || (conntrack & CONNTRACK_STATE_MASK) != CONNTRACK_NEW)
-		return 0;
-	return read_u64((conntrack & ~CONNTRACK_STATE_MASK) + AT(nf_conn, status)) & CONNTRACK_NAT_BITS;
+	return (conntrack & CONNTRACK_STATE_MASK) == CONNTRACK_NEW && has_nat(conntrack);
 }
 
 /* Conntrack holds the path as dialled, and the path that the reply is expected on. */
-INLINE void read_translation(struct packet_event *event, __u64 conntrack)
+INLINE void read_translation(struct tcp_path *before, struct tcp_path *after, __u64 conntrack)
 {
 	__u64 entry = conntrack & ~CONNTRACK_STATE_MASK;
 	__u64 dialled = entry + AT(nf_conn, tuplehash[0].tuple);
 	__u64 reply = entry + AT(nf_conn, tuplehash[1].tuple);
 	__u32 source = AT(nf_conntrack_tuple, src.u3), source_port = AT(nf_conntrack_tuple, src.u);
 	__u32 target = AT(nf_conntrack_tuple, dst.u3), target_port = AT(nf_conntrack_tuple, dst.u);
-	struct tcp_path *before = &event->path, *after = &event->other;
 	int ipv4 = is_ipv4(&before->source);
 
 	read_tuple_end(&before->source, &before->source_port, ipv4, dialled + source, dialled + source_port);
@@ -172,5 +198,4 @@ INLINE void read_translation(struct packet_event *event, __u64 conntrack)
 	read_tuple_end(&after->source, &after->source_port, ipv4, reply + target, reply + target_port);
 	read_tuple_end(&after->destination, &after->destination_port, ipv4, reply + source,
 		       reply + source_port);
-	event->flags |= PACKET_NAT;
 }

@@ -2,8 +2,8 @@
 /*
  * The probes, for both loaders. They filter and report; the tracker in user space remembers.
  *
- * All are raw tracepoints, which need no tracefs and do not depend on the layout of trace records.
- * Each is named on_<tracepoint>, and probes/features.py says what is lost without it.
+ * Raw tracepoints need no tracefs and do not depend on the layout of trace records. The cgroup hooks
+ * always allow. probes/hooks.py says where each program goes, and what is lost without it.
  */
 #ifdef LOADER_BCC
 #include "loader_bcc.h"
@@ -15,6 +15,11 @@
 #include "sockets.h"
 #include "owners.h"
 #include "packets.h"
+#include "payloads.h"
+#include "datagrams.h"
+#include "segments.h"
+
+#define ALLOW 1
 
 INLINE void report_owned(void *ctx, const struct probe_settings *wanted, __u64 sk, __u8 kind)
 {
@@ -51,6 +56,8 @@ int on_inet_sock_set_state(struct bpf_raw_tracepoint_args *ctx)
 	if (!identify(&event.head, &event.path, wanted, sk))
 		return 0;
 	event.head.state = before;
+	if (after != STATE_ESTABLISHED && wanted->reads_payload)
+		report_exchange(ctx, sk, before, after);
 	if (is_first_fin) {
 		emit(ctx, &event.head, after == STATE_FIN_WAIT1 ? EVENT_FIN_SENT : EVENT_FIN_RECEIVED,
 		     SOCKET_EVENT_BRIEF);
@@ -125,69 +132,223 @@ int on_tcp_retransmit_synack(struct bpf_raw_tracepoint_args *ctx)
 	return 0;
 }
 
-/* Runs for every packet sent, and for nearly all of them ends after a few reads. */
-SECTION("raw_tp/net_dev_queue")
-int on_net_dev_queue(struct bpf_raw_tracepoint_args *ctx)
+INLINE void report_icmp_error(void *ctx, const struct probe_settings *wanted, __u64 skb, __u8 protocol,
+			      __u64 ip, __u64 at, __u8 flags)
 {
-	__u64 skb = ctx->args[0];
+	struct packet_event event = {.flags = flags};
+	__u8 quoted = read_icmp_error(&event, protocol, ip, &at);
+
+	read_tcp_header(&event, at);
+	if (quoted == PROTOCOL_TCP)
+		emit_packet(ctx, &event, EVENT_ICMP, wanted, skb);
+	else if (quoted == PROTOCOL_UDP && !(flags & PACKET_LEAVING))
+		report_query_error(ctx, wanted, &event, skb, at);
+}
+
+INLINE void report_syn_leaving(void *ctx, const struct probe_settings *wanted, const struct cpu_notes *noted,
+			       __u64 skb, __u64 ip, __u64 at)
+{
+	__u64 conntrack = conntrack_of(skb);
+	int is_looped = read_u32(read_u64(skb + AT(sk_buff, dev)) + AT(net_device, ifindex)) == LOOPBACK_INDEX;
+
+	if (is_looped && !is_translated(conntrack))
+		return;
+
+	struct packet_event event = {.flags = PACKET_LEAVING};
+	read_ip_addresses(&event.path, ip);
+	read_tcp_header(&event, at);
+
+	/* NAT may have given it a port that is not traced, on a host that is not traced itself. */
+	int is_ours = noted->last_isn && noted->last_isn == event.seq;
+	event.head.netns = netns_of_packet(skb);
+	int is_traced = netns_is_traced(wanted, event.head.netns);
+	struct tcp_path on_wire = event.path;
+
+	if (is_translated(conntrack)) {
+		read_translation(&event.path, &event.other, conntrack);
+		event.flags |= PACKET_NAT;
+		if (is_ours || (is_traced && (path_is_traced(wanted, &event.path) || path_is_traced(wanted, &on_wire))))
+			emit(ctx, &event.head, EVENT_NAT, sizeof(event));
+		event.flags = PACKET_LEAVING;
+		event.path = on_wire;
+	}
+	if (!is_looped && is_traced && (is_ours || path_is_traced(wanted, &on_wire)))
+		emit(ctx, &event.head, EVENT_SYN_LEFT, sizeof(event));
+}
+
+INLINE void report_tunnelled_syn(void *ctx, const struct probe_settings *wanted, __u64 skb, __u8 protocol,
+				 __u64 outer_ip, __u64 outer)
+{
+	__u64 ip = read_u64(skb + AT(sk_buff, head)) + read_u16(skb + AT(sk_buff, inner_network_header)), at = ip;
+
+	if (ip < outer || skip_ip_header(&at) != PROTOCOL_TCP || !is_bare_syn(tcp_flags_at(at)))
+		return;
+
+	struct packet_event event = {.detail = protocol};
+	read_ip_addresses(&event.other, outer_ip);
+	read_ports(&event.other, outer);
+	read_ip_addresses(&event.path, ip);
+	read_tcp_header(&event, at);
+	emit_packet(ctx, &event, EVENT_SYN_TUNNELLED, wanted, skb);
+}
+
+/* Runs for every packet sent, and for nearly all of them ends after a few reads. */
+INLINE void on_packet_sent(void *ctx, const struct packet *packet)
+{
+	__u64 skb = packet->skb, ip = network_header_of(skb), at = ip;
 	struct probe_settings *wanted = the_settings();
 	struct cpu_notes *noted = the_notes();
 
 	if (!wanted || !noted)
-		return 0;
+		return;
 	if (noted->dialling)
 		report_first_syn(ctx, wanted, noted);
 
-	__u64 conntrack = conntrack_of(skb), at = network_header_of(skb);
-	if (!is_translated(conntrack) && !may_be_icmp(at))
-		return 0;
+	__u8 protocol = skip_ip_header(&at);
+	if (protocol == PROTOCOL_TCP) {
+		if (is_bare_syn(tcp_flags_at(at)))
+			report_syn_leaving(ctx, wanted, noted, skb, ip, at);
+		else if (packet->reader != READ_LINEAR && !read_u32(skb + AT(sk_buff, skb_iif)))
+			on_segment(ctx, wanted, packet, at, SENT);
+	} else if (is_icmp(protocol)) {
+		report_icmp_error(ctx, wanted, skb, protocol, ip, at, PACKET_LEAVING);
+	} else if (protocol == PROTOCOL_VRRP) {
+		report_vrrp(ctx, wanted, skb, ip, at);
+	} else if (protocol == PROTOCOL_UDP && is_query(at)) {
+		report_query(ctx, wanted, noted, skb, ip, at);
+	} else if (protocol == PROTOCOL_UDP || protocol == PROTOCOL_IPIP || protocol == PROTOCOL_IPV6 ||
+		   protocol == PROTOCOL_GRE) {
+		report_tunnelled_syn(ctx, wanted, skb, protocol, ip, at);
+	}
+}
 
-	struct packet_event event = {.flags = PACKET_LEAVING};
-	__u8 protocol = read_ip_header(&event.path, &at);
-	if (is_icmp(protocol) && read_icmp_error(&event, protocol, at))
-		emit_packet(ctx, &event, EVENT_ICMP, wanted, skb);
-	if (protocol != PROTOCOL_TCP || !is_translated(conntrack))
-		return 0;
-	read_tcp_header(&event, at);
-	if (!is_bare_syn(event.tcp_flags))
-		return 0;
-	read_translation(&event, conntrack);
-	/* A traced pod's SYN is translated by its host, which need not be traced itself. */
-	if (noted->last_isn && noted->last_isn == event.seq)
-		emit(ctx, &event.head, EVENT_NAT, sizeof(event));
-	else
-		emit_packet(ctx, &event, EVENT_NAT, wanted, skb);
+SECTION("raw_tp/net_dev_queue")
+int on_net_dev_queue(struct bpf_raw_tracepoint_args *ctx)
+{
+	struct packet packet = {.skb = ctx->args[0], .reader = READ_LINEAR};
+
+	on_packet_sent(ctx, &packet);
 	return 0;
 }
 
-/* A listener consumes each SYN, even one that it has no room for. ICMP errors end here too. */
+#ifdef DIRECT_READS
+/* Takes the place of the one above and of on_egress, for one call instead of two. */
+SECTION("tp_btf/net_dev_queue")
+int on_net_dev_queue_with_payload(struct bpf_raw_tracepoint_args *ctx)
+{
+	void *skb = (void *)ctx->args[0];
+	struct packet packet = {.skb = address_of(skb), .handle = skb, .reader = READ_DYNPTR};
+
+	on_packet_sent(ctx, &packet);
+	return 0;
+}
+#endif
+
+SECTION("cgroup_skb/egress")
+int on_egress(void *ctx)
+{
+	struct packet packet = {.skb = address_of(ctx), .handle = ctx, .reader = READ_CONTEXT};
+	struct probe_settings *wanted = the_settings();
+	__u64 at = network_header_of(packet.skb);
+
+	if (wanted && skip_ip_header(&at) == PROTOCOL_TCP)
+		on_segment(ctx, wanted, &packet, at, SENT);
+	return ALLOW;
+}
+
+SECTION("cgroup_skb/ingress")
+int on_ingress(void *ctx)
+{
+	struct packet packet = {.skb = address_of(ctx), .handle = ctx, .reader = READ_CONTEXT};
+	struct probe_settings *wanted = the_settings();
+	__u64 at = read_u64(packet.skb + AT(sk_buff, head)) + read_u16(packet.skb + AT(sk_buff, transport_header));
+	__u32 ports = NET32(read_u32(at));
+
+	if (!wanted)
+		return ALLOW;
+
+	int is_dns = is_resolvers(ports >> 16, ports);
+	if (!is_dns && !port_is_traced(wanted, ports >> 16) && !port_is_traced(wanted, ports))
+		return ALLOW;
+	if (is_tcp(read_u64(packet.skb + AT(sk_buff, sk))))
+		on_segment(ctx, wanted, &packet, at, RECEIVED);
+	else if (is_dns)
+		report_answer(ctx, wanted, &packet, network_header_of(packet.skb), at);
+	return ALLOW;
+}
+
+/* A listener consumes each SYN, even one that it has no room for. ICMP errors and VRRP end here too. */
 SECTION("raw_tp/consume_skb")
 int on_consume_skb(struct bpf_raw_tracepoint_args *ctx)
 {
-	__u64 skb = ctx->args[0], at = network_header_of(skb);
-	struct packet_event event = {};
+	__u64 skb = ctx->args[0], ip = network_header_of(skb), at = ip;
 	struct probe_settings *wanted = the_settings();
-	__u8 protocol = read_ip_header(&event.path, &at);
+	__u8 protocol = skip_ip_header(&at);
 
 	if (!wanted)
 		return 0;
-	if (protocol == PROTOCOL_TCP) {
+	if (protocol == PROTOCOL_TCP && is_bare_syn(tcp_flags_at(at))) {
+		struct packet_event event = {};
+
+		read_ip_addresses(&event.path, ip);
 		read_tcp_header(&event, at);
-		if (is_bare_syn(event.tcp_flags) && reached_tcp(&event, skb))
+		if (reached_tcp(&event, skb))
 			emit_packet(ctx, &event, EVENT_SYN_HEARD, wanted, skb);
 	} else if (is_icmp(protocol)) {
-		if (read_icmp_error(&event, protocol, at))
-			emit_packet(ctx, &event, EVENT_ICMP, wanted, skb);
+		report_icmp_error(ctx, wanted, skb, protocol, ip, at, 0);
+	} else if (protocol == PROTOCOL_VRRP) {
+		report_vrrp(ctx, wanted, skb, ip, at);
 	}
 	return 0;
+}
+
+INLINE void report_dropped_segment(void *ctx, const struct probe_settings *wanted, __u64 skb, __u64 ip, __u64 at,
+				   __u32 reason, __u8 verdict)
+{
+	__u8 kind = EVENT_DROPPED, tcp_flags = tcp_flags_at(at);
+
+	if (verdict != REASON_FAULT && !(tcp_flags & SEGMENT_SYN))
+		return;
+
+	struct packet_event event = {.detail = reason};
+	__u64 conntrack = conntrack_of(skb);
+
+	read_ip_addresses(&event.path, ip);
+	read_tcp_header(&event, at);
+	if (verdict != REASON_FAULT) {
+		int met_tcp = verdict == REASON_NO_SOCKET || reached_tcp(&event, skb);
+
+		if (!is_bare_syn(tcp_flags) && !met_tcp)
+			return;
+		if (!is_bare_syn(tcp_flags)) {
+			kind = EVENT_SYN_ACK_STRAY;
+		} else if (verdict == REASON_NO_SOCKET) {
+			kind = EVENT_SYN_REFUSED;
+		} else if (HAS_DROP_REASONS && met_tcp) {
+			kind = EVENT_SYN_HEARD; /* as a rule it repeats one that was already answered */
+			event.flags |= PACKET_DISCARDED;
+		} else if (is_translated(conntrack)) {
+			kind = EVENT_NAT; /* it may never have reached a device, which would show its backend */
+		} else {
+			return;
+		}
+	}
+	if (!conntrack) {
+		event.flags |= PACKET_UNTRACKED;
+	} else if (is_translated(conntrack)) {
+		read_translation(&event.path, &event.other, conntrack);
+		event.flags |= PACKET_NAT;
+	}
+	if (read_u32(skb + AT(sk_buff, skb_iif)))
+		event.flags |= PACKET_RECEIVED;
+	emit_packet(ctx, &event, kind, wanted, skb);
 }
 
 SECTION("raw_tp/kfree_skb")
 int on_kfree_skb(struct bpf_raw_tracepoint_args *ctx)
 {
-	__u64 skb = ctx->args[0], at = network_header_of(skb);
+	__u64 skb = ctx->args[0], ip = network_header_of(skb), at = ip;
 	__u32 reason = HAS_DROP_REASONS ? ctx->args[2] : 0;
-	struct packet_event event = {};
 	struct probe_settings *wanted = the_settings();
 	struct cpu_notes *noted = the_notes();
 
@@ -202,39 +363,68 @@ int on_kfree_skb(struct bpf_raw_tracepoint_args *ctx)
 	if (verdict == REASON_BENIGN)
 		return 0;
 
-	__u8 kind = EVENT_DROPPED, protocol = read_ip_header(&event.path, &at);
-	/* Older kernels free an ICMPv6 error that they have acted on as if they had dropped it. */
-	if (protocol == PROTOCOL_ICMPV6 && verdict == REASON_UNSPECIFIED) {
-		if (read_icmp_error(&event, protocol, at))
-			emit_packet(ctx, &event, EVENT_ICMP, wanted, skb);
-		return 0;
+	__u8 protocol = skip_ip_header(&at);
+	if (protocol == PROTOCOL_TCP) {
+		report_dropped_segment(ctx, wanted, skb, ip, at, reason, verdict);
+	} else if (protocol == PROTOCOL_ICMPV6 && verdict == REASON_UNSPECIFIED) {
+		/* Older kernels free an ICMPv6 error that they have acted on as if they had dropped it. */
+		report_icmp_error(ctx, wanted, skb, protocol, ip, at, 0);
+	} else if (protocol == PROTOCOL_UDP) {
+		report_dropped_datagram(ctx, wanted, noted, skb, ip, at);
 	}
-	if (protocol != PROTOCOL_TCP)
-		return 0;
-	read_tcp_header(&event, at);
-
-	__u64 conntrack = conntrack_of(skb);
-	if (verdict != REASON_FAULT) {
-		if (!is_bare_syn(event.tcp_flags))
-			return 0;
-		if (verdict == REASON_NO_SOCKET)
-			kind = EVENT_SYN_REFUSED;
-		else if (HAS_DROP_REASONS && reached_tcp(&event, skb))
-			kind = EVENT_SYN_HEARD; /* one that repeats a SYN already answered is freed without a reason */
-		else if (is_translated(conntrack))
-			kind = EVENT_NAT; /* it may never have reached a device, which would show its backend */
-		else
-			return 0;
-	}
-	if (!conntrack)
-		event.flags |= PACKET_UNTRACKED;
-	else if (is_translated(conntrack))
-		read_translation(&event, conntrack);
-	if (read_u32(skb + AT(sk_buff, skb_iif)))
-		event.flags |= PACKET_RECEIVED;
-	event.detail = reason;
-	emit_packet(ctx, &event, kind, wanted, skb);
 	return 0;
+}
+
+/* How struct bpf_sock_addr is laid out, which is ABI. */
+struct connect_call {
+	__u32 user_family, ipv4, ipv6[4], port;
+	__u32 family, type, protocol;
+	__u32 message_source[6];
+	void *sk;
+};
+
+/* With no route, connect() fails and the socket never changes state. This is all that shows of it. */
+INLINE void report_connect_call(struct connect_call *call, int family)
+{
+	struct probe_settings *wanted = the_settings();
+	struct cpu_notes *noted = the_notes();
+	__u16 port = NET16((__u16)call->port);
+
+	if (!wanted || !noted || call->protocol != PROTOCOL_TCP || !port_is_traced(wanted, port))
+		return;
+
+	struct owner_event event = {.socket = address_of(call->sk)};
+	struct socket_start start;
+
+	read_socket_start(&start, event.socket);
+	if (!locate(&event.head, &event.path, wanted, &start, event.socket))
+		return;
+	if (family == FAMILY_IPV4) {
+		map_ipv4(&event.path.destination, call->ipv4);
+	} else {
+#pragma unroll
+		for (int word = 0; word < 4; word++)
+			event.path.destination.words[word] = ((volatile __u32 *)call->ipv6)[word];
+	}
+	if (is_ipv4(&event.path.destination))
+		map_ipv4(&event.path.source, start.local);
+	event.path.source_port = start.local_port;
+	event.path.destination_port = port;
+	emit_with_owner(call, &event, EVENT_CONNECT_CALLED, noted);
+}
+
+SECTION("cgroup/connect4")
+int on_connect4(struct connect_call *ctx)
+{
+	report_connect_call(ctx, FAMILY_IPV4);
+	return ALLOW;
+}
+
+SECTION("cgroup/connect6")
+int on_connect6(struct connect_call *ctx)
+{
+	report_connect_call(ctx, FAMILY_IPV6);
+	return ALLOW;
 }
 
 #if defined(MACHINE_x86_64) || defined(MACHINE_aarch64)
@@ -247,7 +437,7 @@ INLINE int is_no_failure(long error)
 	       error == 114 /* EALREADY */ || error == 115 /* EINPROGRESS */ || error >= 512 /* restart */;
 }
 
-/* With no route, or a cgroup's veto, connect() fails and the socket never changes state. */
+/* The same connects, with their errno. The price is that every system call takes the slow path. */
 SECTION("raw_tp/sys_exit")
 int on_sys_exit(struct bpf_raw_tracepoint_args *ctx)
 {

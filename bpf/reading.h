@@ -70,6 +70,15 @@ INLINE __u8 read_u8(__u64 from)
 	return READ(__u8, from);
 }
 
+/* The verifier forgets that a register held a pointer once it has been negated. */
+INLINE __u64 address_of(const void *pointer)
+{
+	__u64 address = (__u64)pointer;
+
+	asm volatile("%0 = -%0; %0 = -%0" : "+r"(address));
+	return address;
+}
+
 INLINE void map_ipv4(struct ip_address *address, __u32 ipv4)
 {
 	address->words[0] = address->words[1] = 0;
@@ -110,6 +119,14 @@ INLINE int netns_is_traced(const struct probe_settings *wanted, __u32 netns)
 	return wanted->every_netns || (netns && netns == wanted->first_netns) || netns_is_listed(netns);
 }
 
+INLINE void count_lost(void)
+{
+	__u64 *count = the_lost_count();
+
+	if (count)
+		__atomic_fetch_add(count, 1, __ATOMIC_RELAXED); /* any stronger order needs Linux 5.12 */
+}
+
 /* False, and counted, when there is no room. */
 INLINE int emit(void *ctx, struct event_head *head, __u8 kind, __u32 size)
 {
@@ -118,9 +135,6 @@ INLINE int emit(void *ctx, struct event_head *head, __u8 kind, __u32 size)
 	head->time_ns = bpf_ktime_get_ns();
 	if (!output(ctx, head, size))
 		return 1;
-
-	__u64 *count = the_lost_count();
-	if (count)
-		__atomic_fetch_add(count, 1, __ATOMIC_RELAXED); /* any stronger order needs Linux 5.12 */
+	count_lost();
 	return 0;
 }

@@ -39,6 +39,18 @@ INLINE void read_addresses(struct tcp_path *path, const struct socket_start *sta
 	map_ipv4(&path->destination, start->remote);
 }
 
+/* False if it is no TCP socket of a traced namespace. `start` has been read. */
+INLINE int locate(struct event_head *head, struct tcp_path *path, const struct probe_settings *wanted,
+		  const struct socket_start *start, __u64 sk)
+{
+	head->netns = netns_at(sk + AT(sock_common, skc_net));
+	if (!netns_is_traced(wanted, head->netns) || !is_tcp(sk))
+		return 0;
+	head->state = start->state;
+	read_addresses(path, start, sk);
+	return 1;
+}
+
 /* False if the socket is not traced. */
 INLINE int identify(struct event_head *head, struct tcp_path *path, const struct probe_settings *wanted,
 		    __u64 sk)
@@ -50,14 +62,7 @@ INLINE int identify(struct event_head *head, struct tcp_path *path, const struct
 	path->source_port = start.local_port;
 	if (!start.local_port) /* already given back, when closing */
 		path->source_port = NET16(read_u16(sk + AT(inet_sock, inet_sport)));
-	if (!path_is_traced(wanted, path))
-		return 0;
-	head->netns = netns_at(sk + AT(sock_common, skc_net));
-	if (!netns_is_traced(wanted, head->netns) || !is_tcp(sk))
-		return 0;
-	head->state = start.state;
-	read_addresses(path, &start, sk);
-	return 1;
+	return path_is_traced(wanted, path) && locate(head, path, wanted, &start, sk);
 }
 
 /* Each counter starts at the initial sequence number and moves with its sequence number. */
@@ -109,6 +114,12 @@ INLINE void read_progress(struct socket_event *event, const struct probe_setting
 	}
 	event->unsent = read_u32(sk + AT(tcp_sock, write_seq)) -
 			(event->isn_sent + (__u32)event->acked + event->in_flight);
+	event->rtt_us = read_u32(sk + AT(tcp_sock, srtt_us)) / 8;
+	event->rtt_min_us = read_u32(sk + AT(tcp_sock, rtt_min) + sizeof(__u32)); /* after its time */
+	event->segments_sent = read_u32(sk + AT(tcp_sock, data_segs_out));
+	event->segments_received = read_u32(sk + AT(tcp_sock, data_segs_in));
+	if (HAS(tcp_sock, bytes_retrans) && !read_u64(sk + AT(tcp_sock, bytes_retrans)))
+		event->flags |= SOCKET_RESENT_NO_PAYLOAD;
 	if (event->error)
 		event->probes = read_u8(sk + AT(inet_connection_sock, icsk_probes_out));
 	if (!now)

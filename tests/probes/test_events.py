@@ -10,17 +10,21 @@ from tests.lab.tools import REPOSITORY
 
 
 def test_sizes_and_numbers_match_the_headers():
-    settings = events.probe_settings(frozenset({6443}), None, {})
+    settings = events.probe_settings(frozenset({6443}), None, {}, payload=True)
     expected = {
         "sizeof(struct event_head)": len(events.event(0)),
         "sizeof(struct reason_event)": len(events.reason_events({1: "X"})),
         "sizeof(struct surveyed_event) + sizeof(struct event_head)": len(
             events.survey_closing({1: (True, 0, 0)}, 0)
         ),
+        "sizeof(struct port_event)": len(events.port_events([6443])),
+        "sizeof(struct name_event)": len(events.name_events(["api"])),
+        "sizeof(struct route_event)": len(events.route_event(1, bytes(16), 0)),
+        "sizeof(struct exchange_event)": events.EXCHANGE_BYTES,
         "sizeof(struct probe_settings)": len(settings),
         "offsetof(struct probe_settings, ports)": settings.index(events.port_bits(frozenset({6443}))),
         "offsetof(struct packet_event, path.source)": len(events.event(0)),
-        **{f"EVENT_{kind.name}": kind.value for kind in events.Kind},
+        **{f"EVENT_{kind.name}": kind.value for kind in events.EventKind},
         **{f"REASON_{kind.name}": kind.value for kind in ReasonClass},
     }
     source = '#include "inputs.h"\n' + "".join(

@@ -13,9 +13,9 @@ pytestmark = pytest.mark.live
 BTF = Path("/sys/kernel/btf/vmlinux")
 
 
-@pytest.fixture(scope="module", params=["libbpf", "bcc"])
+@pytest.fixture(scope="module", params=["libbpf", "libbpf with sys_exit", "bcc"])
 def traced(request):
-    return outcomes.trace_all(loader=request.param)
+    return outcomes.trace_all(loader=request.param.split()[0], system_calls="sys_exit" in request.param)
 
 
 @pytest.mark.parametrize("case", outcomes.CASES, ids=str)

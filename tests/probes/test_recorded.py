@@ -8,8 +8,8 @@ from contextlib import suppress
 import pytest
 
 from dialtrace.flows.batches import to_table
-from dialtrace.probes._tracker import Tracker
-from dialtrace.probes.events import Kind, port_bits
+from dialtrace.probes._tracker import ProbeTracker
+from dialtrace.probes.events import EventKind, port_bits
 from tests.probes import outcomes, recordings
 from tests.probes.tracing import having, pick
 
@@ -30,14 +30,16 @@ def split(stream):
 
 def with_losses(stream, share, seed):
     chance = random.Random(seed)
-    return b"".join(event for event in split(stream) if event[2] >= Kind.CLOCK or chance.random() > share)
+    return b"".join(
+        event for event in split(stream) if event[2] >= EventKind.CLOCK or chance.random() > share
+    )
 
 
 def replayed(events, max_flows=1000, with_unseen=False):
-    tracker = Tracker(port_bits(None), max_flows)
+    tracker = ProbeTracker(port_bits(None), max_flows)
     tracker.feed(events)
     tracker.finish()
-    final, _, (_, _, evicted, _) = tracker.take(False)
+    final, _, (_, _, evicted, *_) = tracker.take(False)
     return [
         row for row in to_table(final).to_pylist() if with_unseen or row["handshake"] != "unseen"
     ], evicted
@@ -61,10 +63,10 @@ def test_a_dial_whose_first_syn_was_missed_loses_no_fact():
 
 
 def test_a_row_is_open_until_it_is_final_and_keeps_its_id():
-    tracker, final, shown = Tracker(port_bits(None), 1000), {}, {}
+    tracker, final, shown = ProbeTracker(port_bits(None), 1000), {}, {}
     for event in split(EVENTS):
         tracker.feed(event)
-        if event[2] != Kind.CLOCK:
+        if event[2] != EventKind.CLOCK:
             continue
         now_final, now_open = (
             to_table(part).select(["id", "server_port"]) for part in tracker.take(True)[:2]
@@ -120,11 +122,11 @@ def test_damaged_events_never_crash_it():
     events = list(split(EVENTS))
     for seed in range(200):
         chance = random.Random(seed)
-        tracker = Tracker(port_bits(None), chance.choice([2, 1000]))
+        tracker = ProbeTracker(port_bits(None), chance.choice([2, 1000]))
         for event in chance.choices(events, k=300):
             damaged = bytearray(event)
             if chance.random() < 0.5:
-                damaged[chance.choice([2, 3, chance.randrange(len(event))])] = chance.randrange(72)
+                damaged[chance.choice([2, 3, chance.randrange(len(event))])] = chance.randrange(76)
             with suppress(ValueError):
                 tracker.feed(bytes(damaged))
         tracker.finish()

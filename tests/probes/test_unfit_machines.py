@@ -2,14 +2,12 @@
 
 import os
 import subprocess
-from contextlib import contextmanager
-from dataclasses import replace
 
 import pytest
 
 from dialtrace.errors import DialtraceError
 from dialtrace.flows.tick import Capability
-from dialtrace.probes import attachment, bcc_loader, libbpf, libbpf_loader
+from dialtrace.probes import bcc_loader, bpf_calls, libbpf, libbpf_loader
 from dialtrace.probes.live import buffer_bytes
 from dialtrace.probes.namespaces import named_namespaces
 from tests.probes.tracing import DIALTRACE, Trace
@@ -100,12 +98,10 @@ def test_auto_falls_back_to_bcc_and_says_why(worker, monkeypatch):
 
 @pytest.mark.live
 def test_a_missing_tracepoint_turns_off_its_feature_and_not_the_tracer(worker, monkeypatch):
-    @contextmanager
-    def with_one_renamed(size):
-        with libbpf_loader.load(size) as loaded:
-            yield replace(loaded, attach=lambda name, fd: loaded.attach(name.replace(b"kfree", b"gone"), fd))
-
-    monkeypatch.setitem(attachment._LOADERS, "libbpf", with_one_renamed)
+    attach = bpf_calls.attach_to_tracepoint
+    monkeypatch.setattr(
+        bpf_calls, "attach_to_tracepoint", lambda fd, name: attach(fd, name and name.replace("kfree", "gone"))
+    )
     with Trace(worker) as trace:
         worker.request("127.0.0.1", 6443)
     [warning] = trace.info.warnings

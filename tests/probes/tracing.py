@@ -12,7 +12,7 @@ from contextlib import contextmanager
 import pyarrow as pa
 
 from dialtrace.probes.live import trace_live
-from dialtrace.probes.options import LiveOptions
+from dialtrace.probes.options import ClusterTargets, LiveOptions
 
 DIALTRACE = [sys.executable, "-c", "from dialtrace.cli.main import main; main()"]
 PATIENCE_S = 30
@@ -21,10 +21,12 @@ PATIENCE_S = 30
 class Trace:
     """Traces the hosts' namespaces for the length of a `with`. Then `rows` and `info` are final."""
 
-    def __init__(self, *hosts, ports=None, loader="auto", event_log=None):
-        options = LiveOptions(tuple(host.netns for host in hosts), ports and frozenset(ports), loader=loader)
+    def __init__(self, *hosts, ports=None, event_log=None, targets=ClusterTargets, **options):
+        options = LiveOptions(tuple(host.netns for host in hosts), ports and frozenset(ports), **options)
         self._stop = threading.Event()
-        self._ticks = trace_live(options, snapshots=True, stop=self._stop, event_log=event_log)
+        self._ticks = trace_live(
+            options, snapshots=True, stop=self._stop, targets=targets, event_log=event_log
+        )
         self._thread = threading.Thread(target=self._consume)
         self.ticks = []
 
@@ -52,6 +54,10 @@ class Trace:
     @property
     def rows(self):
         return self.table.to_pylist()
+
+    @property
+    def lookups(self):
+        return [row for tick in self.ticks for row in tick.lookups.to_pylist()]
 
     def only(self, **columns):
         [row] = having(self.rows, **columns)

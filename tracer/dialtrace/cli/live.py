@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 def command(live: LiveOptions, output: str | None, write: Path | None, context: ContextOptions) -> None:
     """Trace this node's connects with eBPF. Needs root."""
     output = outputs.chosen_output(output)
+    live = replace(live, system_calls=True)  # it is short, and someone is waiting for the exact errno
     protected = outputs.context_files(context)
     with outputs.stop_on_signals() as stop, outputs.open_writer(write, protected) as writer:
         ticks, cluster = outputs.start_live(live, context, snapshots=output == "tui", stop=stop)

@@ -1,6 +1,8 @@
 from dialtrace.flows.batches import NativeRows
 
-class Tracker:
+SYS_bpf: int
+
+class ProbeTracker:
     """Turns events into rows. Use it from one Python thread."""
 
     def __init__(self, ports: bytes, max_flows: int, recording: bool = False) -> None: ...
@@ -18,8 +20,12 @@ class Tracker:
     def end_survey(self, closing_events: bytes, /) -> None: ...
     def wanted(self) -> dict[int, bool]:
         """The namespaces with something to survey, and whether that is urgent."""
-    def take(self, snapshot: bool, /) -> tuple[NativeRows, NativeRows, tuple[int, int, int, int]]:
-        """Final rows, open rows, and (clock_us, events, flows evicted, allocations failed)."""
+    def take(self, snapshot: bool, /) -> tuple[NativeRows, NativeRows, tuple[int, int, int, int, int]]:
+        """Final rows, open rows, and (clock_us, events, evicted, allocations failed, lookups left out)."""
+    def take_lookups(self) -> NativeRows: ...
+    def unrouted(self) -> list[tuple[int, bytes]]:
+        """The namespace and destination of connects that failed at once, with no errno yet."""
+    def vrrp_addresses(self) -> tuple[str, ...]: ...
     def news(self) -> int:
         """The count of events, plus that of the final rows waiting to be taken."""
     def take_recording(self) -> bytes: ...

@@ -1,12 +1,11 @@
 """The second loader: the distribution's bcc compiles the same probes against the kernel's headers."""
 
-import ctypes
 import importlib.util
 import os
 import platform
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
 from glob import glob
@@ -16,8 +15,8 @@ from typing import IO, Any
 from dialtrace.errors import DialtraceError
 from dialtrace.probes.btf import KernelTypes, kernel_types
 from dialtrace.probes.drop_reasons import drop_reasons
-from dialtrace.probes.features import ESSENTIAL, TRACEPOINTS
-from dialtrace.probes.loaded import MAPS, PROBE_FOLDER, Loaded
+from dialtrace.probes.hooks import CONNECTS, STATE, Hook
+from dialtrace.probes.loaded import MAPS, PROBE_FOLDER, LoadedProbes
 
 # A virtual environment cannot see these. bcc is pure Python over libbcc, so any Python 3 can run it.
 _SYSTEM_PACKAGES = ("/usr/lib/python3/dist-packages", "/usr/lib*/python3*/site-packages")
@@ -25,7 +24,7 @@ _SMALLEST_PERF_BUFFER = 1 << 20  # unless less is asked for in all
 
 
 @contextmanager
-def load(buffer_bytes: int) -> Iterator[Loaded]:
+def load(choices: Sequence[Sequence[Hook]], buffer_bytes: int) -> Iterator[LoadedProbes]:
     bcc = _import_bcc()
     with kernel_types() as types:
         source = _source(types)
@@ -45,35 +44,30 @@ def load(buffer_bytes: int) -> Iterator[Loaded]:
                 f"bcc could not compile the probes ({_first_complaint(complaints)}). Install this kernel's "
                 f"headers: linux-headers-{platform.release()} or kernel-devel"
             ) from error
-        for tracepoint in TRACEPOINTS:
+        for hook in choices[-1]:  # the others need what only libbpf can load
             with suppress(Exception):
-                programs[tracepoint] = module.load_func(
-                    f"on_{tracepoint}".encode(), bcc.BPF.RAW_TRACEPOINT
-                ).fd
+                programs[hook] = _load_program(module, hook)
     try:
-        if ESSENTIAL not in programs:
+        if STATE not in programs:
             raise DialtraceError("the kernel would not load the probes. They need Linux 4.17 or later")
-        library = ctypes.CDLL(bcc.lib._name, use_errno=True)
         cpus = int(re.findall(r"\d+", Path("/sys/devices/system/cpu/possible").read_text())[-1]) + 1
         share = buffer_bytes >> (cpus - 1).bit_length()
-        yield Loaded(
+        yield LoadedProbes(
             programs=programs,
             maps={name: module[name.encode()].map_fd for name in MAPS},
             buffer_bytes=max(share, min(buffer_bytes, _SMALLEST_PERF_BUFFER)),
             perf_cpus=cpus,
-            attach=lambda tracepoint, program: _attach(library, tracepoint, program),
-            update=lambda table, key, value, flags: library.bpf_update_elem(
-                table, key, value, ctypes.c_uint64(flags)
-            ),
-            lookup=library.bpf_lookup_elem,
         )
     finally:
         module.cleanup()
 
 
-def _attach(library: ctypes.CDLL, tracepoint: bytes, program: int) -> int:
-    with _captured_stderr():
-        return int(library.bpf_attach_raw_tracepoint(program, tracepoint))
+def _load_program(module: Any, hook: Hook) -> int:
+    if hook.cgroup is None:
+        return int(module.load_func(hook.program.encode(), module.RAW_TRACEPOINT).fd)
+    if hook in CONNECTS:
+        return int(module.load_func(hook.program.encode(), module.CGROUP_SOCK_ADDR, None, hook.cgroup).fd)
+    return int(module.load_func(hook.program.encode(), module.CGROUP_SKB).fd)
 
 
 @cache

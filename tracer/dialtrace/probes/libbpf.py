@@ -1,7 +1,7 @@
 """The system's libbpf, through ctypes."""
 
 import ctypes
-from ctypes import c_bool, c_char_p, c_int, c_long, c_uint32, c_uint64, c_void_p
+from ctypes import c_bool, c_char_p, c_int, c_long, c_uint32, c_void_p
 from functools import cache
 from typing import Any
 
@@ -21,9 +21,6 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {  # the result, then the arguments
     "bpf_program__fd": (c_int, c_void_p),
     "bpf_map__set_max_entries": (c_int, c_void_p, c_uint32),
     "bpf_map__fd": (c_int, c_void_p),
-    "bpf_map_update_elem": (c_int, c_int, c_char_p, c_char_p, c_uint64),
-    "bpf_map_lookup_elem": (c_int, c_int, c_char_p, c_void_p),
-    "bpf_raw_tracepoint_open": (c_int, c_char_p, c_int),
     "btf__parse_raw": (c_void_p, c_char_p),
     "btf__parse_raw_split": (c_void_p, c_char_p, c_void_p),
     "btf__free": (None, c_void_p),

@@ -10,12 +10,12 @@ from dataclasses import replace
 from typing import BinaryIO
 
 from dialtrace.errors import DialtraceError
-from dialtrace.flows.batches import to_table
+from dialtrace.flows.batches import to_lookups, to_table
+from dialtrace.flows.ports import CONTROL_PLANE
 from dialtrace.flows.tick import Source, Tick, TraceInfo
-from dialtrace.probes import features
-from dialtrace.probes._tracker import Tracker
+from dialtrace.probes import events, hooks
+from dialtrace.probes._tracker import ProbeTracker
 from dialtrace.probes.attachment import Attachment
-from dialtrace.probes.events import port_bits, reason_events
 from dialtrace.probes.namespaces import named_namespaces
 from dialtrace.probes.options import ClusterTargets, LiveOptions
 from dialtrace.probes.pods import PodNames
@@ -23,6 +23,10 @@ from dialtrace.probes.processes import ExitWatch, socket_owners
 from dialtrace.probes.survey import Surveyor
 
 MAX_FLOWS = 100_000  # about 70 MB when all are in use
+
+# With these first labels, and whatever follows, a name is the API's even where the context does not say so.
+_API_NAMES = frozenset({"api", "api-int", "kubernetes.default"})
+_EVERY_NAME = ""
 
 _BUFFER_VARIABLE = "DIALTRACE_BUFFER_KIB"
 _BUFFER_KIB, _LARGEST_BUFFER_KIB = 8192, 1 << 20  # the default holds about 8,000 local connections
@@ -43,13 +47,11 @@ def trace_live(
 ) -> Generator[Tick, None, None]:
     """Trace until `stop` or the duration. The first tick comes once the probes are attached.
 
-    `event_log` gets all that the tracker is told, which `Tracker.feed` replays without root.
+    `event_log` gets all that the tracker is told, which `ProbeTracker.feed` replays without root.
     """
     stop = stop or threading.Event()
     with ExitStack() as stack:
-        if options.ports is not None:
-            options = replace(options, ports=options.ports | targets().ports)
-        trace = _Trace(stack, options, event_log)
+        trace = _LiveTrace(stack, options, targets, event_log)
         deadline = time.monotonic() + (float("inf") if options.duration_s is None else options.duration_s)
         while True:
             tick = trace.tick(snapshots)
@@ -61,7 +63,7 @@ def trace_live(
     yield last
 
 
-def _await_news(trace: "_Trace", stop: threading.Event, deadline: float, pause_s: float) -> bool:
+def _await_news(trace: "_LiveTrace", stop: threading.Event, deadline: float, pause_s: float) -> bool:
     """False when it is time to end."""
     idle_tick_due = time.monotonic() + _IDLE_TICK_S
     while not stop.wait(max(0.0, min(pause_s, deadline - time.monotonic()))) and time.monotonic() < deadline:
@@ -70,12 +72,21 @@ def _await_news(trace: "_Trace", stop: threading.Event, deadline: float, pause_s
     return False
 
 
-class _Trace:
-    def __init__(self, stack: ExitStack, options: LiveOptions, event_log: BinaryIO | None) -> None:
-        self._probes = probes = Attachment(stack, options.loader, buffer_bytes())
+class _LiveTrace:
+    def __init__(
+        self,
+        stack: ExitStack,
+        options: LiveOptions,
+        targets: Callable[[], ClusterTargets],
+        event_log: BinaryIO | None,
+    ) -> None:
+        self._probes = probes = Attachment(stack, options, buffer_bytes())
+        self._targets = targets
+        self._names = _API_NAMES | {_EVERY_NAME} if options.all_lookups else _API_NAMES
+        ports = options.ports and options.ports | targets().ports
         chosen = named_namespaces(options.netns) if options.netns else None
         self._event_log = event_log
-        self._tracker = tracker = Tracker(port_bits(options.ports), MAX_FLOWS, event_log is not None)
+        self._tracker = tracker = ProbeTracker(events.port_bits(ports), MAX_FLOWS, event_log is not None)
         stack.callback(tracker.finish)
         try:
             tracker.connect(probes.loaded.maps["events"], probes.loaded.buffer_bytes, probes.loaded.perf_cpus)
@@ -83,27 +94,43 @@ class _Trace:
             raise DialtraceError(
                 f"cannot map the probes' buffer: {error.strerror}. Try a smaller {_BUFFER_VARIABLE}"
             ) from error
-        tracker.feed(reason_events(probes.reasons))
-        self._surveyor, self._pods, self._exits = Surveyor(tracker, chosen), PodNames(), ExitWatch()
+        tracker.feed(events.reason_events(probes.reasons) + events.name_events(self._names))
+        if probes.reads_payload:
+            every_proxy = ports is None or ports >= CONTROL_PLANE
+            tracker.feed(events.event(events.EventKind.READS_PAYLOAD, state=every_proxy))
+        self._surveyor = Surveyor(tracker, chosen, probes.exchanges)
+        self._pods, self._exits = PodNames(), ExitWatch()
         owners = socket_owners()
         start_us = time.time_ns() // 1000
-        probes.attach(options.ports, chosen)
+        probes.start(ports, chosen)
         self._surveyor.survey_all(owners)
         tracker.start()
         self._exit_check_due = self._recovery_due = 0.0
         self._lost_at_recovery = 0
-        self._notices = features.notices(probes.attached) + tuple(
+        self._notices = probes.notices + tuple(
             f"using {probes.loader}, because with {name}: {why}" for name, why in probes.passed_over.items()
         )
         self._info = TraceInfo(
             Source.LIVE,
             node=socket.gethostname(),
             start_us=start_us,
-            ports=options.ports,
-            capabilities=features.capabilities(probes.attached),
+            ports=ports,
+            capabilities=hooks.capabilities(probes.attached),
         )
 
+    def _follow_targets(self) -> None:
+        targets, ports = self._targets(), self._info.ports
+        if names := targets.api_names - self._names:
+            self._tracker.feed(events.name_events(names))
+            self._names |= names
+        if ports is not None and (added := targets.ports - ports):
+            self._tracker.feed(events.port_events(added))
+            self._probes.add_ports(added)
+            self._surveyor.survey_all(socket_owners())
+            self._info = replace(self._info, ports=ports | added)
+
     def has_news(self) -> bool:
+        self._follow_targets()
         lost = self._info.lost.get("events", 0)
         if lost > self._lost_at_recovery and time.monotonic() >= self._recovery_due:
             self._surveyor.survey_all(socket_owners())
@@ -112,10 +139,11 @@ class _Trace:
         return self._surveyor.survey_if_due() or self._tracker.news() != self._info.seen
 
     def tick(self, snapshot: bool) -> Tick:
-        final_rows, open_rows, (clock_us, events, evicted, unallocated) = self._tracker.take(snapshot)
+        final_rows, open_rows, (clock_us, seen, evicted, unallocated, left_out) = self._tracker.take(snapshot)
+        lookups = to_lookups(self._tracker.take_lookups())
         if self._event_log:
             self._event_log.write(self._tracker.take_recording())
-        if events != self._info.seen or self._info.clock_us is None:
+        if seen != self._info.seen or self._info.clock_us is None:
             self._pods.refresh()
         final, still_open = self._pods.apply(to_table(final_rows)), self._pods.apply(to_table(open_rows))
         self._exits.add(final)
@@ -128,11 +156,13 @@ class _Trace:
             clock_us=clock_us,
             addresses=self._surveyor.addresses,
             exited_pids=self._exits.exited,
-            seen=events,
+            vrrp_addresses=self._tracker.vrrp_addresses(),
+            seen=seen,
+            skipped={"lookups_over_the_limit": left_out} if left_out else {},
             lost={reason: count for reason, count in lost.items() if count},
             warnings=self._notices + self._surveyor.warnings,
         )
-        return Tick(final, still_open, self._info)
+        return Tick(final, still_open, self._info, self._pods.apply(lookups))
 
     def finish(self) -> Tick:
         self._surveyor.survey_known()

@@ -1,26 +1,30 @@
 """Asking the kernel for what no event tells. native/survey_events.c says what the answers are for."""
 
+import socket
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from ipaddress import IPv4Address, IPv6Address
 
 from dialtrace.probes import netlink
-from dialtrace.probes._tracker import Tracker
-from dialtrace.probes.events import address_events, survey_closing
+from dialtrace.probes._tracker import ProbeTracker
+from dialtrace.probes.events import address_events, route_event, survey_closing, unpacked
 from dialtrace.probes.namespaces import all_namespaces, entered
 from dialtrace.probes.processes import Owners
 
 # Each listing walks the kernel's whole socket table, so on a large node they come less often.
 _ROUTINE_INTERVAL_S, _ROUTINE_CPU_SHARE = 2.0, 0.003
 _URGENT_INTERVAL_S, _URGENT_CPU_SHARE = 0.2, 0.02
+_DISCARD_PORT = 9
 _ADDRESS_INTERVAL_S = 30.0  # VIPs move and pods come and go
 _SEARCH_INTERVAL_S = 2.0  # for a namespace that events name and we have no path to
 
 
 class Surveyor:
-    def __init__(self, tracker: Tracker, chosen: Mapping[int, str] | None) -> None:
-        self._tracker, self._chosen = tracker, chosen
+    def __init__(
+        self, tracker: ProbeTracker, chosen: Mapping[int, str] | None, exchanges: Callable[[], bytes]
+    ) -> None:
+        self._tracker, self._chosen, self._exchanges = tracker, chosen, exchanges
         self._paths = dict(chosen or {})
         self._routine_due = self._urgent_due = self._addresses_due = self._search_due = 0.0
         self.addresses: tuple[str, ...] = ()
@@ -34,12 +38,14 @@ class Surveyor:
         )
 
     def survey_known(self) -> None:
+        self._ask_routes()
         self._survey(self._tracker.wanted())
 
     def survey_if_due(self) -> bool:
         now = time.monotonic()
         if now >= self._addresses_due:
             self._read_addresses()
+        self._ask_routes()
         if now < min(self._routine_due, self._urgent_due):
             return False
         wanted = self._tracker.wanted()
@@ -51,6 +57,15 @@ class Surveyor:
             self._urgent_due = _due_after(self._survey(urgent), _URGENT_INTERVAL_S, _URGENT_CPU_SHARE)
             return True
         return False
+
+    def _ask_routes(self) -> None:
+        for inode, address in self._tracker.unrouted():
+            if inode not in self._paths and time.monotonic() >= self._search_due:
+                self._read_addresses()
+            error = 0
+            with suppress(KeyError, OSError), entered(inode, self._paths[inode]):
+                error = _route_error(unpacked(address))
+            self._tracker.feed(route_event(inode, address, error))
 
     def _survey(self, namespaces: Iterable[int], owners: Owners | None = None) -> float:
         """Returns the CPU seconds that it took."""
@@ -67,7 +82,7 @@ class Surveyor:
                     limits[inode] = netlink.conntrack_is_full(), *netlink.listen_drops()
             except OSError as error:
                 self._note_failure(inode, error)
-        self._tracker.end_survey(survey_closing(limits, start_ns))
+        self._tracker.end_survey(self._exchanges() + survey_closing(limits, start_ns))
         return time.thread_time() - started_s
 
     def _list(self, inode: int, start_ns: int, owners: Owners | None) -> None:
@@ -109,6 +124,14 @@ class Surveyor:
         self._tracker.feed(address_events(found))
         self.addresses = tuple(str(each) for each in found if not each.is_loopback and not each.is_link_local)
         self._addresses_due = time.monotonic() + _ADDRESS_INTERVAL_S
+
+
+def _route_error(address: IPv4Address | IPv6Address) -> int:
+    """A UDP socket's connect() looks for a route and a source address as TCP's does, and sends nothing."""
+    with socket.socket(
+        socket.AF_INET if address.version == 4 else socket.AF_INET6, socket.SOCK_DGRAM
+    ) as asker:
+        return asker.connect_ex((str(address), _DISCARD_PORT))
 
 
 def _due_after(cost_s: float, interval_s: float, cpu_share: float) -> float:

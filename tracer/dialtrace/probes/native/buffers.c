@@ -16,9 +16,6 @@
 #define RECORD_DISCARDED (1U << 30)
 #define RECORD_HEADER 8
 
-/* With less room than this, an event may not have fitted. */
-#define FULL_BYTES (2 * sizeof(union event))
-
 struct perf_buffer {
 	int fd;
 	struct perf_event_mmap_page *page;
@@ -121,7 +118,10 @@ void buffers_free(struct buffers *buffers)
 
 static double fullness(const struct buffers *buffers, uint64_t used)
 {
-	return used + FULL_BYTES > buffers->size ? 1 : (double)used / buffers->size;
+	/* With less room than this, an event may not have fitted. */
+	size_t full_bytes = buffers->size > 4 * sizeof(union event) ? 2 * sizeof(union event) : buffers->size / 8;
+
+	return used + full_bytes > buffers->size ? 1 : (double)used / buffers->size;
 }
 
 static double drain_ring(struct buffers *buffers, event_handler *handle, void *context)

@@ -18,16 +18,23 @@ void on_cgroup(struct tracker *tracker, const struct cgroup_event *event)
 		pod_uid_in(event->name, strnlen(event->name, sizeof event->name), dialler->pod_uid);
 }
 
+/* Of a process that an event has just named. All zero if it is in no pod. */
+const char *pod_uid_of(const struct tracker *tracker, uint16_t cpu, uint32_t pid)
+{
+	static const char none[POD_UID_SIZE];
+	const typeof(*tracker->last_dialler) *dialler = &tracker->last_dialler[cpu % CPU_SLOTS];
+
+	return dialler->pid == pid && dialler->pod_uid[0] ? dialler->pod_uid : none;
+}
+
 static struct flow *dial_new(struct tracker *tracker, const struct owner_event *event)
 {
-	typeof(*tracker->last_dialler) *dialler = &tracker->last_dialler[event->cpu % CPU_SLOTS];
 	struct flow *flow = flow_new(tracker, &event->path, event->head.time_ns);
 
 	if (!flow)
 		return NULL;
 	flow->start_seen = flow->start_exact = true;
-	if (dialler->pid == event->owner.pid)
-		memcpy(flow->pod_uid, dialler->pod_uid, POD_UID_SIZE);
+	memcpy(flow->pod_uid, pod_uid_of(tracker, event->cpu, event->owner.pid), POD_UID_SIZE);
 
 	struct end *client = &flow->ends[CLIENT];
 	client->presence = OPEN;
@@ -35,6 +42,7 @@ static struct flow *dial_new(struct tracker *tracker, const struct owner_event *
 	client->socket = event->socket;
 	client->owner = event->owner;
 	client->known_ns = event->head.time_ns;
+	note_server_name(tracker, flow);
 	return flow;
 }
 
@@ -43,10 +51,63 @@ static size_t error_slot(uint64_t socket)
 	return (socket * 0x9e3779b97f4a7c15 >> 32) % ERROR_SLOTS;
 }
 
+static bool is_no_route(uint16_t error)
+{
+	return error == ENETUNREACH || error == EHOSTUNREACH || error == ENETDOWN;
+}
+
+/* A call is found by its socket alone: another cgroup program may yet change its destination. */
+static struct tcp_path key_of_call(const struct owner_event *event)
+{
+	return (struct tcp_path){.source.words = {event->socket, event->socket >> 32}};
+}
+
+/* It is taken for a failure until its dial says otherwise. */
+void on_connect_called(struct tracker *tracker, const struct owner_event *event)
+{
+	struct tcp_path key = key_of_call(event);
+	struct end *earlier = end_find(tracker, &key, event->head.netns, CLOSED);
+
+	if (earlier)
+		end_unplace(earlier);
+
+	struct flow *flow = port_is_traced(tracker, event->path.destination_port) ? dial_new(tracker, event) : NULL;
+	if (!flow)
+		return;
+	flow->undialled = true;
+	tracker->unasked_routes++;
+	flow->answer = ANSWER_LOCAL_ERROR;
+	flow->ends[CLIENT].presence = CLOSED;
+	flow_ends(flow, "error", event->head.time_ns);
+	end_place(tracker, &flow->ends[CLIENT], &key, event->head.netns);
+	flow_settle(tracker, flow);
+}
+
+void on_route(struct tracker *tracker, const struct route_event *event)
+{
+	struct flow *flow;
+
+	TAILQ_FOREACH(flow, &tracker->loose, by_age) {
+		if (!flow->undialled || flow->route_asked || flow->ends[CLIENT].netns != event->head.netns ||
+		    !same_address(&flow->dialled.destination, &event->address))
+			continue;
+		flow->route_asked = true;
+		tracker->unasked_routes--;
+		flow->error = event->error;
+		if (is_no_route(flow->error))
+			flow->answer = ANSWER_UNREACHABLE;
+		flow_settle(tracker, flow);
+	}
+}
+
 void on_dial(struct tracker *tracker, const struct owner_event *event)
 {
 	const struct tcp_path *path = &event->path;
+	struct tcp_path call_key = key_of_call(event);
+	struct end *call = end_find(tracker, &call_key, event->head.netns, CLOSED);
 
+	if (call)
+		flow_discard(tracker, flow_of(call));
 	if (!port_is_traced(tracker, path->destination_port))
 		return;
 
@@ -63,11 +124,6 @@ void on_dial(struct tracker *tracker, const struct owner_event *event)
 	struct tcp_path key = {.destination = path->destination, .destination_port = path->destination_port};
 	end_place(tracker, &flow->ends[CLIENT], &key, event->head.netns);
 	flow_settle(tracker, flow);
-}
-
-static bool is_no_route(uint16_t error)
-{
-	return error == ENETUNREACH || error == EHOSTUNREACH || error == ENETDOWN;
 }
 
 /* The errors that only come after a SYN, as news of a connect that already has its row. */
@@ -125,7 +181,9 @@ void dial_closed(struct tracker *tracker, struct end *client, const struct socke
 	flow->gave_up = true;
 	flow->soft_error = event->soft_error ?: flow->soft_error;
 	if (!(event->flags & SOCKET_HAS_SENT) && !error) {
-		flow->answer = ANSWER_LOCAL_ERROR; /* EVENT_DIAL_FAILED follows, with the errno */
+		/* Between its route and its port, connect() does nothing but look for a free one. */
+		flow->answer = ANSWER_LOCAL_ERROR;
+		flow->error = event->path.source_port ? 0 : EADDRNOTAVAIL;
 		return flow_ends(flow, "error", event->head.time_ns);
 	}
 	flow_ends(flow, "client_gave_up", event->head.time_ns);

@@ -13,6 +13,7 @@
 
 #include "handshake.h"
 #include "inputs.h"
+#include "opening.h"
 
 #define MILLISECOND_NS 1000000ULL
 #define SECOND_NS 1000000000ULL
@@ -42,7 +43,21 @@ struct end {
 	uint64_t sent, received;
 	uint64_t sent_ns, received_ns, heard_ns;
 	uint32_t retransmits, handshake_retransmits;
+	uint32_t in_flight; /* payload only */
+	uint32_t rtt_us, rtt_min_us, segments_sent, segments_received;
+	uint32_t resend_runs, fin_resends;
+	uint64_t resent_ns, resent_acked;
+	bool peer_closed;
 	struct stall stall;
+};
+
+/* Only a flow that has carried payload has one. It is as one end saw it: the client's, if that is here. */
+struct conversation {
+	struct opening opening;
+	struct exchange_event exchange; /* all zero until the probes' copy has been read */
+	enum side witness;
+	uint32_t finished_end;      /* the offset just past the client's last TLS flight */
+	uint64_t after_finished_ns; /* its next write */
 };
 
 /* What became of the SYN at a listener on this node. */
@@ -61,7 +76,11 @@ struct flow {
 	int64_t id; /* 0 until it is first shown */
 	uint64_t start_ns, last_syn_ns, answer_ns, end_ns, last_ns, due_ns;
 	const char *end_reason, *icmp_error, *limit_hit, *drop_reason;
-	struct ip_address icmp_from;
+	char *server_name;                  /* owned */
+	struct conversation *conversation; /* owned */
+	const char *tunnel;
+	struct ip_address icmp_from, reply_from, left_as, tunnel_from, tunnel_to;
+	uint64_t quiet_since_ns; /* its last payload before the probes saw any, or else its start */
 	uint32_t isn, icmp_mtu;
 	uint32_t syns_sent_again, syns_arrived, syns_heard, syn_acks_resent;
 	uint32_t conntrack_suspect; /* the netns that dropped its SYN before conntrack had an entry */
@@ -75,6 +94,9 @@ struct flow {
 	bool arrived;     /* its SYN reached an address of this node */
 	bool gave_up;     /* the client closed while it was still connecting */
 	bool acked, lost;
+	bool has_reply_from, has_left;
+	bool undialled; /* connect() was called, and as far as is known it got no further */
+	bool route_asked;
 	char pod_uid[POD_UID_SIZE];
 };
 
@@ -112,6 +134,11 @@ static inline uint64_t later(uint64_t one_ns, uint64_t other_ns)
 static inline uint64_t before(uint64_t time_ns, uint64_t span_ns)
 {
 	return time_ns > span_ns ? time_ns - span_ns : 1;
+}
+
+static inline bool is_here(const struct flow *flow, enum side side)
+{
+	return flow->ends[side].presence != ABSENT;
 }
 
 /* Where its SYN was seen again, looking different, something translated it on the way. */

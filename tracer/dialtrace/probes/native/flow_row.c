@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <stdio.h>
 
+#include "address.h"
 #include "tracker.h"
 
 /* Room for the texts that a row points to. */
@@ -9,19 +10,6 @@ struct row_texts {
 	char comms[2][sizeof(((struct socket_owner *)0)->comm) + 1];
 	char error[16];
 };
-
-static int64_t epoch_us(const struct tracker *tracker, uint64_t time_ns)
-{
-	return time_ns ? (int64_t)((time_ns + tracker->epoch_offset_ns) / 1000) : NULL_INT;
-}
-
-static struct address column_address(const struct ip_address *address)
-{
-	struct address column = {.known = true};
-
-	memcpy(column.bytes, address, sizeof column.bytes);
-	return column;
-}
 
 static const char *error_name(int error, struct row_texts *texts)
 {
@@ -44,24 +32,34 @@ static void fill_path(struct row *row, const struct flow *flow)
 	const struct tcp_path *dialled = &flow->dialled, *after = &flow->translated;
 	bool client_is_here = flow->ends[CLIENT].presence != ABSENT;
 
-	row->client_ip = column_address(&dialled->source);
+	row->client_ip = known_address(&dialled->source);
 	row->client_port = dialled->source_port;
-	row->server_ip = column_address(&dialled->destination);
+	row->server_ip = known_address(&dialled->destination);
 	row->server_port = dialled->destination_port;
 	row->netns = flow->ends[client_is_here ? CLIENT : SERVER].netns;
 	if (client_is_here)
 		row->direction = flow->arrived ? "local" : "outbound";
 	else
 		row->direction = flow->arrived ? "inbound" : "forwarded";
+	row->server_name = flow->server_name;
+	if (flow->has_reply_from)
+		row->reply_ip = known_address(&flow->reply_from);
+	if (flow->has_left && !flow->arrived)
+		row->left_as = known_address(&flow->left_as);
+	if ((row->tunnel = flow->tunnel)) {
+		row->tunnel_from = known_address(&flow->tunnel_from);
+		row->tunnel_to = known_address(&flow->tunnel_to);
+	}
 	if (!flow->has_nat)
 		return;
 	if (!same_address(&after->destination, &dialled->destination) ||
 	    after->destination_port != dialled->destination_port) {
-		row->backend_ip = column_address(&after->destination);
+		row->backend_ip = known_address(&after->destination);
 		row->backend_port = after->destination_port;
 	}
-	if (!same_address(&after->source, &dialled->source) || after->source_port != dialled->source_port) {
-		row->snat_ip = column_address(&after->source);
+	/* conntrack may move the port alone to avoid a clash, which does not hide the client. */
+	if (!same_address(&after->source, &dialled->source)) {
+		row->snat_ip = known_address(&after->source);
 		row->snat_port = after->source_port;
 	}
 }
@@ -149,9 +147,19 @@ static void fill_traffic(struct row *row, const struct tracker *tracker, const s
 			row->retransmits += end->retransmits - end->handshake_retransmits;
 }
 
+/* Of two, a stall of data says more than one of probes. Otherwise the earlier is the cause. */
+static const struct end *stalled_end(const struct flow *flow)
+{
+	const struct stall *client = &flow->ends[CLIENT].stall, *server = &flow->ends[SERVER].stall;
+
+	if (!client->retries || !server->retries)
+		return &flow->ends[!client->retries];
+	return &flow->ends[!client->bytes == !server->bytes ? server->first_ns < client->first_ns : !client->bytes];
+}
+
 static void fill_stall(struct row *row, const struct tracker *tracker, const struct flow *flow)
 {
-	const struct end *end = &flow->ends[flow->ends[SERVER].stall.retries > flow->ends[CLIENT].stall.retries];
+	const struct end *end = stalled_end(flow);
 	const struct stall *stall = &end->stall;
 
 	if (!stall->retries || flow->lost)
@@ -197,9 +205,7 @@ bool flow_append(struct tracker *tracker, struct flow *flow, struct rows *rows)
 	struct row row = ROW_EMPTY;
 	struct row_texts texts;
 
-	if (!flow->id)
-		flow->id = ++tracker->next_id;
-	row.id = flow->id;
+	row.id = flow_id(tracker, flow);
 	row.start_time = epoch_us(tracker, flow->start_ns);
 	row.last_activity = epoch_us(tracker, flow->last_ns);
 	row.error = flow->end_reason ? error_name(flow->error, &texts) : NULL;
@@ -207,7 +213,7 @@ bool flow_append(struct tracker *tracker, struct flow *flow, struct rows *rows)
 	row.limit_hit = flow->limit_hit;
 	if (flow->icmp_error && flow->answer == ANSWER_UNREACHABLE) {
 		row.icmp_error = flow->icmp_error;
-		row.icmp_from = column_address(&flow->icmp_from);
+		row.icmp_from = known_address(&flow->icmp_from);
 	}
 	if (flow->icmp_mtu)
 		row.icmp_mtu = flow->icmp_mtu;
@@ -215,6 +221,7 @@ bool flow_append(struct tracker *tracker, struct flow *flow, struct rows *rows)
 	fill_handshake(&row, tracker, flow);
 	fill_traffic(&row, tracker, flow);
 	fill_stall(&row, tracker, flow);
+	fill_conversation(&row, tracker, flow);
 	fill_owners(&row, flow, &texts);
 	return rows_append(rows, &row);
 }

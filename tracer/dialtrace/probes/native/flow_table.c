@@ -6,6 +6,8 @@
 /* The ICMP error, drop or errno that explains a failure is reported just after the socket closes. */
 #define AFTERMATH_NS (100 * MILLISECOND_NS)
 #define SURVEY_PATIENCE_NS (10 * SECOND_NS)
+/* connect() takes microseconds to find a route, but its caller can be preempted. */
+#define DIAL_PATIENCE_NS SECOND_NS
 
 uint32_t path_hash(const struct tcp_path *path)
 {
@@ -53,13 +55,13 @@ struct flow *flow_new(struct tracker *tracker, const struct tcp_path *dialled, u
 	flow->ends[SERVER].side = SERVER;
 	flow->ends[CLIENT].presence = flow->ends[SERVER].presence = ABSENT;
 	flow->dialled = *dialled;
-	flow->start_ns = flow->last_syn_ns = flow->last_ns = time_ns;
+	flow->start_ns = flow->last_syn_ns = flow->last_ns = flow->quiet_since_ns = time_ns;
 	TAILQ_INSERT_TAIL(&tracker->loose, flow, by_age);
 	tracker->flow_count++;
 	return flow;
 }
 
-static void end_unplace(struct end *end)
+void end_unplace(struct end *end)
 {
 	if (end->indexed)
 		LIST_REMOVE(end, by_path);
@@ -75,8 +77,20 @@ void end_place(struct tracker *tracker, struct end *end, const struct tcp_path *
 	LIST_INSERT_HEAD(&tracker->by_path[path_hash(path) % FLOW_BUCKETS], end, by_path);
 }
 
+void flow_release(struct flow *flow)
+{
+	if (flow->conversation)
+		opening_release(&flow->conversation->opening);
+	free(flow->conversation);
+	free(flow->server_name);
+	flow->conversation = NULL;
+	flow->server_name = NULL;
+}
+
 void flow_discard(struct tracker *tracker, struct flow *flow)
 {
+	flow_release(flow);
+	tracker->unasked_routes -= flow->undialled && !flow->route_asked;
 	end_unplace(&flow->ends[CLIENT]);
 	end_unplace(&flow->ends[SERVER]);
 	if (flow->isn_indexed)
@@ -104,6 +118,9 @@ void flow_finish(struct tracker *tracker, struct flow *flow)
 	/* A lost dial whose SYN was never seen cannot be told from the row that its server's end made. */
 	bool is_nameless = flow->lost && flow->ends[CLIENT].indexed && !flow->ends[CLIENT].path.source_port;
 
+	/* That a connect with a route got no further may only mean that its next event was lost. */
+	if (flow->undialled && !flow->error && tracker->blind_until_ns > flow->start_ns)
+		return flow_discard(tracker, flow);
 	if (flow->lost)
 		flow_ends(flow, "lost", flow->last_ns);
 	if ((flow->reception == RECEPTION_ANSWERED || flow->answer == ANSWER_SYN_ACK) && !flow->held &&
@@ -126,6 +143,8 @@ static uint64_t patience_ns(const struct flow *flow)
 	bool client_is_here = flow->ends[CLIENT].presence != ABSENT;
 	bool listener_is_busy = flow->reception == RECEPTION_HEARD || flow->reception == RECEPTION_ANSWERED;
 
+	if (flow->undialled)
+		return flow->route_asked ? DIAL_PATIENCE_NS : SURVEY_PATIENCE_NS;
 	if (listener_is_busy && (!client_is_here || flow->answer_ns))
 		return LONGEST_SYN_GAP_NS; /* it may yet be accepted */
 	if (!flow->end_reason && !flow->lost)

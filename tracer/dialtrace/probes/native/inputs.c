@@ -4,6 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define LARGEST_FIXED_SIZE sizeof(struct name_event) /* payload has its own count */
+_Static_assert(sizeof(struct found_event) <= LARGEST_FIXED_SIZE && sizeof(struct exchange_event) <= LARGEST_FIXED_SIZE,
+	       "an event would not be padded");
+
 #define UID_LENGTH 36
 #define STATIC_POD_UID_LENGTH 32 /* a hash of the manifest, with no dashes */
 
@@ -38,8 +42,8 @@ size_t event_read(union event *event, const void *bytes, size_t available)
 	memcpy(&size, bytes, sizeof size);
 	if (size < sizeof(struct event_head) || size > sizeof *event || size > available)
 		return 0;
+	memset(event, 0, LARGEST_FIXED_SIZE);
 	memcpy(event, bytes, size);
-	memset((char *)event + size, 0, sizeof *event - size);
 	return size;
 }
 

@@ -19,6 +19,10 @@ enum user_event_kind {
 	EVENT_NETNS_SURVEYED, /* struct surveyed_event */
 	EVENT_SURVEY_DONE,   /* struct event_head, stamped with the survey's start */
 	EVENT_OVERFLOW,      /* struct event_head: the buffer was full, from the last event until this time */
+	EVENT_PORT,          /* struct port_event: trace this one too */
+	EVENT_NAME,          /* struct name_event: keep the lookups of this name and of those that start with it */
+	EVENT_ROUTE,         /* struct route_event: what the routing table says of an address */
+	EVENT_READS_PAYLOAD, /* struct event_head: the probes do. With a `state`, follow every CONNECT */
 };
 
 _Static_assert((int)EVENT_KINDS_OF_PROBES <= (int)EVENT_CLOCK, "the two ranges of kinds overlap");
@@ -33,6 +37,22 @@ struct reason_event {
 	struct event_head head;
 	__u32 code;
 	char name[60];
+};
+
+struct port_event {
+	struct event_head head;
+	__u32 port, unused;
+};
+
+struct name_event {
+	struct event_head head;
+	char name[256]; /* empty for every name */
+};
+
+struct route_event {
+	struct event_head head;
+	struct ip_address address;
+	__u32 error, unused;
 };
 
 #define POD_UID_SIZE 40
@@ -63,6 +83,14 @@ union event {
 	struct reason_event reason;
 	struct found_event found;
 	struct surveyed_event surveyed;
+	struct port_event port;
+	struct name_event name;
+	struct route_event route;
+	struct exchange_event exchange;
+	struct {
+		struct payload_event payload;
+		__u8 payload_bytes[PAYLOAD_BYTES];
+	};
 };
 
 /* Events end to end. */

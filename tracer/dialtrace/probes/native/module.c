@@ -2,9 +2,11 @@
 #include "rows_python.h"
 
 #include <errno.h>
+#include <sys/syscall.h>
 
 #include "netlink_events.h"
 #include "reader.h"
+#include "vrrp_python.h"
 
 #define MAX_SURVEY_BYTES (48 << 20) /* more sockets than the tracker will hold */
 
@@ -134,8 +136,10 @@ static bool add_owner(struct found_event *found, PyObject *owners)
 
 static bool is_traced(const Tracker *self, const struct tcp_path *path)
 {
-	return port_is_traced(self->reader.tracker, path->source_port) ||
-	       port_is_traced(self->reader.tracker, path->destination_port);
+	const struct tracker *tracker = self->reader.tracker;
+
+	return port_is_traced(tracker, path->source_port) || port_is_traced(tracker, path->destination_port) ||
+	       has_port(tracker->proxy_ports, path->source_port) || has_port(tracker->proxy_ports, path->destination_port);
 }
 
 static PyObject *Tracker_add_to_survey(Tracker *self, PyObject *args)
@@ -152,7 +156,7 @@ static PyObject *Tracker_add_to_survey(Tracker *self, PyObject *args)
 		union event event;
 		struct event_log *log;
 
-		memset(&event, 0, sizeof event);
+		memset(&event, 0, sizeof event.found);
 		if (event_of_socket(&event, message)) {
 			if (!is_traced(self, &event.socket.path))
 				continue;
@@ -237,9 +241,52 @@ static PyObject *Tracker_wanted(Tracker *self, PyObject *Py_UNUSED(args))
 	return wanted;
 }
 
+#define MOST_ROUTES_ASKED 64 /* at a time; the rest have their turn next */
+
+static size_t list_unrouted(struct tracker *tracker, struct route_event *routes)
+{
+	struct flow *flow;
+	size_t count = 0;
+
+	TAILQ_FOREACH(flow, &tracker->loose, by_age) {
+		if (!tracker->unasked_routes || count == MOST_ROUTES_ASKED)
+			break;
+		if (!flow->undialled || flow->route_asked)
+			continue;
+
+		size_t at = 0;
+		routes[count] = (struct route_event){.head.netns = flow->ends[CLIENT].netns,
+						     .address = flow->dialled.destination};
+		while (routes[at].head.netns != routes[count].head.netns ||
+		       !same_address(&routes[at].address, &routes[count].address))
+			at++;
+		count += at == count;
+	}
+	return count;
+}
+
+static PyObject *Tracker_unrouted(Tracker *self, PyObject *Py_UNUSED(args))
+{
+	struct route_event routes[MOST_ROUTES_ASKED];
+	size_t count;
+
+	LOCKED(self, reader_drain(&self->reader); count = list_unrouted(self->reader.tracker, routes));
+
+	PyObject *list = PyList_New(count);
+	for (size_t at = 0; list && at < count; at++) {
+		PyObject *route = Py_BuildValue("Iy#", routes[at].head.netns, &routes[at].address,
+						(Py_ssize_t)sizeof routes[at].address);
+		if (route)
+			PyList_SET_ITEM(list, at, route);
+		else
+			Py_CLEAR(list);
+	}
+	return list;
+}
+
 struct counts {
 	long long clock_us;
-	unsigned long long events, evicted, out_of_memory;
+	unsigned long long events, evicted, out_of_memory, lookups_left_out;
 };
 
 static struct counts take(Tracker *self, struct rows *open)
@@ -253,7 +300,10 @@ static struct counts take(Tracker *self, struct rows *open)
 	if (open && !tracker_snapshot(tracker, open))
 		tracker->out_of_memory++;
 	return (struct counts){(tracker->now_ns + tracker->epoch_offset_ns) / 1000, tracker->events,
-			       tracker->evicted, tracker->out_of_memory};
+			       tracker->evicted + lookups_evicted(tracker->lookups),
+			       tracker->out_of_memory + tracker->hellos.out_of_memory +
+				       lookups_out_of_memory(tracker->lookups),
+			       tracker->lookup_policy.left_out};
 }
 
 static PyObject *Tracker_take(Tracker *self, PyObject *args)
@@ -272,15 +322,32 @@ static PyObject *Tracker_take(Tracker *self, PyObject *args)
 	PyObject *final_rows = rows_take(self->taken);
 	PyObject *open_rows = final_rows ? rows_take(open) : NULL;
 	rows_free(open);
-	return Py_BuildValue("NN(LKKK)", final_rows, open_rows, counts.clock_us, counts.events, counts.evicted,
-			     counts.out_of_memory);
+	return Py_BuildValue("NN(LKKKK)", final_rows, open_rows, counts.clock_us, counts.events, counts.evicted,
+			     counts.out_of_memory, counts.lookups_left_out);
+}
+
+static PyObject *Tracker_take_lookups(Tracker *self, PyObject *Py_UNUSED(args))
+{
+	pthread_mutex_lock(&self->reader.lock); /* with the GIL, which the reader never wants */
+	PyObject *rows = rows_take(lookups_rows(self->reader.tracker->lookups));
+	pthread_mutex_unlock(&self->reader.lock);
+	return rows;
+}
+
+static PyObject *Tracker_vrrp_addresses(Tracker *self, PyObject *Py_UNUSED(args))
+{
+	struct vrrp heard;
+
+	LOCKED(self, heard = self->reader.tracker->vrrp);
+	return vrrp_addresses(&heard);
 }
 
 static PyObject *Tracker_news(Tracker *self, PyObject *Py_UNUSED(args))
 {
 	unsigned long long news;
 
-	LOCKED(self, news = self->reader.tracker->events + rows_count(self->reader.tracker->rows));
+	LOCKED(self, news = self->reader.tracker->events + rows_count(self->reader.tracker->rows) +
+			    rows_count(lookups_rows(self->reader.tracker->lookups)));
 	return PyLong_FromUnsignedLongLong(news);
 }
 
@@ -306,6 +373,9 @@ static PyMethodDef methods[] = {
 	METHOD(end_survey, METH_VARARGS),
 	METHOD(wanted, METH_NOARGS),
 	METHOD(take, METH_VARARGS),
+	METHOD(take_lookups, METH_NOARGS),
+	METHOD(unrouted, METH_NOARGS),
+	METHOD(vrrp_addresses, METH_NOARGS),
 	METHOD(news, METH_NOARGS),
 	METHOD(take_recording, METH_NOARGS),
 	{0},
@@ -313,7 +383,7 @@ static PyMethodDef methods[] = {
 
 static PyTypeObject TrackerType = {
 	PyVarObject_HEAD_INIT(NULL, 0)
-	.tp_name = "dialtrace.probes._tracker.Tracker",
+	.tp_name = "dialtrace.probes._tracker.ProbeTracker",
 	.tp_basicsize = sizeof(Tracker),
 	.tp_flags = Py_TPFLAGS_DEFAULT,
 	.tp_new = Tracker_new,
@@ -327,7 +397,7 @@ PyMODINIT_FUNC PyInit__tracker(void)
 {
 	PyObject *module = PyModule_Create(&definition);
 
-	if (module && PyModule_AddType(module, &TrackerType) < 0)
+	if (module && (PyModule_AddType(module, &TrackerType) < 0 || PyModule_AddIntMacro(module, SYS_bpf) < 0))
 		Py_CLEAR(module);
 	return module;
 }

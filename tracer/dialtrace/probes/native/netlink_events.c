@@ -73,6 +73,10 @@ static void copy_counters(struct socket_event *socket, const struct inet_diag_ms
 	socket->probes = socket->in_flight ? info.tcpi_retransmits : info.tcpi_probes;
 	socket->segment_bytes = (info.tcpi_snd_mss < info.tcpi_advmss ? info.tcpi_snd_mss : info.tcpi_advmss) +
 				(info.tcpi_options & TCPI_OPT_TIMESTAMPS ? TIMESTAMP_OPTION_BYTES : 0);
+	socket->rtt_us = info.tcpi_rtt;
+	socket->rtt_min_us = info.tcpi_min_rtt;
+	socket->segments_sent = info.tcpi_data_segs_out;
+	socket->segments_received = info.tcpi_data_segs_in;
 	socket->flags = SOCKET_HAS_AGES | SOCKET_HAS_SENT;
 	if (state == STATE_CLOSE_WAIT || state == STATE_LAST_ACK || state == STATE_CLOSING)
 		socket->flags |= SOCKET_PEER_FIN;

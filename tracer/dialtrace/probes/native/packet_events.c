@@ -1,10 +1,12 @@
 /* What is known only from packets: arrivals, drops, ICMP errors and NAT. */
 #include <errno.h>
+#include <netinet/in.h>
 
 #include "tracker.h"
 
 /* No stack resends a SYN this soon, so the two reports are of one packet. */
 #define SAME_SYN_NS (100 * MILLISECOND_NS)
+#define GENEVE_PORT 6081
 
 static bool is_bare_syn(const struct packet_event *event)
 {
@@ -51,8 +53,54 @@ static void note_nat(struct tracker *tracker, const struct packet_event *event)
 	}
 }
 
+/* Conntrack need not know of a translation: Open vSwitch does it in a zone that the packet has left behind. */
+static void note_leaving(struct flow *flow, const struct packet_event *event)
+{
+	flow_seen_as(flow, &event->path);
+	flow->has_left = true;
+	flow->left_as = event->path.destination;
+}
+
+static const char *tunnel_name(const struct packet_event *event)
+{
+	if (event->detail == IPPROTO_UDP)
+		return event->other.destination_port == GENEVE_PORT ? "geneve" : "vxlan";
+	return event->detail == IPPROTO_GRE ? "gre" : "ipip";
+}
+
+static void on_syn_leaving(struct tracker *tracker, const struct packet_event *event)
+{
+	struct flow *flow = flow_of_syn(tracker, &event->path, event->head.netns, event->seq);
+
+	if (!flow && event->head.kind == EVENT_SYN_LEFT)
+		tracker->unclaimed[event->seq % UNCLAIMED_SLOTS].left = *event;
+	if (!flow || !is_here(flow, CLIENT))
+		return;
+	if (event->head.kind == EVENT_SYN_LEFT)
+		return note_leaving(flow, event);
+	flow->tunnel = tunnel_name(event);
+	flow->tunnel_from = event->other.source;
+	flow->tunnel_to = event->other.destination;
+}
+
+/* It has the client's own address, port and sequence number, and the wrong sender. */
+static void note_stray_answer(struct flow *flow, const struct packet_event *event)
+{
+	const struct tcp_path *path = &event->path, *dialled = &flow->dialled;
+	const struct tcp_path *sent = flow->has_nat ? &flow->translated : dialled;
+	bool is_expected = same_address(&path->source, &sent->destination) && same_address(&path->destination, &sent->source);
+
+	/* Behind NAT the backend's own address is expected, unless it comes all the way to TCP. */
+	if (!is_here(flow, CLIENT) || same_address(&path->source, &dialled->destination) ||
+	    (is_expected && event->head.kind != EVENT_SYN_ACK_STRAY))
+		return;
+	flow->has_reply_from = true;
+	flow->reply_from = path->source;
+}
+
 static void note_drop(struct tracker *tracker, struct flow *flow, const struct packet_event *event)
 {
+	flow->has_left &= !is_bare_syn(event);
 	flow->drop_reason = reason_name(tracker, event->detail);
 	if (!strcmp(flow->drop_reason, "TCP_LISTEN_OVERFLOW"))
 		flow->limit_hit = "listen_queue";
@@ -101,6 +149,16 @@ static void note_listener(struct tracker *tracker, struct flow *flow, const stru
 
 static void claim_icmp_error(struct tracker *tracker, struct flow *flow);
 
+/* Linux 5.17, and 5.15 with its backport, give IPv4's refusals a reason and IPv6's none. */
+static bool is_refusal(struct tracker *tracker, const struct flow *flow, const struct packet_event *event,
+		       const struct tcp_path *path)
+{
+	struct tcp_path back = reversed(path);
+	const struct site *site = event->flags & PACKET_DISCARDED ? listener_of(tracker, &back, event->head.netns) : NULL;
+
+	return event->flags & PACKET_DISCARDED && !flow->syns_heard && (!site || site->closed);
+}
+
 static void on_syn(struct tracker *tracker, const struct packet_event *event)
 {
 	const struct tcp_path *path = event->flags & PACKET_NAT ? &event->other : &event->path;
@@ -120,7 +178,7 @@ static void on_syn(struct tracker *tracker, const struct packet_event *event)
 	}
 	if (flow->ends[CLIENT].presence != CLOSED)
 		flow->last_ns = later(flow->last_ns, time_ns);
-	switch (event->head.kind) {
+	switch (is_refusal(tracker, flow, event, path) ? EVENT_SYN_REFUSED : event->head.kind) {
 	case EVENT_DROPPED:
 		note_drop(tracker, flow, event);
 		if (!client_is_here)
@@ -190,6 +248,13 @@ static struct icmp_meaning meaning_of(const struct packet_event *event)
 	return (struct icmp_meaning){"other_unreachable", EHOSTUNREACH};
 }
 
+const char *icmp_error_of(const struct ip_address *family, uint8_t type, uint8_t code)
+{
+	struct packet_event error = {.path.source = *family, .icmp_type = type, .icmp_code = code};
+
+	return is_too_big(&error) ? NULL : meaning_of(&error).name;
+}
+
 static void on_icmp(struct tracker *tracker, const struct packet_event *event)
 {
 	/* An ICMP error need quote no more of the TCP header than the ports and sequence number. */
@@ -221,6 +286,8 @@ void on_packet_event(struct tracker *tracker, const struct packet_event *event)
 {
 	if (event->head.kind == EVENT_ICMP)
 		return on_icmp(tracker, event);
+	if (event->head.kind == EVENT_SYN_LEFT || event->head.kind == EVENT_SYN_TUNNELLED)
+		return on_syn_leaving(tracker, event);
 	if (event->flags & PACKET_NAT && is_bare_syn(event))
 		note_nat(tracker, event);
 	if (event->head.kind == EVENT_NAT)
@@ -230,7 +297,9 @@ void on_packet_event(struct tracker *tracker, const struct packet_event *event)
 
 	/* Firewalls drop stray resets all day, and no connection is the worse for it. */
 	struct flow *flow = event->tcp_flags & SEGMENT_RST ? NULL : flow_of_segment(tracker, event);
-	if (flow)
+	if (flow && event->tcp_flags & SEGMENT_SYN && event->flags & PACKET_RECEIVED)
+		note_stray_answer(flow, event);
+	if (flow && event->head.kind == EVENT_DROPPED)
 		note_drop(tracker, flow, event);
 }
 
@@ -254,6 +323,8 @@ void claim_packet_events(struct tracker *tracker, struct flow *flow)
 
 	if (is_about(flow, &earlier->nat))
 		flow_seen_as(flow, &earlier->nat.other);
+	if (is_about(flow, &earlier->left))
+		note_leaving(flow, &earlier->left);
 	if (is_about(flow, &earlier->drop))
 		note_drop(tracker, flow, &earlier->drop);
 	claim_icmp_error(tracker, flow);

@@ -1,4 +1,6 @@
 /* Bytes, times and stalls, from a socket's counters. Probes and surveys report the same ones. */
+#include <errno.h>
+
 #include "tracker.h"
 
 static uint64_t less(uint64_t count, unsigned control_flags)
@@ -51,6 +53,27 @@ static void note_stall(struct end *end, const struct socket_event *event)
 	}
 }
 
+static void note_counts(struct end *end, const struct socket_event *event)
+{
+	end->in_flight = less(event->in_flight, has_sent_fin(event));
+	end->segments_sent = event->segments_sent;
+	end->segments_received = event->segments_received;
+	end->peer_closed |= event->flags & SOCKET_PEER_FIN || event->error == ECONNRESET || event->error == EPIPE;
+	if (event->rtt_us) {
+		end->rtt_us = event->rtt_us;
+		end->rtt_min_us = MIN(event->rtt_min_us, event->rtt_us);
+	}
+	end->fin_resends += event->head.kind == EVENT_RESENT && !event->segment_bytes;
+	if (event->flags & SOCKET_RESENT_NO_PAYLOAD)
+		end->fin_resends = less(event->retransmits, end->handshake_retransmits);
+	if (event->head.kind != EVENT_RESENT || !event->segment_bytes)
+		return;
+	end->resend_runs += !end->resent_ns ||
+			    (event->acked != end->resent_acked && event->head.time_ns > end->resent_ns + RESEND_RUN_GAP_NS);
+	end->resent_ns = event->head.time_ns;
+	end->resent_acked = event->acked;
+}
+
 void note_progress(struct end *end, const struct socket_event *event)
 {
 	struct flow *flow = flow_of(end);
@@ -68,6 +91,7 @@ void note_progress(struct end *end, const struct socket_event *event)
 		end->handshake_retransmits = flow->syns_sent_again;
 	end->measured = true;
 	end->retransmits = event->retransmits;
+	note_counts(end, event);
 
 	/* Only a client's counter includes its SYN. */
 	uint64_t sent = less(event->acked + event->in_flight, (end->side == CLIENT) + has_sent_fin(event));

@@ -62,7 +62,7 @@ bool address_is_ours(struct tracker *tracker, const struct ip_address *address)
 
 static void listener_remove(struct site *site, int place)
 {
-	site->listener_count--;
+	site->closed = !--site->listener_count;
 	for (; place < site->listener_count; place++)
 		site->listeners[place] = site->listeners[place + 1];
 }
@@ -74,6 +74,7 @@ void listener_add(struct site *site, uint64_t socket, const struct socket_owner 
 			return; /* surveyed again */
 	if (site->listener_count == LISTENERS_A_PORT)
 		listener_remove(site, 0);
+	site->closed = false;
 	site->listeners[site->listener_count++] = (struct listener){socket, *owner};
 }
 

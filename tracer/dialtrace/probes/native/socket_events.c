@@ -167,12 +167,22 @@ static void on_opened(struct end *end, const struct socket_event *event)
 	flow->answer = ANSWER_SYN_ACK;
 	flow->acked = true;
 	flow->mss = flow->mss ?: event->segment_bytes;
+	flow->quiet_since_ns = event->head.time_ns;
 	end->measured = true;
 	end->retransmits = end->handshake_retransmits = event->retransmits;
 	if (end->side == CLIENT) {
 		flow->answer_ns = event->head.time_ns;
 		flow->syns_sent_again = event->retransmits;
 	}
+}
+
+static void on_fin(struct flow *flow, enum side sender, uint64_t time_ns)
+{
+	flow->answer = ANSWER_SYN_ACK;
+	flow->ends[!sender].peer_closed = true;
+	flow_ends(flow, FIN_BY[sender], time_ns);
+	if (flow->conversation)
+		opening_close(&flow->conversation->opening, sender);
 }
 
 static void on_closed(struct end *end, const struct socket_event *event)
@@ -235,8 +245,7 @@ void on_socket_event(struct tracker *tracker, const struct socket_event *event)
 		break;
 	case EVENT_FIN_SENT:
 	case EVENT_FIN_RECEIVED:
-		flow->answer = ANSWER_SYN_ACK;
-		flow_ends(flow, FIN_BY[event->head.kind == EVENT_FIN_SENT ? end->side : !end->side], time_ns);
+		on_fin(flow, event->head.kind == EVENT_FIN_SENT ? end->side : !end->side, time_ns);
 		break;
 	case EVENT_RESENT:
 		note_progress(end, event);

@@ -30,6 +30,7 @@ static void on_listener(struct tracker *tracker, const struct found_event *event
 		site->drops = 0;
 		site->full = false;
 	}
+	site->closed = false;
 	site->drops += event->listener_drops;
 	site->full |= event->listener_full;
 	if (event->owner.pid)
@@ -99,7 +100,11 @@ void on_found(struct tracker *tracker, const struct found_event *event)
 		if (end->side == CLIENT)
 			memcpy(flow->pod_uid, event->pod_uid, POD_UID_SIZE - 1);
 	}
+
+	bool is_first_look = !flow->start_seen && !flow->ends[CLIENT].measured && !flow->ends[SERVER].measured;
 	note_progress(end, socket);
+	if (is_first_look)
+		flow->quiet_since_ns = later(end->sent_ns, end->received_ns) ?: flow->start_ns;
 	if (socket->head.state != STATE_SYN_SENT)
 		flow->mss = flow->mss ?: socket->segment_bytes;
 	flow_settle(tracker, flow);

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#define MAX_LOOKUPS 16384 /* waiting for an answer */
 #define EXPIRY_INTERVAL_NS (50 * MILLISECOND_NS)
 /* Spaces out the scans of a long queue, so that a SYN flood cannot keep the tracker scanning. */
 #define EXPIRY_PAUSE_PER_FLOW_NS 10000
@@ -10,22 +11,24 @@ struct tracker *tracker_new(const uint8_t *ports, size_t max_flows)
 {
 	struct tracker *tracker = calloc(1, sizeof *tracker);
 
-	if (!tracker || !(tracker->rows = rows_new())) {
-		free(tracker);
+	if (!tracker)
 		return NULL;
-	}
 	memcpy(tracker->ports, ports, sizeof tracker->ports);
 	tracker->max_flows = max_flows;
 	TAILQ_INIT(&tracker->held);
 	TAILQ_INIT(&tracker->loose);
 	TAILQ_INIT(&tracker->spare);
-	return tracker;
+	if ((tracker->rows = rows_new()) && (tracker->lookups = lookups_new(MAX_LOOKUPS, keep_lookup, tracker)))
+		return tracker;
+	tracker_free(tracker);
+	return NULL;
 }
 
 static void free_flows(struct flow_queue *queue)
 {
 	for (struct flow *flow = TAILQ_FIRST(queue), *next; flow; flow = next) {
 		next = TAILQ_NEXT(flow, by_age);
+		flow_release(flow);
 		free(flow);
 	}
 }
@@ -37,7 +40,10 @@ void tracker_free(struct tracker *tracker)
 	free_flows(&tracker->held);
 	free_flows(&tracker->loose);
 	free_flows(&tracker->spare);
-	rows_free(tracker->rows);
+	if (tracker->rows)
+		rows_free(tracker->rows);
+	lookups_free(tracker->lookups);
+	hellos_release(&tracker->hellos);
 	free(tracker);
 }
 
@@ -49,6 +55,7 @@ static void on_clock(struct tracker *tracker, const struct clock_event *event)
 	/* Ids count up from the start in microseconds, which a later run has always overtaken. */
 	if (!tracker->next_id)
 		tracker->next_id = (event->head.time_ns + event->epoch_offset_ns) / 1000;
+	lookups_advance(tracker->lookups, epoch_us(tracker, event->head.time_ns));
 	if (event->head.time_ns < tracker->next_expiry_ns)
 		return;
 	for (struct flow *flow = TAILQ_FIRST(&tracker->loose), *next; flow; flow = next) {
@@ -84,7 +91,7 @@ void tracker_handle(struct tracker *tracker, const union event *event)
 	if (event->head.kind == EVENT_OVERFLOW)
 		return on_overflow(tracker, event->head.time_ns);
 	tracker->now_ns = later(tracker->now_ns, event->head.time_ns);
-	tracker->events += event->head.kind < EVENT_KINDS_OF_PROBES;
+	tracker->events += event->head.kind < EVENT_KINDS_OF_PROBES && event->head.kind != EVENT_EXCHANGE;
 	switch (event->head.kind) {
 	case EVENT_DIAL:
 		return on_dial(tracker, &event->owner);
@@ -99,7 +106,29 @@ void tracker_handle(struct tracker *tracker, const union event *event)
 	case EVENT_SYN_SENT ... EVENT_CLOSED:
 		return on_socket_event(tracker, &event->socket);
 	case EVENT_SYN_HEARD ... EVENT_NAT:
+	case EVENT_SYN_LEFT ... EVENT_SYN_ACK_STRAY:
 		return on_packet_event(tracker, &event->packet);
+	case EVENT_CONNECT_CALLED:
+		return on_connect_called(tracker, &event->owner);
+	case EVENT_ROUTE:
+		return on_route(tracker, &event->route);
+	case EVENT_SEGMENT:
+		return on_segment(tracker, event);
+	case EVENT_EXCHANGE:
+		return on_exchange(tracker, &event->exchange);
+	case EVENT_DNS:
+	case EVENT_DNS_ERROR:
+		return on_dns(tracker, event);
+	case EVENT_VRRP:
+		return vrrp_note(&tracker->vrrp, payload_of(event), !is_ipv4(&event->payload.path.source));
+	case EVENT_NAME:
+		return on_name(tracker, &event->name);
+	case EVENT_PORT:
+		return add_port(tracker->ports, event->port.port);
+	case EVENT_READS_PAYLOAD:
+		tracker->reads_payload = true;
+		tracker->follows_every_proxy = event->head.state;
+		return;
 	case EVENT_CLOCK:
 		return on_clock(tracker, &event->clock);
 	case EVENT_REASON:
@@ -126,7 +155,7 @@ bool tracker_snapshot(struct tracker *tracker, struct rows *rows)
 		if (!flow_append(tracker, flow, rows))
 			return false;
 	TAILQ_FOREACH(flow, &tracker->loose, by_age)
-		if (!flow_append(tracker, flow, rows))
+		if (!flow->undialled && !flow_append(tracker, flow, rows))
 			return false;
 	return true;
 }
@@ -135,8 +164,13 @@ void tracker_finish(struct tracker *tracker)
 {
 	struct flow *flow;
 
-	while ((flow = TAILQ_FIRST(&tracker->loose)))
-		flow_finish(tracker, flow);
+	lookups_finish(tracker->lookups, epoch_us(tracker, tracker->now_ns));
+	while ((flow = TAILQ_FIRST(&tracker->loose))) {
+		if (flow->undialled && !flow->route_asked)
+			flow_discard(tracker, flow); /* it was under way as the probes were detached */
+		else
+			flow_finish(tracker, flow);
+	}
 	while ((flow = TAILQ_FIRST(&tracker->held))) {
 		/* There will be no second survey to confirm that a socket has gone. */
 		for (enum side side = CLIENT; side <= SERVER; side++)
