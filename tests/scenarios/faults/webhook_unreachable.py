@@ -1,3 +1,5 @@
+import sys
+
 from tests.scenarios.catalogue import scenario
 from tests.scenarios.pod_network import PodNetwork
 from tests.scenarios.stage import KAS, KUBELET, SLL, SLL2, Setting, addresses, expect
@@ -17,6 +19,19 @@ def cast(stage):
     return master, worker, network, pod, service
 
 
+def dial_as_api_server(stage, master, address):
+    """From a process of that name, which is how a live trace knows who dialled."""
+    program = stage.lab.directory / "kube-apiserver"
+    program.symlink_to(sys.executable)
+    dial = f"import socket; socket.create_connection(({address!r}, 443), 2.5)"
+
+    def attempt():
+        done = master.run(program, "-I", "-S", "-c", dial, check=False)
+        return "timeout" if "timed out" in done.stderr else done.stderr or "ok"
+
+    return stage.every(0.2, attempt)
+
+
 @scenario("webhook-unreachable", Setting("10.81.0.0/24", 16, "ens5", 96, SLL2))
 def firewall_lets_the_control_plane_dial_only_kubelets(stage):
     master, worker, _, pod, service = cast(stage)
@@ -24,7 +39,7 @@ def firewall_lets_the_control_plane_dial_only_kubelets(stage):
     worker.filter(f"tcp dport {HOOK_PORT} drop", hook="forward")
     with stage.recording(master):
         stage.poll(master, worker.address, KUBELET, 4)
-        outcomes = stage.poll(master, service.address, 443, 0.5, timeout_s=2.5)
+        outcomes = dial_as_api_server(stage, master, service.address)
     expect(outcomes, timeout=3)
     return Truth(
         fault="webhook-unreachable",
