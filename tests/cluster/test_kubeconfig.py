@@ -2,7 +2,9 @@
 
 import http.server
 import json
+import ssl
 import threading
+from contextlib import contextmanager
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
@@ -13,6 +15,7 @@ from dialtrace.cluster.options import ContextOptions
 from tests.cluster.objects import load, node
 from tests.lab.daemons import wait_until
 from tests.lab.kube import kubeconfig
+from tests.lab.tools import run
 
 
 class Api(http.server.BaseHTTPRequestHandler):
@@ -31,18 +34,32 @@ class Api(http.server.BaseHTTPRequestHandler):
         self.send_response(status)
         if status == 429:
             self.send_header("Retry-After", "0")
+        content = json.dumps(body).encode()
+        self.send_header("Content-Length", str(len(content)))
         self.end_headers()
-        self.wfile.write(json.dumps(body).encode())
+        self.wfile.write(content)
 
     def log_message(self, *_):
         pass
 
 
+@contextmanager
+def serving(tls=None):
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Api) as server:
+        server.nodes, server.troubles = [node("a"), node("b")], []
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
+
+
 @pytest.fixture
 def server(tmp_path, monkeypatch):
     monkeypatch.setattr(apiserver, "FIRST_ANSWER_S", 60.0)
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Api) as server:
-        server.nodes, server.troubles = [node("a"), node("b")], []
+    with serving() as server:
 
         def config(user=None):
             settings = kubeconfig(f"http://127.0.0.1:{server.server_port}", "s3cret")
@@ -51,9 +68,7 @@ def server(tmp_path, monkeypatch):
             return str(tmp_path / "config")
 
         server.config = config
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
-        server.shutdown()
 
 
 def names(cluster):
@@ -105,6 +120,29 @@ def test_a_plugin_that_fails_is_a_warning_that_says_how(server, tmp_path, script
     warnings = []
     load(kubeconfig=server.config(plugin(tmp_path, script, **settings)), warn=warnings.append)
     assert reason in warnings[0] and "s3cret" not in warnings[0]
+
+
+def test_a_plugins_client_certificate_is_presented(tmp_path, monkeypatch):
+    monkeypatch.setattr(apiserver, "FIRST_ANSWER_S", 60.0)
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=mock"
+    run(*request.split(), "-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate)
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=certificate)
+    tls.load_cert_chain(certificate, key)
+    tls.verify_mode = ssl.CERT_REQUIRED
+    status = {
+        "token": "s3cret",
+        "clientCertificateData": certificate.read_text(),
+        "clientKeyData": key.read_text(),
+    }
+    (tmp_path / "answer").write_text(json.dumps({"status": status}))
+    with serving(tls) as server:
+        config = kubeconfig(
+            f"https://127.0.0.1:{server.server_port}", "", {"certificate-authority": certificate.name}
+        )
+        config["users"][0]["user"] = plugin(tmp_path, 'cat "$1"', args=[str(tmp_path / "answer")])
+        (tmp_path / "config").write_text(json.dumps(config))
+        assert names(load(kubeconfig=str(tmp_path / "config"))) == ["a", "b"]
 
 
 def test_a_token_file_beside_the_file_and_impersonation(server, tmp_path):

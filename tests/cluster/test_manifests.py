@@ -67,6 +67,9 @@ SAVED = {
         for prompt in PROMPTS
     },
     "a banner": f"Last login: Fri Dec 25 19:00:01 2026 from 192.0.2.1\n  * Support: example.com\n{YAML}",
+    "a banner that looks like yaml": f"Welcome\n   load: 0.1\n{YAML}",
+    "a remark above json": f"note: from the bastion\n{JSON}",
+    "a yaml list": yaml.safe_dump([{"about": "x"} | one for one in OBJECTS], sort_keys=False),
     "prompts between outputs": "".join(f"m0:~ # oc get x\n{yaml.safe_dump(one)}" for one in OBJECTS),
     "no kinds": json.dumps(
         [{k: v for k, v in o.items() if k not in ("kind", "apiVersion")} for o in OBJECTS]

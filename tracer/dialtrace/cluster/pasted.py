@@ -12,10 +12,13 @@ NOT_AN_OBJECT = "expected a Kubernetes object, which has a `kind`"
 
 # Prompts are endless in their variety, so these describe the lines that YAML can have at its margin.
 _COMMAND = r"(?:error|warning):|[^\n\"']{0,200}?(?:[ ](?:kubectl|oc|k|cat)[ ]|[$%][ ])"
-_KEY = rf"""(?!{_COMMAND})(?:[a-z]\w*|Kind|"\w+"|'\w+'|<<)[ ]?:\s"""
+_KEY = rf"""(?!{_COMMAND})(?:[a-z][\w.-]*+|Kind|"\w+"|'\w+'|<<)[ ]?:\s"""
 _YAML_START = rf"---\s|(?:-[ ]+(?:&\w+\s+)?)?{_KEY}|[-\[]?[ ]*\{{\s*{_KEY}"
 _YAML_LINE = rf"{_YAML_START}|[-?:]\s|\.\.\.\s|[\[\]{{}}][\s,\]}}]|[ \t\n]|\Z"
-_OUTPUT_START = re.compile(rf"^([ ]*+)(?:({JSON_START})|{_YAML_START})", re.MULTILINE)
+_SURE_KEY = r"""["']?(?:apiVersion|[kK]ind|items|metadata)["']?[ ]?:\s"""
+_OUTPUT = re.compile(
+    rf"^([ ]*+)(?:({JSON_START})|(?:-[ ]+)?(?:\[?\{{\s*)?{_SURE_KEY}|---\s*\{{)", re.MULTILINE
+)
 _FOREIGN_LINE = re.compile(rf"\n(?:(?![ ])|[ ](?![ ]|.*:\s))(?!{_YAML_LINE}).*")
 
 
@@ -26,7 +29,7 @@ class NoOutput(Unreadable):
 def documents_in(blocks: Iterator[str], cut_off: list[int]) -> Iterator[Document]:
     """Raises Unreadable. `cut_off` gets the line of each List that stops before its end."""
     head = next(blocks, "")
-    start = _OUTPUT_START.search(head)
+    start = _start_of_output(head)
     if start is None:
         if not head.strip():
             raise NoOutput(1, "the file is empty")
@@ -43,6 +46,16 @@ def documents_in(blocks: Iterator[str], cut_off: list[int]) -> Iterator[Document
         if document.within is None and isinstance(body, dict) and "items" in body and "kind" not in body:
             cut_off.append(document.line)
         yield document
+
+
+def _start_of_output(head: str) -> re.Match[str] | None:
+    """Group 1 is its margin, and group 2 is set for JSON. A banner above it may look a little like YAML."""
+    sure = _OUTPUT.search(head)
+    if sure is None or sure[2]:
+        return sure
+    # Other keys may come before the one that gave it away, at its margin or as the entry of a list.
+    margins = f"{sure[1]}|{sure[1][:-2]}(?=-[ ])"
+    return re.search(rf"^({margins})()(?![ ])(?:{_YAML_START})", head, re.MULTILINE) or sure
 
 
 def _only_yaml(blocks: Iterator[str], margin: str) -> Iterator[str]:
