@@ -1,6 +1,6 @@
 """Diagnose a generated day from 100 nodes, and a tenth of it, beside DuckDB's scan of the same files.
 
-    python -m bench.fleet [--data DIR] [--rows N] [--rotate SECONDS]
+    python -m bench.fleet [--data DIR] [--rows N] [--rotate SECONDS] [--dask WORKERS]
 
 The recordings are kept in DIR and used again. Making them takes a few minutes.
 """
@@ -69,18 +69,40 @@ def check(day: Day, diagnosis: dict) -> None:
         raise SystemExit(f"the planted fault is not what was found: {faults}")
 
 
+def on_dask(folder: Path, workers: int, expected: dict) -> None:
+    from distributed import LocalCluster
+
+    settings = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None, "memory_limit": 0}
+    with LocalCluster(n_workers=workers, processes=True, **settings) as cluster:
+        command = (
+            "-m",
+            "dialtrace",
+            "diagnose",
+            folder,
+            "-o",
+            "json",
+            "--scheduler",
+            cluster.scheduler_address,
+        )
+        output, seconds, _, _ = measured(*command)
+    if json.loads(output) != expected:
+        raise SystemExit("Dask gave another diagnosis")
+    print(f"\nOn Dask, with {workers} worker processes: the same diagnosis in {seconds:.1f} s.")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--data", type=Path, default=Path(tempfile.gettempdir()) / "dialtrace-fleet")
+    parser.add_argument("--data", type=Path, default=Path(tempfile.gettempdir()) / "dialtrace-fleet-2")
     parser.add_argument("--rows", type=int, default=Day.rows)
     parser.add_argument("--rotate", type=int, default=Day.rotate_s)
+    parser.add_argument("--dask", type=int, metavar="WORKERS", help="Also on so many worker processes.")
     options = parser.parse_args()
     whole = Day(rows=options.rows, rotate_s=options.rotate)
     days = replace(whole, rows=whole.rows // 10, span_s=whole.span_s // 10), whole
     folders = [recordings(day, options.data) for day in days]
 
     print(f"{whole.nodes} nodes, a segment every {whole.rotate_s} s, {os.cpu_count()} cores\n")
-    print("| Rows | Connects | Segments | Bytes a row | diagnose | CPU | Peak memory | DuckDB scan |")
+    print("| Rows | Connects | Files | Bytes a row | diagnose | CPU | Peak memory | DuckDB scan |")
     print("|---:|---:|---:|---:|---:|---:|---:|---:|")
     for day, folder in zip(days, folders, strict=True):
         sizes = [path.stat().st_size for path in folder.glob("*/*.parquet")]
@@ -92,6 +114,8 @@ def main() -> None:
             f"| {seconds:.1f} s | {cpu_s:.1f} s | {peak_mb:,.0f} MB | {scan_s:.1f} s |",
             flush=True,
         )
+    if options.dask:
+        on_dask(folder, options.dask, diagnosis)
     scale = ESTIMATED_NODES / whole.nodes
     print(
         f"\nEstimate for a day from {ESTIMATED_NODES:,} nodes: {whole.rows * scale:,.0f} rows, "

@@ -9,16 +9,19 @@ are minutes wrong and drift. Towards the end, SYNs for one kubelet die on the wa
 import base64
 import random
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from dialtrace.flows.columns import TIME
+from dialtrace.flows.lookups import no_lookups
 from dialtrace.flows.ports import CONTROL_PLANE
 from dialtrace.flows.schema import SCHEMA, conform
 from dialtrace.flows.tick import Capability, Source, TraceInfo
-from tests.store.recorded import write_segment
+from dialtrace.store.footer import SegmentMark
+from dialtrace.store.segment import SegmentContent, encode_segment, publish
 
 START_US = 1_790_035_200_000_000
 SECOND_US = 1_000_000
@@ -41,7 +44,7 @@ class Day:
     nodes: int = 100
     rows: int = 20_000_000
     span_s: int = 86_400
-    rotate_s: int = 3600
+    rotate_s: int = 60
     fault_s: int = 1800  # the last
 
     @property
@@ -238,15 +241,24 @@ def _own_time_us(day, node, true_us):
     return true_us + day.ahead_us(node) + int((true_us - START_US) * day.drift(node))
 
 
+def _files(day):
+    """Each file's first and last segment, as compaction leaves them just before it next runs."""
+    count, hour = -(-day.span_s // day.rotate_s), max(1, 3600 // day.rotate_s)
+    loose = max(count - max(1, 600 // day.rotate_s), 0)
+    compacted = [(first, min(first + hour, loose) - 1) for first in range(0, loose, hour)]
+    return compacted + [(number, number) for number in range(loose, count)]
+
+
 def generate(day: Day, directory: Path) -> None:
-    """Write one recording for each node, in a folder named after it."""
+    """Write one recording for each node, in a folder named after it. Hours are written already compacted."""
     for name in day.names:
         (directory / name).mkdir(parents=True)
     held = _older(_connects(day, -1, WATCHES_EACH * day.nodes, START_US, 1, watches=True))
     held, next_id = held.append_column("id", pa.arange(0, held.num_rows)), held.num_rows
     end_us = START_US + day.span_s * SECOND_US
-    for sequence, first_us in enumerate(range(START_US, end_us, day.rotate_s * SECOND_US)):
-        last_us = min(first_us + day.rotate_s * SECOND_US, end_us)
+    for first, sequence in _files(day):
+        first_us = START_US + first * day.rotate_s * SECOND_US
+        last_us = min(START_US + (sequence + 1) * day.rotate_s * SECOND_US, end_us)
         count = round(day.rows / ROWS_A_CONNECT * (last_us - first_us) / (end_us - START_US))
         new = _connects(day, sequence, count, first_us, last_us - first_us).sort_by("start_time")
         new = new.append_column("id", pa.arange(next_id, next_id + new.num_rows))
@@ -267,5 +279,8 @@ def generate(day: Day, directory: Path) -> None:
                 addresses=(day.addresses[node],),
                 seen=3 * final.num_rows,
             )
-            folder = directory / day.names[node]
-            write_segment(folder, final, still_open, info, recording=f"{node:08x}", sequence=sequence)
+            edges = [final.num_rows * n // (sequence + 1 - first) for n in range(sequence + 2 - first)]
+            counts = tuple((end - start, 0) for start, end in pairwise(edges)) if first < sequence else ()
+            mark = SegmentMark(f"{node:08x}", sequence, still_open.num_rows, counts)
+            content = SegmentContent(final, still_open, no_lookups(), info, mark)
+            publish(encode_segment(directory / day.names[node], content))

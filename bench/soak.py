@@ -74,7 +74,8 @@ def save_new_segments(directory, archive):
     """--keep removes segments, and the count at the end needs them all."""
     for segment in segments(directory):
         if not (archive / segment.name).exists():
-            shutil.copy(segment.location, archive)
+            with suppress(FileNotFoundError):  # compacted since it was listed
+                shutil.copy(segment.location, archive)
 
 
 def soak(lab, options):

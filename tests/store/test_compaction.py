@@ -12,9 +12,8 @@ PORTS = [*range(1, 14), 50000]
 
 
 @pytest.fixture(autouse=True)
-def five_segments_a_period(monkeypatch):
-    monkeypatch.setattr(compaction, "PERIOD_US", 1 << 62)
-    monkeypatch.setattr(compaction, "_MOST_SEGMENTS", 5)
+def five_segments_at_a_time(monkeypatch):
+    monkeypatch.setattr(compaction, "_EVERY_SEGMENTS", 5)
 
 
 def record(run, numbers, tunnel=lambda number: watch(id=7)):
@@ -27,11 +26,11 @@ def numbers(path):
     return [(each.first_sequence, each.sequence) for each in segments(path)]
 
 
-def test_finished_periods_become_one_file_each_and_read_the_same(tmp_path):
+def test_finished_segments_become_one_file_and_read_the_same(tmp_path):
     with Run(tmp_path) as run:
         record(run, range(1, 14))
-    assert numbers(tmp_path) == [(1, 5), (6, 10), (11, 11), (12, 12), (13, 13)]
-    assert len(list(tmp_path.glob("*.parquet"))) == len(list(tmp_path.glob("*.lookups"))) == 5
+    assert numbers(tmp_path) == [(1, 10), (11, 11), (12, 12), (13, 13)]
+    assert len(list(tmp_path.glob("*.parquet"))) == len(list(tmp_path.glob("*.lookups"))) == 4
     rows, info = read_back(tmp_path)
     assert rows["client_port"].to_pylist() == PORTS
     assert (info.start_us, info.clock_us, info.gaps, info.seen, info.lost) == (at(0), at(130), (), 13, {})
@@ -39,7 +38,13 @@ def test_finished_periods_become_one_file_each_and_read_the_same(tmp_path):
     assert client_ports(tmp_path, until_us=at(30)) == [1, 2, 3, 50000]
 
 
-def test_down_time_inside_a_compacted_period_is_still_a_gap(tmp_path):
+def test_each_hour_has_a_file_of_its_own(tmp_path):
+    with Run(tmp_path, start_s=2770) as run:  # 15:00 is at 2800
+        run.segments(range(278, 288))
+    assert numbers(tmp_path) == [(1, 3), (4, 8), (9, 9), (10, 10)]
+
+
+def test_down_time_inside_a_compacted_file_is_still_a_gap(tmp_path):
     with Run(tmp_path) as run:
         run.segments([1, 2])
     with Run(tmp_path, start_s=50) as run:
@@ -63,7 +68,7 @@ def test_a_kill_before_the_old_files_go_doubles_no_row_and_the_next_run_removes_
     assert len(list(tmp_path.glob("*.parquet"))) == 15
     assert client_ports(tmp_path) == PORTS
     with Run(tmp_path, start_s=200):
-        assert len(list(tmp_path.glob("*.parquet"))) == len(list(tmp_path.glob("*.lookups"))) == 5
+        assert len(list(tmp_path.glob("*.parquet"))) == len(list(tmp_path.glob("*.lookups"))) == 4
 
 
 @pytest.mark.parametrize("still_there", [0, 2])

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from dialtrace.errors import DialtraceError
 from dialtrace.files import atomic_output
-from dialtrace.store.compaction import compacted, finished_periods
+from dialtrace.store.compaction import compacted, next_batch
 from dialtrace.store.lookups import SUFFIX, remove_lookups
 from dialtrace.store.segment import EncodedSegment, Segment, publish, segment_inside, segment_named
 from dialtrace.text import utc
@@ -25,6 +25,7 @@ from dialtrace.text import utc
 STATE_FILE = ".dialtrace-recording"
 
 _BLOCK_BYTES = 4096  # files are counted as du counts them
+_BATCHES_AT_ONCE = 4  # catches up after an upload outage, yet does not hold up a shutdown
 _COMPACTED_SHARE = 16  # of --keep at most, since pruning takes a whole file at a time
 
 
@@ -89,17 +90,17 @@ class RecordingDirectory:
             self._warn_once("a single segment is larger than --keep. Only the newest is kept.")
 
     def compact(self) -> None:
-        """The next finished hour that uploads have left behind. One that cannot be written stays as it is."""
-        with self._mutex:
-            waiting = [each for each in self._sizes if each.sequence > self._compacted_to]
-            period = next(finished_periods(waiting), None)
-            if period is None or self._is_unsent(period[-1]):
-                return
-            self._compacted_to = period[-1].sequence
+        """What is due, once uploads have left it behind. What cannot be rewritten stays as it is."""
         most_bytes = self._retention.keep_bytes // _COMPACTED_SHARE
-        with suppress(DialtraceError, OSError):
-            for encoded in compacted(self.path, period, most_bytes):
-                self._replace(encoded)
+        for _ in range(_BATCHES_AT_ONCE):
+            with self._mutex:
+                batch = next_batch(list(self._sizes), self._compacted_to)
+                if not batch or self._is_unsent(batch[-1]):
+                    return
+                self._compacted_to = batch[-1].sequence
+            with suppress(DialtraceError, OSError):
+                for encoded in compacted(self.path, batch, most_bytes):
+                    self._replace(encoded)
 
     def _replace(self, encoded: EncodedSegment) -> None:
         size = _size_of(encoded)
