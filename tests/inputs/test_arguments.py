@@ -98,7 +98,7 @@ def test_messages_about_a_pipe_use_its_name(capture):
     _, info = read(fed("cut.fifo", capture[:-10]))
     assert (info.inputs, ["cut.fifo" in warning for warning in info.warnings]) == (("cut.fifo",), [True])
     with pytest.raises(DialtraceError, match=r"notes\.fifo"):
-        read(fed("notes.fifo", b"not a capture at all\n" * 9))
+        read(fed("notes.fifo", bytes(range(32)) * 9))
 
 
 @pytest.mark.parametrize("name", ["a=b.pcap", "node=x/[1]*?.pcap", "with space.pcap", "caf\udce9.pcap", "~x"])
@@ -152,7 +152,7 @@ def test_one_file_cannot_be_two_nodes(capture):
 )
 def test_bad_input_gets_one_clear_message(argument, message):
     written("empty", b"")
-    written("notes/README", b"These are not packets.\n" * 5)
+    written("notes/README", bytes(range(32)) * 5)
     os.symlink("nowhere", "dangling")
     with pytest.raises(DialtraceError, match=message):
         read(argument)
@@ -163,6 +163,23 @@ def test_an_unreadable_file_is_named(capture):
     os.chmod(written("secret", capture), 0)
     with pytest.raises(DialtraceError, match="secret: permission denied"):
         read("secret")
+
+
+LOG_LINE = b"E0921 14:13:25.000000 1 reflector.go:1] dial tcp 192.0.2.20:6443: i/o timeout\n"
+
+
+def test_text_is_read_from_a_file_a_pipe_or_a_folder_with_no_trace():
+    written("logs/kubelet.log.gz", gzip.compress(LOG_LINE))
+    for argument in ("logs/kubelet.log.gz", "logs", fed("log.fifo", LOG_LINE)):
+        (row,), info = read(argument)
+        assert (info.source, row["server_ip"], row["handshake"]) == ("text", "192.0.2.20", "timeout")
+
+
+def test_text_beside_a_trace_is_added_unjoined_and_leaves_its_span_alone(capture):
+    alone, trace = read(written("a.pcap", capture))
+    rows, info = read("a.pcap", written("kubelet.log", LOG_LINE))
+    assert [row["origin"] for row in rows] == [None] * len(alone) + ["kubelet.log"]
+    assert (info.start_us, info.clock_us, info.gaps) == (trace.start_us, trace.clock_us, ())
 
 
 def test_cut_off_gzipped_parquet_is_an_error(parquet):

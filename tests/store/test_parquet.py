@@ -16,6 +16,7 @@ from dialtrace.flows.schema import SCHEMA, no_rows
 from dialtrace.flows.tick import Capability, Source, TraceInfo
 from dialtrace.store import footer
 from dialtrace.store.parquet import ROW_GROUP_ROWS, FlowWriter, read_flows, read_info, write_flows
+from dialtrace.store.validation import LAST_TIME_US
 from tests.rows import T0, flow, table
 
 INFO = TraceInfo(Source.CAPTURE, node="master-0", start_us=T0, clock_us=T0 + 5, seen=7)
@@ -34,21 +35,32 @@ def path(tmp_path):
     return tmp_path / "flows.parquet"
 
 
+TIMES = st.integers(0, LAST_TIME_US)
+
+
+def column_of(field):
+    if field.name.endswith(("_ip", "_from", "_to", "_as")):
+        return st.ip_addresses().map(str)
+    return st.integers(0, 10**15) if field.name.endswith("_us") else values_of(field.type)
+
+
 def values_of(kind):
     if pa.types.is_list(kind):
         return st.lists(values_of(kind.value_type), max_size=2)
     if pa.types.is_struct(kind):
         return st.fixed_dictionaries({field.name: st.none() | values_of(field.type) for field in kind})
-    if pa.types.is_integer(kind) or kind == TIME:
+    if kind == TIME:
+        return TIMES
+    if pa.types.is_integer(kind):
         return st.integers(-(2 ** (kind.bit_width - 1)), 2 ** (kind.bit_width - 1) - 1)
     return st.booleans() if kind == pa.bool_() else st.text(max_size=8)
 
 
+REQUIRED = ("client_ip", "client_port", "server_ip", "server_port", "start_time")
 ROWS = st.fixed_dictionaries(
-    {field.name: values_of(field.type) for field in list(SCHEMA)[:4]},
-    optional={field.name: values_of(field.type) for field in list(SCHEMA)[4:]},
+    {field.name: column_of(field) for field in SCHEMA if field.name in REQUIRED},
+    optional={field.name: column_of(field) for field in SCHEMA if field.name not in REQUIRED},
 )
-TIMES = st.integers(-(2**62), 2**62)
 TEXTS = st.lists(st.text(st.characters(), max_size=8), max_size=2).map(tuple)
 COUNTS = st.dictionaries(st.text(max_size=8), st.integers(0, 2**63), max_size=2)
 
@@ -65,6 +77,10 @@ def infos(parts):
         ports=st.none() | st.frozensets(st.integers(0, 65535), max_size=3),
         capabilities=st.frozensets(st.sampled_from(Capability)),
         addresses=TEXTS,
+        vrrp_addresses=TEXTS,
+        named_ports=st.frozensets(st.integers(0, 65535), max_size=3),
+        clock_steps=st.lists(st.tuples(TIMES, st.integers(-(10**15), 10**15)), max_size=2).map(tuple),
+        transcript=st.text(max_size=8),
         exited_pids=st.frozensets(st.integers(1, 2**22), max_size=3),
         seen=st.integers(0, 2**63),
         lost=COUNTS,
@@ -110,7 +126,7 @@ def test_the_file_is_zstd_and_opens_as_is_in_pyarrow_and_duckdb(path):
     rows = table([flow(sni="api.example"), flow(handshake="refused", errno="ECONNREFUSED")])
     write_flows(path, rows, INFO)
     assert pq.read_table(path).equals(rows)
-    assert pq.read_schema(path).metadata[b"dialtrace.format_version"] == b"1"
+    assert pq.read_schema(path).metadata[b"dialtrace.format_version"] == b"2"
     assert pq.read_metadata(path).row_group(0).column(0).compression == "ZSTD"
     query = f"select handshake, epoch_us(start_time), connect_us from '{path}'"
     assert duckdb.sql(query).fetchall() == [("connected", T0, 300), ("refused", T0, None)]
@@ -197,8 +213,8 @@ def test_someone_elses_parquet_is_named_as_such(path):
 
 
 def test_a_newer_format_says_to_upgrade(path):
-    write_raw(path, no_rows(), **{footer.VERSION_KEY: "2"})
-    with pytest.raises(DialtraceError, match=r"format version 2.*Upgrade"):
+    write_raw(path, no_rows(), **{footer.VERSION_KEY: "3"})
+    with pytest.raises(DialtraceError, match=r"format version 3.*Upgrade"):
         read_all(path)
 
 
@@ -266,6 +282,6 @@ from dialtrace.flows.schema import no_rows
 from dialtrace.flows.tick import Source, TraceInfo
 from dialtrace.store.parquet import write_flows
 write_flows(pathlib.Path(sys.argv[1]), no_rows(), TraceInfo(Source.LIVE))
-print([name for name in ("pyarrow.dataset", "pyarrow.compute", "pandas") if name in sys.modules])
+print([name for name in ("pyarrow.dataset", "pandas") if name in sys.modules])
 """
     assert subprocess.check_output([sys.executable, "-c", script, path], text=True) == "[]\n"

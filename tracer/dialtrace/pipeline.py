@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import closing
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from typing import TYPE_CHECKING
 
 from dialtrace.cluster.model import Cluster
@@ -37,7 +37,13 @@ def load_context(inputs: Inputs, options: ContextOptions, warn: Callable[[str], 
     """The cluster context for some inputs."""
     from dialtrace.cluster.load import load_cluster
 
-    return load_cluster(options, on_node=False, warn=warn)
+    cluster = load_cluster(options, on_node=False, warn=warn)
+    if not inputs.contexts:
+        return cluster
+    from dialtrace.logs.transcript import overlaid
+
+    # With no flags there is nothing to lay over a bundle's, and the defaults must not hide its values.
+    return reduce(overlaid, ([] if cluster == Cluster() else [cluster]) + list(inputs.contexts))
 
 
 def prepare(

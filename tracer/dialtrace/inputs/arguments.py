@@ -16,6 +16,7 @@ from dialtrace.inputs.content import Content, relay, sniff, spool
 from dialtrace.inputs.traces import Inputs, Trace, TraceKind
 
 if TYPE_CHECKING:
+    from dialtrace.cluster.model import Cluster
     from dialtrace.store.segment import Segment
 
 _STDIN = "-"
@@ -106,6 +107,8 @@ class _Found:
         self._segments: dict[tuple[str | None, str], list[Segment]] = {}
         self._empty: list[tuple[str | None, str]] = []
         self._parquet: list[Trace] = []
+        self._bundled: list[Trace] = []
+        self._contexts: list[Cluster] = []
         self._files: list[Path] = []
         self._aliases: dict[str, tuple[str, IO[bytes]]] = {}
 
@@ -122,9 +125,9 @@ class _Found:
         for (node, _), segments in self._segments.items():
             folders = tuple(dict.fromkeys(os.path.dirname(each.location) or "." for each in segments))
             traces.append(Trace(TraceKind.RECORDING, node, folders, tuple(segments)))
-        traces = [self._with_aliases(trace) for trace in traces]
+        traces = [self._with_aliases(trace) for trace in traces] + self._bundled
         captures = {t.node: t.locations for t in traces if t.kind is TraceKind.CAPTURE and not t.aliases}
-        return Inputs(tuple(traces), tuple(self._files), captures)
+        return Inputs(tuple(traces), tuple(self._files), captures, tuple(self._contexts))
 
     def _with_aliases(self, trace: Trace) -> Trace:
         aliased = [location for location in trace.locations if location in self._aliases]
@@ -181,6 +184,14 @@ class _Found:
             else:
                 self._empty.append((node, path))
             return
+        if content is Content.BUNDLE:
+            from dialtrace.inputs.bundle import read_bundle
+
+            with file if regular else spool(head, file, name) as whole:
+                trace, cluster = read_bundle(whole, name, node)
+            self._bundled += [trace] if trace else []
+            self._contexts.append(cluster)
+            return
         is_parquet = content in (Content.PARQUET, Content.PACKED_PARQUET)
         if regular and path != _STDIN and content is not Content.PACKED_PARQUET:
             file.close()
@@ -197,13 +208,16 @@ class _Found:
 
     def _add_directory(self, node: str | None, directory: str) -> None:
         """Notes and YAML beside a trace are passed over. A dump, or a folder with no trace, is text."""
+        from dialtrace.inputs.bundle import MANIFEST, read_context
         from dialtrace.logs.recognise import is_dump
 
         paths = list(_files_under(directory))
         if not paths:
             raise DialtraceError(f"{directory} holds no capture, Parquet file or finished segment. {_KINDS}")
         taken = [self._add_member(node, path) for path in paths]
-        if (not any(taken) or is_dump(directory)) and self._is_new(
+        if os.path.join(directory, MANIFEST) in paths:
+            self._contexts.append(read_context(Path(directory), directory))
+        elif (not any(taken) or is_dump(directory)) and self._is_new(
             os.path.realpath(directory), node, directory
         ):
             self._files += map(Path, paths)
@@ -222,7 +236,8 @@ class _Found:
             return False  # the recorder has just pruned it
         except OSError as error:
             raise _cannot_read(path, error) from error
-        if content in (Content.EMPTY, Content.TEXT, Content.OTHER):
+        # A bundle beside a trace was most likely made from it.
+        if content in (Content.EMPTY, Content.TEXT, Content.BUNDLE, Content.OTHER):
             return False
         if self._is_new((status.st_dev, status.st_ino), node, path):
             if content is Content.PARQUET:

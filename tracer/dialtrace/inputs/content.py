@@ -10,7 +10,7 @@ from dialtrace.capture.compression import BrokenStreamError, codec_of, decompres
 from dialtrace.capture.formats import is_capture
 from dialtrace.errors import DialtraceError
 
-_PARQUET = b"PAR1"
+_PARQUET, _ZIP = b"PAR1", b"PK\x03\x04"
 _MAGIC_BYTES = 4
 _HEAD_BYTES = 1024 * 1024  # bzip2 yields nothing before the end of its first block, of up to 900 kB
 _TEXT_HEAD_BYTES = 64 * 1024
@@ -26,6 +26,7 @@ class Content(Enum):
     PACKED_PARQUET = auto()
     CAPTURE = auto()
     TEXT = auto()  # or an archive that may hold some
+    BUNDLE = auto()
     OTHER = auto()
 
 
@@ -45,6 +46,11 @@ def sniff(file: IO[bytes]) -> tuple[Content, bytes]:
         return Content.PARQUET if head.startswith(_PARQUET) else Content.PACKED_PARQUET, head
     if is_capture(unpacked):
         return Content.CAPTURE, head
+    if head.startswith(_ZIP):
+        from dialtrace.inputs.bundle import holds_bundle, starts_as_bundle
+
+        if starts_as_bundle(head) or (file.seekable() and holds_bundle(f"/dev/fd/{file.fileno()}")):
+            return Content.BUNDLE, head
     from dialtrace.logs.recognise import is_text
 
     return Content.TEXT if unpacked and is_text(unpacked[:_TEXT_HEAD_BYTES]) else Content.OTHER, head
@@ -84,7 +90,7 @@ def spool(head: bytes, source: IO[bytes], name: str) -> IO[bytes]:
             copy = tempfile.TemporaryFile()  # noqa: SIM115 - the caller's to close
             copy.write(head)
             shutil.copyfileobj(source, copy, _COPY_BYTES)
-        if not head.startswith(_PARQUET):
+        if not head.startswith((_PARQUET, _ZIP)):
             with copy as packed:
                 copy = tempfile.TemporaryFile()  # noqa: SIM115
                 _unpack(head, packed, copy, name)

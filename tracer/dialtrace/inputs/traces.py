@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from dialtrace.cluster.model import Cluster
     from dialtrace.store.segment import Segment
 
 
@@ -42,3 +43,4 @@ class Inputs:
     traces: tuple[Trace, ...] = ()
     files: tuple[Path, ...] = ()  # the local ones, never to be overwritten
     captures: Mapping[str | None, tuple[str, ...]] = field(default_factory=dict)  # those that can be reread
+    contexts: tuple[Cluster, ...] = ()  # those that came in bundles

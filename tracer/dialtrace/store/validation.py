@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from dialtrace.text import printable
 
-LAST_TIME_US = 1 << 57  # the year 6536, which leaves room to add to it
+LAST_TIME_US = 253 * 10**15  # in the year 9987, which leaves room to add to it
 
 # A row takes under 400 bytes in memory and over 10 on disk.
 _MOST_ROW_BYTES = 1024
