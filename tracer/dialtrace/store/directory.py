@@ -107,7 +107,7 @@ class RecordingDirectory:
         with self._mutex:
             self._prune(size)
             originals = [each for each in self._sizes if encoded.segment.holds(each)]
-        if not originals or originals[0].sequence != encoded.segment.first_sequence:
+        if not originals or originals[0].first_sequence != encoded.segment.first_sequence:
             return  # they are the oldest, and already going
         publish(encoded)
         with suppress(OSError):
