@@ -1,4 +1,4 @@
-"""The real haproxy and keepalived, on lab hosts."""
+"""The real haproxy, keepalived, dnsmasq and tinyproxy, on lab hosts."""
 
 import subprocess
 import time
@@ -30,9 +30,21 @@ def endpoint(address: str, port: int) -> str:
 def haproxy(host: Host, *lines: str) -> subprocess.Popen:
     """Run haproxy in TCP mode with these lines of configuration, and wait until it listens."""
     configuration = _HAPROXY_DEFAULTS + "\n".join(lines) + "\n"
-    return _start(
-        host, ["haproxy", "-db"], configuration, lambda: "haproxy" in host.run("ss", "-ltnp").stdout
-    )
+    return _start(host, ["haproxy", "-db", "-f"], configuration, lambda: _listens(host, "haproxy"))
+
+
+def dnsmasq(host: Host, *lines: str) -> subprocess.Popen:
+    """Run a resolver that knows only what these lines of configuration tell it."""
+    # Changing user would cancel the parent-death signal, and --no-daemon keeps the one it has.
+    configuration = "\n".join(["no-resolv", "no-hosts", *lines, ""])
+    return _start(host, ["dnsmasq", "--no-daemon", "-C"], configuration, lambda: _listens(host, "dnsmasq"))
+
+
+def tinyproxy(host: Host, port: int, *lines: str) -> subprocess.Popen:
+    """Run a forward proxy for CONNECT."""
+    everywhere = "::" if ":" in host.address else "0.0.0.0"
+    configuration = "\n".join([f"Port {port}", f"Listen {everywhere}", "Timeout 600", *lines, ""])
+    return _start(host, ["tinyproxy", "-d", "-c"], configuration, lambda: _listens(host, "tinyproxy"))
 
 
 def keepalived(host: Host, vip: str, *, priority: int = 100, announce_s: int = 0) -> subprocess.Popen:
@@ -63,6 +75,7 @@ def keepalived(host: Host, vip: str, *, priority: int = 100, announce_s: int = 0
         parent,
         "-r",
         child,
+        "-f",
     ]
     return _start(host, command, configuration, child.exists)
 
@@ -79,12 +92,17 @@ def wait_until(condition: Callable[[], bool], what: str) -> None:
         time.sleep(0.25)
 
 
+def _listens(host: Host, program: str) -> bool:
+    return program in host.run("ss", "-ltnp").stdout
+
+
 def _start(host: Host, command: list, configuration: str, ready: Callable[[], bool]) -> subprocess.Popen:
+    """The command ends with the option that names a configuration file."""
     path = host.lab.directory / f"{host.name}-{command[0]}.conf"
     path.write_text(configuration)
     log = path.with_suffix(".log")
     with log.open("w") as output:
-        process = host.spawn(*command, "-f", path, stdout=output, stderr=output)
+        process = host.spawn(*command, path, stdout=output, stderr=output)
     wait_until(lambda: process.poll() is not None or ready(), f"{command[0]} on {host.name}")
     if process.poll() is not None:
         raise LabError(f"{command[0]} did not start on {host.name}: {log.read_text()}")

@@ -12,10 +12,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tests.lab import namespaces, tools
+from tests.lab.congestion import Congestion
 from tests.lab.firewall import Rule
 from tests.lab.tcpdump import Capture
 from tests.lab.tls import client_context
-from tests.lab.traffic import Handler, Server, answer_requests, family_of, fetch, say_goodbye
+from tests.lab.traffic import Handler, Server, answer_requests, family_of, fetch, say_goodbye, tunnel
 
 if TYPE_CHECKING:
     from tests.lab.lab import Lab
@@ -33,6 +34,7 @@ class Host:
         self.addresses: list[str] = []
         self._serials = itertools.count()
         self._pod_subnets: set[str] = set()
+        self._resolv_conf: Path | None = None
         self.netns = namespaces.create(name)
         self.netns_path = namespaces.NETNS_DIRECTORY / self.netns
         lab.cleanup.callback(namespaces.remove, self.netns)
@@ -60,7 +62,39 @@ class Host:
         return namespaces.entered(self.netns)
 
     def _inside(self, command: Sequence) -> list[str]:
-        return ["nsenter", f"--net={self.netns_path}", *tools.command_line(*command)]
+        line = ["nsenter", f"--net={self.netns_path}", *tools.command_line(*command)]
+        if not self._resolv_conf:
+            return line
+        bind = 'mount --bind "$0" /etc/resolv.conf && exec "$@"'
+        return [
+            "unshare",
+            "--mount",
+            "--propagation=private",
+            "sh",
+            "-c",
+            bind,
+            str(self._resolv_conf),
+            *line,
+        ]
+
+    # Names
+
+    def use_resolvers(self, *addresses: str, search: str = "", options: str = "timeout:2 attempts:2") -> None:
+        """Give the programs started from now on a resolv.conf of their own."""
+        path = self.lab.directory / f"{self.name}-resolv.conf"
+        lines = [
+            *(f"nameserver {each}" for each in addresses),
+            f"search {search or '.'}",
+            f"options {options}",
+        ]
+        path.write_text("\n".join(lines) + "\n")
+        self._resolv_conf = path
+
+    def resolve(self, name: str) -> list[str]:
+        """The addresses that the C library finds, after `use_resolvers`."""
+        assert self._resolv_conf, f"{self.name} has no resolver"
+        found = self.run("getent", "ahosts", name, check=False).stdout.splitlines()
+        return list(dict.fromkeys(line.split()[0] for line in found))
 
     # Addresses and routes
 
@@ -114,6 +148,12 @@ class Host:
         pod.route("default", via=str(subnet[1]))
         return pod
 
+    def congest(self, toward: str, delay_ms: int) -> Congestion:
+        """Delay all that this host sends by about so long, until `.stop()` or the end of a `with`."""
+        congestion = Congestion(self, toward, delay_ms)
+        self.lab.cleanup.callback(congestion.stop)
+        return congestion
+
     # nftables
 
     def nft(self, rules: str) -> None:
@@ -156,14 +196,18 @@ class Host:
         tls: bool | ssl.SSLContext = False,
         sni: str | None = None,
         timeout_s: float | None = 5.0,
+        proxy: tuple[str, int] | None = None,
     ) -> socket.socket:
         """An open connection, or OSError. On the deadline it closes the socket, as Go's dialler does."""
+        first_hop = proxy or (address, port)
         with self.entered():
-            connection = socket.socket(family_of(address))
+            connection = socket.socket(family_of(first_hop[0]))
         try:
             connection.settimeout(timeout_s)
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            connection.connect((address, port))
+            connection.connect(first_hop)
+            if proxy:
+                tunnel(connection, address, port)
             if tls or sni:
                 context = tls if isinstance(tls, ssl.SSLContext) else client_context()
                 return context.wrap_socket(connection, server_hostname=sni)

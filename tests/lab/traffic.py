@@ -34,6 +34,14 @@ def answer_requests(connection: socket.socket, status: Callable[[bytes], int] = 
         connection.sendall(reply.encode() + bytes(size))
 
 
+def tunnel(connection: socket.socket, host: str, port: int) -> None:
+    """Ask the proxy at the other end for a tunnel, as Go's HTTP client does."""
+    target = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+    connection.sendall(f"CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n\r\n".encode())
+    if _read_message(connection).split()[1] != b"200":
+        raise ConnectionError("the proxy gave no tunnel")
+
+
 def reset(connection: socket.socket) -> None:
     """Close with a RST instead of a FIN."""
     connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))

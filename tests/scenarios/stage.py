@@ -7,10 +7,11 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 
 from tests.lab import Host, Lab
+from tests.lab.daemons import dnsmasq
 from tests.lab.tcpdump import Capture
 from tests.lab.traffic import Server, fetch, hang_up
 from tests.scenarios.manifests import Manifests
@@ -18,6 +19,7 @@ from tests.scenarios.manifests import Manifests
 KAS, KUBELET, ETCD, ETCD_PEER = 6443, 10250, 2379, 2380
 SLL, SLL2 = "LINUX_SLL", "LINUX_SLL2"
 API_NAME = "api-int.lab.example"
+ZONE = "local=/example/"  # makes dnsmasq answer NXDOMAIN for what it does not know
 
 
 @dataclass(frozen=True)
@@ -101,6 +103,16 @@ class Stage:
         far = Network("far", far_cidr)
         return self.lab.router("router", lan=self.lan.interface(1), far=far.interface(1)), far
 
+    def resolver(
+        self, clients: list[Host], *lines: str, network: Network | None = None, **resolv_conf
+    ) -> Host:
+        """A dnsmasq with these lines of configuration, which the clients ask."""
+        resolver = self.machine("resolver", 53, network)
+        dnsmasq(resolver, *lines)
+        for client in clients:
+            client.use_resolvers(resolver.address, **resolv_conf)
+        return resolver
+
     def listen(self, host: Host, port: int, **options) -> None:
         """Serve TLS on the port, in place of whatever did."""
         self.stop_listening(host, port)
@@ -115,24 +127,25 @@ class Stage:
     @contextmanager
     def recording(self, *hosts: Host) -> Iterator[None]:
         """Capture on these hosts for the setting's duration. The clock starts at 0."""
-        setting = self.setting
         with ExitStack() as running:
             for host in hosts:
-                self.captures[host] = running.enter_context(
-                    host.capture(
-                        self.lab.directory / f"{host.name}.pcap",
-                        interface="any" if setting.cooked else None,
-                        snap_bytes=setting.snap_bytes,
-                        link_type=setting.cooked,
-                    )
-                )
+                running.enter_context(self.observe(host))
             self._start_s = time.monotonic()
             yield
-            self.at(setting.duration_s)
+            self.at(self.setting.duration_s)
         self._over.set()
         self.ip_addr = hosts[0].run("ip", "address").stdout
         if self._errors:
             raise self._errors[0]
+
+    def observe(self, host: Host) -> AbstractContextManager:
+        self.captures[host] = host.capture(
+            self.lab.directory / f"{host.name}.pcap",
+            interface="any" if self.setting.cooked else None,
+            snap_bytes=self.setting.snap_bytes,
+            link_type=self.setting.cooked,
+        )
+        return self.captures[host]
 
     def at(self, time_s: float) -> None:
         """Sleep until the clock says so."""
@@ -175,6 +188,15 @@ class Stage:
         """A new TLS connection for each request."""
         options = {"tls": True, "timeout_s": 10, **options}
         return self.every(period_s, lambda: client.request(address, port, **options))
+
+    def poll_name(self, client: Host, name: str, port: int, period_s: float, **options) -> Counter:
+        """A lookup, and a new TLS connection to its first answer, for each request."""
+
+        def request() -> str:
+            found = client.resolve(name)
+            return client.request(found[0], port, sni=name, **options) if found else "unresolved"
+
+        return self.every(period_s, request)
 
     def dial(self, client: Host, address: str, port: int, **options) -> socket.socket:
         """A TLS connection that lasts until it is closed or the lab ends."""
