@@ -23,7 +23,7 @@ def the_api_name_does_not_resolve(stage, how):
     stage.watch(worker, master.address, KAS, 4)
     with stage.recording(worker):
         stage.poll(master, worker.address, KUBELET, 8)
-        stage.every(9, lambda: worker.resolve(REGISTRY))
+        stage.every(9, lambda: len(worker.resolve(REGISTRY)))
         outcomes = stage.poll_name(worker, API_NAME, KAS, 3)
     expect(outcomes, unresolved=2)
     story, sign = {
@@ -104,7 +104,7 @@ def failed_lookups_beside_good_ones(stage, trouble):
     with stage.recording(worker):
         outcomes = stage.poll_name(worker, API_NAME, KAS, 4)
         if trouble == "outside":
-            stage.every(3, lambda: worker.resolve("api.telemetry.example"))
+            stage.every(3, lambda: len(worker.resolve("api.telemetry.example")))
     expect(outcomes, ok=3)
     story, sign = {
         "search": ("With ndots:5, each lookup draws NXDOMAIN for two suffixes first.", NXDOMAIN),

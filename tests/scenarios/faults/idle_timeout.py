@@ -21,7 +21,9 @@ def quiet_watch(stage, client: Host, address: str, busy_s: int) -> None:
                     stage.pause(1)
                     fetch(watch)
                 with suppress(OSError):
-                    watch.recv(1)
+                    while watch.recv(1024):
+                        pass
+                stage.pause(0.1)
 
 
 @scenario("idle-timeout", Setting("10.83.1.0/24", 24, "ens3", 128), idle_s=10, on="worker-0")

@@ -85,14 +85,19 @@ def slowness_that_is_no_fault(stage, slowness):
     toward = sink(stage)
 
     def think(connection: socket.socket) -> None:
-        answer_requests(connection, status=lambda head: stage.pause(0.4) and 200)
+        def answer_slowly(head: bytes) -> int:
+            stage.pause(0.4)
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 0)
+            return 200
+
+        answer_requests(connection, answer_slowly)
 
     if slowness == "distant":
         for worker in workers:
             worker.congest(toward, 40)
     elif slowness == "acks":
         stage.listen(workers[1], KUBELET, handler=think)
-        stage.watch(master, workers[1].address, KUBELET, 0.5)
+        stage.watch(master, workers[1].address, KUBELET, 0.3)
     with stage.recording(master):
         outcomes = [stage.poll(master, worker.address, KUBELET, 3) for worker in workers]
         if slowness == "burst":
