@@ -6,14 +6,15 @@ import threading
 import pytest
 
 from dialtrace.check import rounds
-from dialtrace.check.rounds import Pace, run_check
+from dialtrace.check.rounds import Check, Pace
+from dialtrace.check.tally import EXTRA_TRIES
 from dialtrace.check.targets import Target
 from dialtrace.errors import DialtraceError
 from tests.lab import Lab
 
 
 def check(targets, count=1, interval_s=0.01, timeout_s=2, rate=1000, stop=None):
-    ticks = run_check([Target(*each) for each in targets], Pace(count, interval_s, timeout_s, rate), stop)
+    ticks = Check([Target(*each) for each in targets], Pace(count, interval_s, timeout_s, rate), stop).ticks()
     return sorted(
         (row for tick in ticks for row in tick.final.to_pylist()), key=lambda row: row["start_time"]
     )
@@ -51,9 +52,11 @@ def test_a_connect_is_a_row_and_the_server_receives_no_byte(listener):
     assert row["connect_us"] > 0
 
 
-def test_a_closed_port_is_refused(closed_port):
-    (row,) = check([closed_port])
-    assert (row["handshake"], row["errno"], row["connect_us"]) == ("refused", "ECONNREFUSED", None)
+def test_a_closed_port_is_refused_and_tried_three_times(closed_port):
+    rows = check([closed_port])
+    assert [(row["handshake"], row["errno"], row["connect_us"]) for row in rows] == [
+        ("refused", "ECONNREFUSED", None)
+    ] * 3
 
 
 def test_connects_are_never_closer_than_the_rate_and_the_interval_allow(listener, closed_port):
@@ -88,7 +91,7 @@ def client():
 @pytest.mark.parametrize("address", ["192.0.2.10", "2001:db8::10"])
 def test_each_way_to_fail_is_told_apart(client, address):
     with client.entered():
-        rows = check([(address, port) for port in (6443, 1, 2, 3, 4, 5)], timeout_s=1.6)
+        rows = check([(address, port) for port in (6443, 1, 2, 3, 4, 5)], interval_s=0.1, timeout_s=1.6)[:6]
     assert [(row["handshake"], row["icmp_error"], row["icmp_from"], row["syn_retries"]) for row in rows] == [
         ("connected", None, None, 0),
         ("timeout", None, None, 1),
@@ -103,14 +106,15 @@ def test_each_way_to_fail_is_told_apart(client, address):
 @pytest.mark.live
 def test_no_route_fails_before_any_packet(client):
     with client.entered():
-        (row,) = check([("198.51.100.1", 6443)])
+        row, *_ = check([("198.51.100.1", 6443)])
     assert (row["handshake"], row["errno"], row["client_port"]) == ("unreachable", "ENETUNREACH", 0)
 
 
 @pytest.mark.live
 def test_a_lost_syn_counts_in_the_connect_time(client):
-    with client.server.filter("tcp dport 6443 tcp flags syn numgen inc mod 2 0 drop"), client.entered():
-        (row,) = check([("192.0.2.10", 6443)], timeout_s=5)
+    with client.server.filter("tcp dport 6443 tcp flags syn numgen inc mod 1000 0 drop"), client.entered():
+        row, *others = check([("192.0.2.10", 6443)], timeout_s=5)
+    assert len(others) == EXTRA_TRIES
     assert (row["handshake"], row["syn_retries"]) == ("connected", 1)
     assert row["connect_us"] > 990_000
 
@@ -127,7 +131,7 @@ def test_sockets_in_flight_are_bounded(client, monkeypatch):
 def test_a_connect_cut_short_by_the_user_is_pending_and_not_a_failure(client):
     stop = threading.Event()
     with client.entered():
-        ticks = run_check([Target("192.0.2.10", 1)], Pace(5, 60, 60, 10), stop)
+        ticks = Check([Target("192.0.2.10", 1)], Pace(5, 60, 60, 10), stop).ticks()
         next(ticks)
         stop.set()
         (last,) = ticks

@@ -3,7 +3,7 @@ import pytest
 
 from dialtrace.check.targets import Target, context_targets, named_targets
 from dialtrace.cli.addresses import host_and_port
-from dialtrace.cluster.model import Cluster, Endpoint, Node, Pod, Role, Vip
+from dialtrace.cluster.model import ApiLocation, Cluster, Endpoint, Node, Pod, Role, Vip
 
 MASTERS = tuple(Node(f"master-{n}", (f"192.0.2.1{n}", f"2001:db8::1{n}"), control_plane=True) for n in (0, 1))
 
@@ -42,10 +42,10 @@ def test_targets_are_written_as_the_flow_table_writes_addresses():
     given = map(
         host_and_port, ["[2001:DB8:0::10]:6443", "[::ffff:192.0.2.10]:443", "192.0.2.10:443", "localhost:1"]
     )
-    assert named_targets(given) == [
-        Target("2001:db8::10", 6443),
+    assert named_targets(given, Cluster()) == [
+        Target("2001:db8::10", 6443, Role.KAS),
         Target("192.0.2.10", 443),
-        Target("127.0.0.1", 1),
+        Target("localhost", 1),
     ]
 
 
@@ -55,3 +55,10 @@ def test_targets_are_written_as_the_flow_table_writes_addresses():
 def test_a_malformed_address_is_refused(text):
     with pytest.raises(click.BadParameter, match="is not HOST:PORT"):
         host_and_port(text)
+
+
+def test_the_apis_name_is_a_target_and_gives_its_port_a_role():
+    cluster = Cluster(api_locations=(ApiLocation("k8s.example", 443, "kubeconfig"),))
+    assert context_targets(cluster) == [Target("k8s.example", 443, Role.KAS)]
+    api, other = named_targets([("K8s.example", 443), ("shop.example", 443)], cluster)
+    assert (api.health_path, other.speaks_tls) == ("/readyz", False)

@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from dialtrace.store.parquet import read_info
+from tests.lab.daemons import dnsmasq
 
 DIALTRACE = (sys.executable, "-m", "dialtrace")
 QUICK = ("--interval", "50ms", "-o", "json")
@@ -40,6 +41,7 @@ def test_a_closed_port_is_a_fault_and_its_saved_rows_diagnose_the_same(tmp_path)
     ("arguments", "message"),
     [
         ([], "nothing to check"),
+        (["--target", ":6443"], "has no host"),
         (["--target", "127.0.0.1"], "is not HOST:PORT"),
         (["--target", "127.0.0.1:1", "--count", "0"], "--count"),
     ],
@@ -66,8 +68,8 @@ def test_without_any_capability_it_finds_each_broken_node_of_the_context(lab, tm
     names = ["master-0", "master-1", "worker-0", "worker-1", "worker-2"]
     hosts = {name: lab.host(name, f"192.0.2.{10 + number}/24") for number, name in enumerate(names)}
     for host in hosts.values():
-        host.serve(10250)
-    hosts["master-0"].serve(6443)
+        host.serve(10250, tls=True)
+    hosts["master-0"].serve(6443, tls=True)
     hosts["worker-0"].filter("tcp dport 10250 drop")
     hosts["worker-1"].filter("tcp dport 10250 reject with icmpx admin-prohibited")
     context = tmp_path / "nodes.json"
@@ -83,3 +85,32 @@ def test_without_any_capability_it_finds_each_broken_node_of_the_context(lab, tm
         ("port-filtered", "worker-0"),
         ("firewall-reject", "worker-1"),
     }
+
+
+def check_from(host, *arguments):
+    run = host.run(*DIALTRACE, "check", "--timeout", "2s", *QUICK, *arguments, check=False)
+    return run, {each["host"]: each for each in json.loads(run.stdout)["targets"]}
+
+
+@pytest.mark.live
+def test_a_name_that_does_not_resolve_is_a_result_and_the_rest_are_still_tried(lab):
+    master, worker = lab.host("master-0", "192.0.2.10/24"), lab.host("worker-0", "192.0.2.20/24")
+    master.serve(6443, tls=True)
+    dnsmasq(master, "local=/example/", "host-record=new.example,192.0.2.10")
+    worker.use_resolvers(master.address)
+    run, targets = check_from(worker, "--target", "old.example:6443", "--target", "new.example:6443")
+    assert (targets["old.example"]["failed_stage"], targets["old.example"]["failed"]) == ("resolve", 3)
+    assert (targets["new.example"]["result"], targets["new.example"]["address"]) == ("ok", "192.0.2.10")
+    assert targets["new.example"]["stages"] == ["resolve", "connect", "tls", "readyz"]
+    assert (run.returncode, faults(run)) == (1, {("dns-failure", None)})
+
+
+@pytest.mark.live
+@pytest.mark.parametrize("lost", ["{ 2, 6, 10, 14, 18, 22 }", "{ 4, 20 }"], ids=["a quarter", "two"])
+def test_a_target_that_failed_twice_is_never_healthy(lab, lost):
+    master, worker = lab.host("master-0", "192.0.2.10/24"), lab.host("worker-0", "192.0.2.20/24")
+    master.serve(6443, tls=True)
+    master.filter(f"tcp dport 6443 tcp flags syn numgen inc mod 1000 {lost} reject with tcp reset")
+    run, targets = check_from(worker, "--target", "192.0.2.10:6443")
+    assert targets["192.0.2.10"]["failed"] >= 2
+    assert run.returncode in (1, 3)

@@ -1,7 +1,7 @@
 from tests.lab.daemons import endpoint, haproxy
 from tests.scenarios.balancers import api_balancer
 from tests.scenarios.catalogue import scenario
-from tests.scenarios.stage import API_NAME, KAS, SLL2, Setting, addresses, expect
+from tests.scenarios.stage import API_NAME, KAS, SLL2, Setting, addresses
 from tests.scenarios.truth import REFUSAL, SYN_ACK, Truth, after, sent_by
 
 QUICK_CHECK = "check inter 1s fall 1 rise 1"

@@ -68,7 +68,12 @@ class Conversation:
             sni = MARK_SNI if target.role is Role.ETCD and not target.name else target.name
             sni = sni and sni.removesuffix(".")
             self._tls = _context().wrap_bio(self._incoming, self._outgoing, server_hostname=sni)
-            self._columns |= {"protocol": "tls", "sni": sni, "tls": "client_hello", "tls_hello_time": _now_us()}
+            self._columns |= {
+                "protocol": "tls",
+                "sni": sni,
+                "tls": "client_hello",
+                "tls_hello_time": _now_us(),
+            }
             self._advance(self._tls)
 
     def receive(self) -> None:

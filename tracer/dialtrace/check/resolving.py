@@ -92,7 +92,9 @@ def _ask(name: str) -> tuple[LookupResult, str, list[str]]:
 def _only_resolver() -> str | None:
     """The C library does not say whom it asked, so that is known only where it has no choice."""
     try:
-        listed = set(re.findall(r"(?m)^nameserver\s+(\S+)", Path("/etc/resolv.conf").read_text(errors="replace")))
+        listed = set(
+            re.findall(r"(?m)^nameserver\s+(\S+)", Path("/etc/resolv.conf").read_text(errors="replace"))
+        )
     except OSError:
         return None
     return canonical(listed.pop()) if len(listed) == 1 else None

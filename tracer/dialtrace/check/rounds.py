@@ -87,7 +87,9 @@ class Check:
 
 
 def _signed(rows: list[Row], first_id: int) -> list[Row]:
-    return [row | {"pid": os.getpid(), "comm": COMM, "id": number} for number, row in enumerate(rows, first_id)]
+    return [
+        row | {"pid": os.getpid(), "comm": COMM, "id": number} for number, row in enumerate(rows, first_id)
+    ]
 
 
 def _tick(rows: list[Row], info: TraceInfo) -> Tick:

@@ -120,7 +120,9 @@ def _vips(cluster: Cluster, api_port: int) -> Iterator[Target]:
 def _etcd(cluster: Cluster) -> Iterator[Target]:
     yield from (Target(pod.ips[0], _ETCD_CLIENTS, Role.ETCD) for pod in _running(cluster, Role.ETCD))
     yield from (
-        Target(each.address, _ETCD_CLIENTS, Role.ETCD) for each in cluster.endpoints if _ETCD_CLIENTS in each.ports
+        Target(each.address, _ETCD_CLIENTS, Role.ETCD)
+        for each in cluster.endpoints
+        if _ETCD_CLIENTS in each.ports
     )
 
 
@@ -128,7 +130,8 @@ def _kubelets(cluster: Cluster) -> Iterator[Target]:
     """At the first InternalIP, which is the one that the API server dials."""
     for node in cluster.nodes:
         yield from (
-            Target(address, node.kubelet_port, Role.KUBELET) for address in (node.internal_ips or node.external_ips)[:1]
+            Target(address, node.kubelet_port, Role.KUBELET)
+            for address in (node.internal_ips or node.external_ips)[:1]
         )
 
 

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import shutil
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,7 +10,7 @@ import click
 from dialtrace.cli import outputs
 from dialtrace.cli.addresses import host_and_port
 from dialtrace.cli.console import say, warn
-from dialtrace.cli.options import DURATION, context_options, diagnosis_option
+from dialtrace.cli.options import DURATION, context_options
 from dialtrace.errors import DialtraceError
 
 if TYPE_CHECKING:
@@ -26,10 +27,14 @@ if TYPE_CHECKING:
     help="Dial this, and nothing from the context. Repeatable.",
 )
 @click.option(
-    "--count", metavar="N", type=click.IntRange(min=1), default=5, help="Connects to each. Default: 5."
+    "--count",
+    metavar="N",
+    type=click.IntRange(min=1),
+    default=5,
+    help="Tries at each; more after a failure. Default: 5.",
 )
 @click.option("--interval", type=DURATION, default="1s", help="Between two to the same target. Default: 1s.")
-@click.option("--timeout", type=DURATION, default="5s", help="How long a connect may wait. Default: 5s.")
+@click.option("--timeout", type=DURATION, default="5s", help="How long a stage may take. Default: 5s.")
 @click.option(
     "--rate",
     metavar="N",
@@ -37,7 +42,9 @@ if TYPE_CHECKING:
     default=20,
     help="Connects a second in all. Default: 20.",
 )
-@diagnosis_option
+@click.option(
+    "-o", "--output", type=click.Choice(["text", "json", "markdown"]), default="text", help="Default: text."
+)
 @click.option(
     "-w",
     "--write",
@@ -58,19 +65,20 @@ def command(
 ) -> None:
     """Dial the control plane from here, and say what is wrong.
 
-    Connects to each API server, VIP, etcd and kubelet in the cluster context, and sends no data.
-    Needs no root. Exits as `diagnose` does.
+    Takes each API server, VIP, etcd and kubelet in the cluster context through resolve, connect, TLS
+    and /readyz. Sends no credentials, and needs no root. Exits as `diagnose` does.
     """
-    from dialtrace.check.rounds import Pace, run_check
+    from dialtrace.check.rounds import Check, Pace
     from dialtrace.check.targets import context_targets, named_targets
     from dialtrace.cluster.load import load_cluster
-    from dialtrace.cluster.names import named
+    from dialtrace.cluster.names import Names, named
+    from dialtrace.report.targets import as_report
     from dialtrace.rules.diagnoser import Diagnoser
     from dialtrace.text import counted
 
     pace = Pace(count, interval, timeout, rate)
     cluster = load_cluster(context, on_node=True, warn=warn)
-    targets = named_targets(given) if given else context_targets(cluster)
+    targets = named_targets(given, cluster) if given else context_targets(cluster)
     if not targets:
         raise DialtraceError(
             "nothing to check: the context has no API server, VIP, etcd or Node. "
@@ -83,12 +91,16 @@ def command(
     ):
         seconds = max(1, round(max((count - 1) * interval, count * len(targets) / rate)))
         say(
-            f"checking {counted(len(targets), 'target')}, {counted(count, 'connect')} each: about {seconds} s"
+            f"checking {counted(len(targets), 'target')}, {counted(count, 'try', 'tries')} each: about {seconds} s"
         )
-        for tick in named(run_check(targets, pace, stop), cluster):
+        check = Check(targets, pace, stop)
+        for tick in named(check.ticks(), cluster):
             diagnoser.add(tick)
             if writer:
                 writer.write(tick.final)
         if writer:
             writer.finish(tick.info)
-    sys.exit(outputs.print_diagnosis(diagnoser.diagnosis(), output))
+    diagnosis = diagnoser.diagnosis()
+    width = min(outputs.TEXT_WIDTH, shutil.get_terminal_size().columns)
+    click.echo(as_report(diagnosis, check.tallies, Names(cluster), output, width), nl=False)
+    sys.exit(outputs.EXIT_CODES[diagnosis.verdict])
