@@ -9,7 +9,7 @@ NXDOMAIN, REFUSED = "dns.flags.rcode == 3", "dns.flags.rcode == 5"
 
 
 @scenario("dns-failure", Setting("10.61.1.0/24", 16, "ens3", 256), how="nxdomain")
-@scenario("dns-failure-silent", Setting("fd61:1::/64", 30, "eno1", 160, SLL2), how="silent")
+@scenario("dns-failure-silent", Setting("fd61:1::/64", 42, "eno1", 160, SLL2), how="silent")
 @scenario("dns-failure-refused", Setting("172.16.61.0/24", 20, "bond0", 128, pcapng=True), how="refused")
 def the_api_name_does_not_resolve(stage, how):
     (master,) = stage.masters(1)

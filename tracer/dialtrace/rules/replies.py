@@ -5,7 +5,7 @@ from enum import IntEnum
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dialtrace.flows.columns import INT, Roll, column
+from dialtrace.flows.columns import FLAG, INT, Roll, column
 from dialtrace.flows.masks import all_of, any_of, first_that_holds, one_of
 from dialtrace.flows.outcome import Outcome
 from dialtrace.flows.schema import EndReason
@@ -14,6 +14,15 @@ from dialtrace.flows.schema import EndReason
 SILENT_AFTER_US = 2_900_000
 # A client that gives up has waited long enough after a second, which is a kubelet probe's timeout.
 GAVE_UP_AFTER_US = 900_000
+# HTTP/2's window updates and ping replies (35 and 39 bytes under TLS) and a close alert expect no answer.
+LEAST_REQUEST_BYTES = 49
+# A handshake, or a balancer's look at its list of backends, is over within this.
+OPENING_US = 1_000_000
+# No balancer or firewall is set to forget a connection sooner.
+LEAST_IDLE_US = 5_000_000
+# Delayed ACKs take 40 ms, and at most 200. So a round trip is slow if it is typically above that, or if
+# even the quickest ACK of the connection was late.
+SLOW_US, SURELY_SLOW_US, QUICKEST_SLOW_US = 100_000, 210_000, 75_000
 
 
 class Reply(IntEnum):
@@ -33,10 +42,44 @@ class ReplyTraits:
     """The fields that this gives a rollup."""
 
     reply: int = column(INT, "A `Reply`.", Roll.SAME)
+    turned_away: bool = column(FLAG, "The server closed or reset it at once, with no payload.", Roll.SAME)
+    waiting: bool = column(FLAG, "At its end, an acknowledged request had long drawn no payload.", Roll.SAME)
+    asked_us: int | None = column(INT, "When the earliest such request was sent.", Roll.MIN)
+    last_asked_us: int | None = column(INT, "When the latest was.", Roll.MAX)
+    answered_us: int | None = column(INT, "The server's latest payload that shows it at work.", Roll.MAX)
+    idle_s: int | None = column(INT, "The silence after which it died, in seconds.", Roll.SAME)
+    reset_by_write: bool = column(FLAG, "It died when the client's next write drew a reset.", Roll.SAME)
+    died_us: int | None = column(INT, "The earliest such death.", Roll.MIN)
+    youngest_us: int | None = column(INT, "The least age at such a death.", Roll.MIN)
+    oldest_us: int | None = column(INT, "The greatest.", Roll.MAX)
+    slow: bool = column(FLAG, "Its round trip was long.", Roll.SAME)
+    timed: int = column(INT, "How many of the rows have a round trip.", Roll.SUM)
+    rtt_sum_us: int = column(INT, "The sum of those.", Roll.SUM)
+    resenders: int = column(INT, "How many of the rows resent anything.", Roll.SUM)
+    first_resend_us: int | None = column(INT, "The earliest of their last resends.", Roll.MIN)
 
 
 def reply_traits(rows: dict[str, pa.Array], outcome: pa.Array) -> dict[str, pa.Array]:
-    return {"reply": _replies(rows, outcome)}
+    established = all_of(
+        pc.less_equal(outcome, int(Outcome.OLDER)), pc.invert(rows["one_way"].fill_null(False))
+    )
+    by_server = one_of(rows["end_reason"], EndReason.SERVER_FIN, EndReason.SERVER_RESET)
+    age_us = pc.subtract(rows["end_time"], rows["start_time"])
+    turned_away = all_of(
+        established,
+        pc.equal(outcome, int(Outcome.CONNECTED)),
+        by_server,
+        pc.equal(rows["server_bytes"], 0),
+        pc.less(age_us, OPENING_US),
+    )
+    requests = _requests(rows, established)
+    working = all_of(established, pc.invert(requests["waiting"]))
+    return (
+        {"reply": _replies(rows, outcome), "turned_away": turned_away}
+        | requests
+        | _idle_deaths(rows, working, by_server)
+        | _path_quality(rows)
+    )
 
 
 def kept_apart(rollups: dict[str, pa.Array]) -> pa.Array:
@@ -67,3 +110,59 @@ def _replies(rows: dict[str, pa.Array], outcome: pa.Array) -> pa.Array:
         ],
         Reply.NOT_AWAITED,
     )
+
+
+def _requests(rows: dict[str, pa.Array], established: pa.Array) -> dict[str, pa.Array]:
+    asking = all_of(established, pc.greater_equal(rows["unanswered_bytes"], LEAST_REQUEST_BYTES))
+    waiting = all_of(asking, pc.greater(rows["unanswered_us"], GAVE_UP_AFTER_US))
+    asked_us = pc.if_else(waiting, rows["unanswered_time"], None)
+    answered_us = rows["server_data_time"]
+    # A server that waits for its storage still shakes hands, and still says goodbye.
+    courtesy = all_of(
+        any_of(waiting, all_of(asking, pc.is_null(rows["end_time"]))),
+        any_of(
+            pc.less(pc.subtract(answered_us, rows["tls_hello_time"]), OPENING_US),
+            pc.greater(answered_us, asked_us),
+        ),
+    )
+    return {
+        "waiting": waiting,
+        "asked_us": asked_us,
+        "last_asked_us": asked_us,
+        "answered_us": pc.if_else(courtesy, None, answered_us),
+    }
+
+
+def _idle_deaths(rows: dict[str, pa.Array], working: pa.Array, by_server: pa.Array) -> dict[str, pa.Array]:
+    stalled = pc.greater(rows["stall_retries"], 2)
+    died = all_of(
+        working,
+        pc.greater_equal(rows["idle_us"], LEAST_IDLE_US),
+        any_of(by_server, stalled),
+        pc.is_valid(rows["server_data_time"]),
+    )
+    died_us = pc.if_else(
+        died, pc.if_else(stalled.fill_null(False), rows["stall_time"], rows["end_time"]), None
+    )
+    age_us = pc.subtract(died_us, rows["start_time"])
+    return {
+        "idle_s": pc.if_else(died, pc.divide(pc.add(rows["idle_us"], 500_000), 1_000_000), None),
+        "reset_by_write": all_of(
+            died, pc.less(pc.subtract(rows["end_time"], rows["client_data_time"]), OPENING_US)
+        ),
+        "died_us": died_us,
+        "youngest_us": age_us,
+        "oldest_us": age_us,
+    }
+
+
+def _path_quality(rows: dict[str, pa.Array]) -> dict[str, pa.Array]:
+    rtt_us = rows["rtt_us"]
+    always = all_of(pc.greater(rtt_us, SLOW_US), pc.greater(rows["rtt_min_us"], QUICKEST_SLOW_US))
+    return {
+        "slow": any_of(always, pc.greater(rtt_us, SURELY_SLOW_US)),
+        "timed": pc.is_valid(rtt_us).cast(pa.int64()),
+        "rtt_sum_us": rtt_us.fill_null(0),
+        "resenders": all_of(pc.greater(rows["resend_runs"], 0)).cast(pa.int64()),
+        "first_resend_us": rows["resend_time"],
+    }

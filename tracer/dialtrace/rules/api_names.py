@@ -1,0 +1,56 @@
+"""Which DNS names are the API's."""
+
+from dialtrace.rules.case import Case, once_per_case
+
+IN_CLUSTER = "kubernetes.default"
+# api.github.com is no cluster's. OpenShift's is api.<cluster>.<base domain>.
+_PUBLIC_ENDINGS = frozenset({"com", "net", "org", "io", "ai", "co", "dev", "app", "cloud"})
+
+
+def _is_suffixed(name: str, base: str) -> bool:
+    return name.startswith(f"{base}.")
+
+
+@once_per_case
+def _guessed(case: Case) -> list[str]:
+    """Those in the trace that look like the API's, without their forms with a search suffix."""
+    asked = {s.name for s in case.lookups if s.name and s.name.startswith(("api.", "api-int."))}
+    asked.update(name for s in case.rollups if (name := s.sni) and name.startswith("api-int."))
+    bases: list[str] = []
+    for name in sorted(asked, key=len):
+        if not any(_is_suffixed(name, base) for base in bases[:100]):
+            bases.append(name)
+    domains = {name.partition(".")[2] for name in bases if name.startswith("api-int.")}
+
+    def is_likely(name: str) -> bool:
+        labels = name.split(".")
+        if "svc" in labels or len(labels) < 3:
+            return False
+        if labels[0] == "api-int":
+            return True
+        if domains:
+            return name.partition(".")[2] in domains
+        return len(labels) > 3 or labels[-1] not in _PUBLIC_ENDINGS
+
+    return list(filter(is_likely, bases))
+
+
+def is_declared(case: Case, name: str) -> bool:
+    return name in case.cluster.api_names or name == in_cluster_name(case)
+
+
+def in_cluster_name(case: Case) -> str:
+    return f"{IN_CLUSTER}.svc.{case.cluster.dns_domain}"
+
+
+@once_per_case
+def api_name(case: Case, name: str | None) -> str | None:
+    """The API's name that this is, perhaps with a search suffix; or None."""
+    if not name:
+        return None
+    if name == IN_CLUSTER or _is_suffixed(name, IN_CLUSTER):
+        return in_cluster_name(case)
+    # A cluster that gives the API's address in place of a name has no name to guess.
+    named = any("kubeconfig" not in place.origin for place in case.cluster.api_locations)
+    known = [*case.cluster.api_names, *([] if named else _guessed(case))]
+    return next((base for base in known if name == base or _is_suffixed(name, base)), None)

@@ -1,0 +1,246 @@
+"""The server's kernel acknowledges requests, and its process answers none."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from dialtrace.cluster.model import Role
+from dialtrace.flows import ports
+from dialtrace.flows.outcome import Outcome
+from dialtrace.rules import sessions, wording
+from dialtrace.rules.advice import quoted
+from dialtrace.rules.case import SECOND_US, Case, final_destination, grouped, in_order, once_per_case, total
+from dialtrace.rules.claims import Claim, claim
+from dialtrace.rules.comparison import related
+from dialtrace.rules.diagnosis import Evidence, Severity
+from dialtrace.rules.evidence import MOST_PATHS_TOLD, inferred, seen
+from dialtrace.rules.history import ENOUGH, History, enough_answers
+from dialtrace.rules.replies import SILENT_AFTER_US, Reply
+from dialtrace.rules.rollups import Rollup
+from dialtrace.text import counted, duration, utc
+
+ID = "server-hung"
+OVERRIDES = (
+    *("balancer-no-backend", "client-gave-up", "idle-timeout", "intermittent-timeouts", "listen-queue-full"),
+    *(
+        "listener-down",
+        "port-filtered",
+        "silent-connection-loss",
+        "server-not-ready",
+        "stale-backend",
+        "tls-handshake-failure",
+    ),
+)
+
+# How long the silence must have lasted. Two requests can both be slow ones, and a list can take a minute...
+LEAST_SILENCE_US = {1: 60 * SECOND_US, 2: 10 * SECOND_US, ENOUGH: 4 * SECOND_US}
+# ...but HTTP/2 carries many on one connection, so a client that went on asking counts for more.
+ASKED_AGAIN_US = 2 * SECOND_US
+_FRONTS = (Role.API_VIP, Role.LOAD_BALANCER, Role.SERVICE)
+
+
+@dataclass(frozen=True)
+class _Hang:
+    address: str
+    port: int
+    waits: list[Rollup]
+    since_us: int  # the first request that was left
+    answered_us: int | None  # the last payload before that
+
+    @property
+    def is_etcd(self) -> bool:
+        return self.port in ports.ETCD or self.waits[0].server_role == Role.ETCD
+
+    @property
+    def ignores_hellos(self) -> bool:
+        return any(s.reply in (Reply.AWAITED, Reply.SILENCE) for s in self.waits)
+
+
+def needs(case: Case) -> str | None:
+    if missing := sessions.lacks_payload(case):
+        return missing
+    answered = sessions.any_judged(case, (s for s in case.rollups if s.answered_us))
+    return None if answered else "a trace with a request to the control plane in it"
+
+
+@once_per_case
+def _by_destination(case: Case) -> dict[tuple[str, int], list[Rollup]]:
+    return grouped(case.rollups, final_destination)
+
+
+def _has_waited(case: Case, rollup: Rollup) -> bool:
+    return rollup.waiting and (
+        not rollup.is_open or case.end_us(rollup) - (rollup.asked_us or 0) > SILENT_AFTER_US
+    )
+
+
+def _weight(case: Case, waits: list[Rollup]) -> int:
+    """How many requests they stand for, at the least."""
+    asked_again = any((s.client_data_time or 0) - (s.last_asked_us or 0) > ASKED_AGAIN_US for s in waits)
+    hello = any(s.spoke_tls and case.unserved(s) for s in waits)
+    return min(ENOUGH, total(waits) + (asked_again or hello))
+
+
+def _hang(case: Case, place: tuple[str, int], asked: list[Rollup]) -> _Hang | None:
+    everything = _by_destination(case)[place]
+    answered_us = max((s.answered_us for s in everything if s.answered_us), default=None)
+    if not (waits := [s for s in asked if (s.last_asked_us or 0) > (answered_us or 0) - SECOND_US]):
+        return None
+    since_us = max(min(s.asked_us or 0 for s in waits), answered_us or 0)
+    watched_us = max(case.end_us(s) if s.is_open else s.end_us or 0 for s in waits) - since_us
+    by_check = all(s.failed_stage for s in waits) and total(waits) >= ENOUGH
+    if watched_us < LEAST_SILENCE_US[_weight(case, waits)] and not by_check:
+        return None
+    if any(s.outcome == Outcome.REFUSED and s.last_us > max(w.last_us for w in waits) for s in everything):
+        return None  # it has been killed since
+    # A process that closes when its client does is running. It, or something before it, dislikes the hello.
+    if (
+        answered_us is None
+        and all(case.unserved(s) for s in waits)
+        and any(s.server_closed or s.failed_stage for s in waits)
+    ):
+        return None
+    return _Hang(*place, waits, since_us, answered_us)
+
+
+def _serves_the_api(case: Case, rollup: Rollup) -> bool:
+    return rollup.server_role in (Role.KAS, Role.API_VIP, Role.LOAD_BALANCER) or sessions.is_api_service(
+        case, rollup.server_ip
+    )
+
+
+def _waits_for(case: Case, victim: _Hang, cause: _Hang) -> bool:
+    first = victim.waits[0]
+    if victim is cause or victim.since_us < cause.since_us - SILENT_AFTER_US and victim.answered_us:
+        return False
+    is_front = first.server_role in _FRONTS and not first.backend_ip
+    if cause.is_etcd:  # an API server needs no storage to shake hands
+        return _serves_the_api(case, first) and (is_front or not victim.ignores_hellos)
+    return bool(sessions.legs_behind(case, victim.waits, cause.waits)) or (
+        is_front and cause.waits[0].server_role == Role.KAS
+    )
+
+
+def _etcd_is_down(case: Case) -> bool:
+    members = case.by_port.get(min(ports.ETCD), ())
+    return bool(members) and all(
+        each.failed and History(case, each.failed, each.successes).lasting(enough_answers) for each in members
+    )
+
+
+def _symptoms(case: Case, hangs: list[_Hang]) -> list[Rollup]:
+    """Trouble since it began: at the server, whose queue fills, and at all that stands before it."""
+    since_us = min(hang.since_us for hang in hangs) - SECOND_US
+    places = {(hang.address, hang.port) for hang in hangs}
+    etcd, api = (
+        any(hang.is_etcd for hang in hangs),
+        any(hang.waits[0].server_role == Role.KAS for hang in hangs),
+    )
+    fronts = {s.front_ip for hang in hangs for s in hang.waits}
+    troubled = [
+        s
+        for s in case.rollups
+        if s.active_us >= since_us and (case.is_trouble(s) or s.waiting or s.turned_away or s.failed_stage)
+    ]
+    legs = [s for hang in hangs for s in hang.waits]
+    found = []
+    for own in grouped(troubled, final_destination).values():
+        first = own[0]
+        connected = [s for s in own if s.outcome <= Outcome.OLDER]
+        if final_destination(first) in places or (
+            etcd and first.server_port in ports.ETCD and any(first.server_ip == a for a, _ in places)
+        ):
+            found += own
+        elif etcd and _serves_the_api(case, first):
+            # Its liveness probe fails too, so it is restarted, and refuses for a while.
+            found += connected + [s for s in own if s.outcome == Outcome.REFUSED and s.first_us > since_us]
+        elif (
+            first.server_ip in fronts
+            or (api and first.server_role in _FRONTS and _serves_the_api(case, first))
+            or sessions.legs_behind(case, own, legs)
+        ):
+            found += connected
+    return found
+
+
+def _told(case: Case, hang: _Hang) -> Evidence:
+    hellos = total(s for s in hang.waits if s.spoke_tls and case.unserved(s))
+    before = f" Its last answer was at {utc(hang.answered_us)}." if hang.answered_us else ""
+    text = (
+        f"{wording.label(wording.party(case, hang.address), hang.port)} acknowledged requests on "
+        f"{counted(total(hang.waits), 'connection')}{f' ({hellos:,} of them ClientHellos)' * bool(hellos)} "
+        f"from {utc(hang.since_us)} on, and answered none.{before}"
+    )
+    return replace(seen(text, hang.waits), time_us=hang.since_us)
+
+
+def _claim(case: Case, hangs: list[_Hang], victims: list[_Hang]) -> Claim:
+    waits, first = in_order(s for hang in hangs for s in hang.waits), hangs[0]
+    culprits = [wording.party(case, hang.address) for hang in hangs]
+    direct = [s for s in waits if not s.backend_ip]
+    who = (
+        wording.servers(case, direct)
+        if len({s.server_ip for s in direct}) == len({h.address for h in hangs})
+        else wording.listing(map(wording.label, culprits))
+    )
+    stuck = wording.listing(wording.server(case, hang.waits[0]) for hang in victims)
+    silence_us = case.end_us(waits[0]) - min(hang.since_us for hang in hangs)
+    node = case.names.node_of(first.address)
+    stopped = first.ignores_hellos or first.is_etcd
+    return claim(
+        case,
+        ID,
+        f"{who} accepts requests and answers none: {counted(total(waits), 'connection')} from "
+        f"{wording.clients(case, waits)} got nothing in the last {duration(silence_us)}",
+        waits,
+        culprits=culprits,
+        affected=[
+            *(wording.party(case, hang.address) for hang in victims),
+            *(wording.client_party(case, s) for s in waits),
+        ],
+        evidence=[
+            *(_told(case, hang) for hang in hangs[:MOST_PATHS_TOLD]),
+            inferred("The network works: it is the process that is stopped, starved or waiting."),
+            *[inferred(f"Requests to {stuck} wait for it in turn.")] * bool(victims),
+        ],
+        next_steps=[
+            f"On {quoted(node or first.address)}, see who has the port and what state it is in (T is stopped, D waits "
+            f"for a disk): ss -tnp 'sport = :{first.port}'; ps -eo pid,stat,wchan,comm",
+            "Check its disk, memory and CPU limit, and restart it."
+            if stopped
+            else "It may be waiting for etcd, or for a server behind it. Trace on its node to see which.",
+        ],
+        covers=_symptoms(case, hangs),
+    )
+
+
+def _pause(case: Case, asked: list[Rollup]) -> Iterator[Claim]:
+    """One spell without any answer, and answers since."""
+    if total(asked) < ENOUGH:
+        return
+    first_us, last_us = min(s.asked_us or 0 for s in asked), max(s.last_asked_us or 0 for s in asked)
+    good = sessions.served(_by_destination(case)[final_destination(asked[0])])
+    during = any(s.first_us < last_us and s.last_us > first_us for s in good)
+    if not during and any(s.first_us > last_us for s in good):
+        summary = (
+            f"{wording.servers(case, asked)} left {counted(total(asked), 'connection')} waiting from "
+            f"{utc(first_us)} on; it has answered since"
+        )
+        yield claim(case, ID, summary, asked, severity=Severity.NOTE, dismisses=True)
+
+
+def claims(case: Case) -> Iterator[Claim]:
+    asked = sessions.judged(case, (s for s in case.rollups if _has_waited(case, s) and not s.proxy_target))
+    hangs = []
+    for place, own in grouped(asked, final_destination).items():
+        if hang := _hang(case, place, own):
+            hangs.append(hang)
+        else:
+            yield from _pause(case, own)
+    if hangs and _etcd_is_down(case):
+        hangs = [hang for hang in hangs if hang.ignores_hellos or not _serves_the_api(case, hang.waits[0])]
+    causes = [hang for hang in hangs if hang.is_etcd or hang.waits[0].server_role != Role.KUBELET]
+    victims = [hang for hang in causes if any(_waits_for(case, hang, cause) for cause in causes)]
+    first_causes = {hang.waits[0]: hang for hang in hangs if hang not in victims}
+    for group in related(first_causes):
+        own = [first_causes[s] for s in group]
+        yield _claim(case, own, [v for v in victims if any(_waits_for(case, v, cause) for cause in own)])

@@ -1,0 +1,52 @@
+"""A server answers `check`, and says that it is not ready."""
+
+from collections.abc import Iterator
+
+from dialtrace.rules import wording
+from dialtrace.rules.case import Case, grouped, total
+from dialtrace.rules.claims import Claim, claim
+from dialtrace.rules.comparison import related
+from dialtrace.rules.evidence import MOST_PATHS_TOLD, by_server, period, seen
+from dialtrace.rules.history import History, enough_answers
+from dialtrace.rules.rollups import Rollup
+from dialtrace.text import counted
+
+ID = "server-not-ready"
+OVERRIDES = ()
+
+
+def needs(case: Case) -> str | None:
+    return None if any(s.http_status for s in case.rollups) else "`dialtrace check`"
+
+
+def _is_unready(rollup: Rollup) -> bool:
+    return (rollup.http_status or 0) >= 500
+
+
+def _claim(case: Case, bad: list[Rollup]) -> Claim:
+    statuses = " or ".join(dict.fromkeys(str(s.http_status) for s in bad))
+    return claim(
+        case,
+        ID,
+        f"{wording.servers(case, bad)} can be reached but is not ready: {counted(total(bad), 'request')} for its "
+        f"health drew {statuses}",
+        bad,
+        evidence=[
+            seen(f"{wording.server(case, own[0])} answered {own[0].http_status}, {period(own)}.", own)
+            for own in list(by_server(bad).values())[:MOST_PATHS_TOLD]
+        ],
+        next_steps=["Read its log. An API server lists what fails: kubectl get --raw '/readyz?verbose'"],
+    )
+
+
+def claims(case: Case) -> Iterator[Claim]:
+    unready = case.unclaimed(filter(_is_unready, case.rollups))
+    lasting = [
+        s
+        for server, bad in grouped(unready, case.server_of).items()
+        for s in History(case, bad, [s for s in server.connected if not s.failed_stage]).lasting(
+            enough_answers
+        )
+    ]
+    for bad in related(lasting):
+        yield _claim(case, bad)

@@ -1,0 +1,133 @@
+"""One host takes hundreds of milliseconds to acknowledge anything, and nothing fails."""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from dialtrace.flows.tick import Source
+from dialtrace.rules import sessions, wording
+from dialtrace.rules.advice import quoted
+from dialtrace.rules.case import SECOND_US, Case, grouped, in_order, total
+from dialtrace.rules.claims import Claim, claim, paths_of
+from dialtrace.rules.diagnosis import Confidence, Severity, Unexplained
+from dialtrace.rules.evidence import MOST_PATHS_TOLD, inferred, period, seen
+from dialtrace.rules.far_ends import by_hosts
+from dialtrace.rules.history import ENOUGH, rows_after
+from dialtrace.rules.replies import SURELY_SLOW_US
+from dialtrace.rules.rollups import Rollup
+from dialtrace.text import counted, duration
+
+ID = "slow-path"
+OVERRIDES = ("packet-loss",)
+
+TIMES_SLOWER = 4  # than its peers, or than it was
+LEAST_SPAN_US = 3 * SECOND_US  # a burst of other traffic is shorter
+# One connection is enough once it has carried this much, over this long.
+LEAST_SEGMENTS, LEAST_LIFE_US = 8, 8 * SECOND_US
+
+
+def needs(case: Case) -> str | None:
+    timed = sessions.any_judged(case, (s for s in case.rollups if s.timed))
+    return None if timed else "a trace with round trips to the control plane in it"
+
+
+def _typical_us(rollups: Sequence[Rollup]) -> int:
+    return sum(s.rtt_sum_us for s in rollups) // sum(s.timed for s in rollups)
+
+
+def _is_sustained(case: Case, slow: Sequence[Rollup]) -> bool:
+    if total(slow) >= ENOUGH and case.view(slow[0]).source == Source.CHECK:
+        return True
+    if total(slow) >= ENOUGH and max(s.last_us for s in slow) - slow[0].first_us >= LEAST_SPAN_US:
+        return True
+    lasting = [s for s in slow if s.active_us - s.last_us >= LEAST_LIFE_US and not s.resend_runs]
+    return sum((s.client_segments or 0) + (s.server_segments or 0) for s in lasting) >= LEAST_SEGMENTS
+
+
+def _is_current(slow: Sequence[Rollup], quick: Sequence[Rollup]) -> bool:
+    """Whether most connections since it began were slow, and the latest too."""
+    return rows_after(quick, max(s.last_us for s in slow)) < 2 and rows_after(
+        quick, slow[0].first_us
+    ) <= total(slow)
+
+
+def _claim(
+    case: Case, host: str, slow: list[Rollup], peers: list[int], past: list[Rollup], severity: Severity
+) -> Claim:
+    culprit = wording.party(case, host)
+    others = [wording.party(case, s.server_ip if s.rtt_side == "client" else s.client_ip) for s in slow]
+    compared = [f"{counted(len(peers), 'other host')} {duration(statistics.median(peers))}"] if peers else []
+    compared += [f"it took {duration(_typical_us(past))} before"] if past else []
+    by_path = grouped(slow, lambda s: (s.client_ip, s.server_ip, s.server_port))
+    return claim(
+        case,
+        ID,
+        f"The round trip from {wording.listing(map(wording.label, others))} to {wording.label(culprit)} "
+        f"{'was' if severity is Severity.NOTE else 'is'} about {duration(_typical_us(slow))} on "
+        + "; ".join([counted(total(slow), "connection"), *compared])
+        + "; later ones were quick" * (severity is Severity.NOTE),
+        slow,
+        culprits=[culprit],
+        affected=others,
+        evidence=[
+            *(
+                seen(
+                    f"{wording.client(case, own[0])} to {wording.server(case, own[0])}: about {duration(_typical_us(own))} "
+                    f"and at worst {duration(max(s.rtt_us or 0 for s in own))}, {period(own)}.",
+                    own,
+                )
+                for own in list(by_path.values())[:MOST_PATHS_TOLD]
+            ),
+            inferred(
+                "The kernel sends these ACKs, so the delay is on the path or in the host, not in the process."
+            ),
+        ],
+        next_steps=[
+            f"Find the hop where the delay begins: mtr -n {quoted(host)}",
+            "Look for a full queue there (tc -s qdisc) and for what fills it, or for a route that takes a detour.",
+        ],
+        severity=severity,
+        confidence=Confidence.OBSERVED if compared else Confidence.INFERRED,
+    )
+
+
+def claims(case: Case) -> Iterator[Claim | Unexplained]:
+    if not any(s.slow for s in case.rollups):
+        return
+    slow: dict[str, list[Rollup]] = defaultdict(list)
+    paths = by_hosts(case, sessions.judged(case, (s for s in case.rollups if s.timed)))
+    quick: dict[str, list[Rollup]] = defaultdict(list)  # on the paths that have been slow
+    clear: dict[str, list[int]] = defaultdict(list)  # each host's round trips on its other paths
+    near: dict[str, set[str]] = defaultdict(set)
+    for (client, server), own in paths.items():
+        if not (late := [s for s in own if s.slow]):
+            for end in (client, server):
+                clear[end].append(_typical_us(own))
+            continue
+        far, other = (client, server) if late[-1].rtt_side == "client" else (server, client)
+        slow[far] += late
+        quick[far] += (s for s in own if not s.slow)
+        near[far].add(other)
+    found = {host: in_order(own) for host, own in slow.items() if _is_sustained(case, in_order(own))}
+    uncompared = []
+    for host, own in found.items():
+        usual_us = _typical_us(own) // TIMES_SLOWER
+        beside = [rtt_us for other in near[host] for rtt_us in clear[other]] or [
+            rtt_us for each in clear.values() for rtt_us in each[:1]
+        ]
+        peers = beside if beside and statistics.median(beside) < usual_us else []
+        past = [s for s in quick[host] if s.first_us < own[0].first_us and _typical_us([s]) < usual_us]
+        if not _is_current(own, quick[host]):
+            yield _claim(case, host, own, peers, past, Severity.NOTE)
+        elif peers or past or (len(found) == 1 and not beside and _typical_us(own) > SURELY_SLOW_US):
+            yield _claim(case, host, own, peers, past, Severity.FAULT)
+        elif _typical_us(own) > SURELY_SLOW_US:
+            uncompared += own
+    if uncompared:
+        yield Unexplained(
+            f"Round trips to {wording.servers(case, uncompared)} take about {duration(_typical_us(uncompared))}, "
+            "and no quicker path is in view to show which end is at fault",
+            tuple(wording.party(case, host) for host in found),
+            ("Look at this host's own link first, and trace on another node to compare.",),
+            paths_of(uncompared),
+        )
