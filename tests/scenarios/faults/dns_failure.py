@@ -58,7 +58,8 @@ def a_local_forwarder_passes_the_failure_on(stage):
         fault="dns-failure",
         culprits=[upstream.address],
         innocent=["127.0.0.1", *addresses([master, worker])],
-        story="worker-0 runs a forwarder on its loopback. The resolver behind that has lost the API's record.",
+        story="worker-0 runs a forwarder on its loopback. The resolver behind that has lost the API's "
+        "record.",
         evidence="Each NXDOMAIN from 127.0.0.1 follows one from the resolver that it asked.",
         shows={f"{NXDOMAIN} && {sent_by(each)}": 4 for each in ("127.0.0.1", upstream.address)},
     )

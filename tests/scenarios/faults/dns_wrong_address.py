@@ -27,7 +27,8 @@ def the_record_still_gives_the_old_vip(stage, outcome):
         culprits=[old.address],
         innocent=[vip, *addresses([master, worker, resolver])],
         story="The API VIP was renumbered. DNS still gives the old address, which another machine has now.",
-        evidence=f"{API_NAME} gives an address that is no VIP, endpoint or node, and every connect to it fails.",
+        evidence=f"{API_NAME} gives an address that is no VIP, endpoint or node, and every connect to "
+        "it fails.",
         needs_context=True,
         shows={f"{SYN} && {to(old.address, KAS)}": 3},
         lacks=[f"{SYN_ACK} && {sent_by(old.address)}"],

@@ -50,7 +50,8 @@ def haproxy_closes_quiet_watches(stage, idle_s, on):
         culprits=[vip],
         innocent=addresses([master, worker]),
         story=f"haproxy's timeouts are {idle_s} s. The capture is on {on}.",
-        evidence=f"Watches of three ages each get a bare FIN {idle_s} s after their last payload. A busier one lives.",
+        evidence=f"Watches of three ages each get a bare FIN {idle_s} s after their last payload. A "
+        "busier one lives.",
         shows={f"{FIN} && {sent_by(vip, KAS)}": 4},
     )
 

@@ -56,7 +56,8 @@ def the_api_server_dials_kubelets_through_the_proxy(stage):
         fault="proxy-in-the-way",
         culprits=[proxy.address],
         innocent=addresses([master, *workers]),
-        story="The API server's NO_PROXY lacks the nodes, so logs and exec fail. The capture is on the proxy.",
+        story="The API server's NO_PROXY lacks the nodes, so logs and exec fail. The capture is on the "
+        "proxy.",
         evidence="Every CONNECT to a kubelet draws 403.",
         shows={f"{status(403)} && {sent_by(proxy.address)}": 5},
     )

@@ -106,7 +106,8 @@ def etcd_hangs_and_the_api_server_behind_it(stage):
         culprits=[member.address],
         innocent=[vip, *addresses([master, worker, balancer])],
         story="The only etcd gets SIGSTOP after 4 s. The capture is on the API server's node.",
-        evidence="etcd answers nothing more. The API server still finishes TLS, and then leaves requests waiting.",
+        evidence="etcd answers nothing more. The API server still finishes TLS, and then leaves "
+        "requests waiting.",
         lacks=[f"{sent_by(member.address, ETCD)} && tcp.len > 0 && {after(6)}"],
     )
 
@@ -128,7 +129,8 @@ def one_backend_is_stopped(stage):
         fault="server-hung",
         culprits=[hung.address],
         innocent=[vip, *addresses([healthy, worker, balancer])],
-        story="master-1's API server gets SIGSTOP, and haproxy has no health check. The capture is on the balancer.",
+        story="master-1's API server gets SIGSTOP, and haproxy has no health check. The capture is on "
+        "the balancer.",
         evidence="The VIP leaves a client waiting only when it has passed it to master-1.",
         lacks=[f"{sent_by(hung.address, KAS)} && tcp.len > 0 && {after(7)}"],
     )
@@ -158,7 +160,8 @@ def idle_watches_and_one_slow_answer(stage):
             fetch(lister, 900)
     return Truth(
         innocent=addresses([master, worker]),
-        story="One watch is idle after a last small write. One list takes 12 s, and another is under way at the end.",
+        story="One watch is idle after a last small write. One list takes 12 s, and another is under "
+        "way at the end.",
         evidence="The server renews a lease at once all the while.",
         shows={f"{sent_by(master.address, KAS)} && tcp.len > 0 && {after(24)}": 1},
     )

@@ -158,9 +158,9 @@ class Conversation:
         self._answer += plain
         head, ended, body = self._answer.partition(b"\r\n\r\n")
         length = _LENGTH.search(head + b"\r")
-        if len(self._answer) >= _MOST_ANSWER_BYTES or (ended and (not length or len(body) >= int(length[1]))):
-            if not self._judge_answer():
-                self._end("the answer is not HTTP", failed=True)
+        is_whole = ended and (not length or len(body) >= int(length[1]))
+        if (is_whole or len(self._answer) >= _MOST_ANSWER_BYTES) and not self._judge_answer():
+            self._end("the answer is not HTTP", failed=True)
 
     def _judge_answer(self) -> bool:
         """Whether a status has come. Any but a server's error is an answer."""

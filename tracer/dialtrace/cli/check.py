@@ -91,7 +91,8 @@ def command(
     ):
         seconds = max(1, round(max((count - 1) * interval, count * len(targets) / rate)))
         say(
-            f"checking {counted(len(targets), 'target')}, {counted(count, 'try', 'tries')} each: about {seconds} s"
+            f"checking {counted(len(targets), 'target')}, {counted(count, 'try', 'tries')} each: about "
+            f"{seconds} s"
         )
         check = Check(targets, pace, stop)
         for tick in named(check.ticks(), cluster):

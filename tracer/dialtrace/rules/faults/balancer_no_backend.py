@@ -89,7 +89,8 @@ def _claim(case: Case, bad: list[Rollup], severity: Severity) -> Claim:
     ]
     evidence: list[Evidence] = [
         seen(
-            f"{counted(total(own), 'connect')} to {wording.server(case, own[0])} completed, and ended in its FIN or "
+            f"{counted(total(own), 'connect')} to {wording.server(case, own[0])} completed, and ended "
+            "in its FIN or "
             f"reset with no payload, {period(own)}.",
             own,
         )
@@ -111,7 +112,8 @@ def _claim(case: Case, bad: list[Rollup], severity: Severity) -> Claim:
         bad,
         evidence=evidence,
         next_steps=[
-            "On the balancer, see which backends it lists and why each is down. haproxy logs 'has no server available'.",
+            "On the balancer, see which backends it lists and why each is down. haproxy logs 'has no "
+            "server available'.",
             "Try the API servers themselves: dialtrace check --kubeconfig FILE",
         ],
         severity=severity,

@@ -54,7 +54,8 @@ def _told(case: Case, own: list[Rollup]) -> Evidence:
         first.tls_alert or "", f"the alert {printable(first.tls_alert or '')}"
     )
     return seen(
-        f"In {counted(total(own), 'handshake')} with {wording.server(case, first)}, the {whose}'s certificate "
+        f"In {counted(total(own), 'handshake')} with {wording.server(case, first)}, the {whose}'s "
+        "certificate "
         f"drew {what}, {period(own)}.",
         own,
     )
@@ -85,13 +86,16 @@ def _claim(case: Case, bad: list[Rollup], behind: list[Rollup], severity: Severi
         ],
         next_steps=[
             f"See the certificate's dates, names and issuer: openssl s_client -connect "
-            f"{quoted(endpoint(first.server_ip, first.server_port))}{name} </dev/null | openssl x509 -noout -text",
-            "Compare them with the address that is dialled, the client's CA and its clock. The client's log has "
+            f"{quoted(endpoint(first.server_ip, first.server_port))}{name} </dev/null | openssl x509 "
+            "-noout -text",
+            "Compare them with the address that is dialled, the client's CA and its clock. The "
+            "client's log has "
             "the reason, after 'x509:'.",
         ]
         if by_client or _expired(first)
         else [
-            "Check the dates and issuer of the client's certificate against the server's client CA and clock. "
+            "Check the dates and issuer of the client's certificate against the server's client CA and "
+            "clock. "
             "The server's log has the reason.",
             "With kubeadm: kubeadm certs check-expiration",
         ],

@@ -112,7 +112,8 @@ def _claim(case: Case, server: Server, bad: list[Rollup], lookups: list[LookupRo
             * (not vips),
         ],
         next_steps=[
-            f"Point the record at {declared or 'the balancer or VIP of the API'}, and flush the nodes' DNS caches.",
+            f"Point the record at {declared or 'the balancer or VIP of the API'}, and flush the nodes' "
+            "DNS caches.",
             f"See what a node gets, /etc/hosts included: getent ahosts {quoted(name)}",
         ],
         confidence=Confidence.OBSERVED if vips and lookup.answers else Confidence.INFERRED,

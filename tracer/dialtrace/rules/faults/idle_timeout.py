@@ -117,7 +117,8 @@ def _claim(case: Case, server: Server, dead: list[Rollup]) -> Claim:
         dead,
         evidence=[
             seen(
-                f"{how}, after {silence} of silence, at ages from {duration(youngest_us)} to {duration(oldest_us)}.",
+                f"{how}, after {silence} of silence, at ages from {duration(youngest_us)} to "
+                f"{duration(oldest_us)}.",
                 dead,
             ),
             inferred(
@@ -127,9 +128,11 @@ def _claim(case: Case, server: Server, dead: list[Rollup]) -> Claim:
             ),
         ],
         next_steps=[
-            "Raise the idle timeout on the way to that address to 30 minutes or more. In haproxy it is 'timeout client' "
+            "Raise the idle timeout on the way to that address to 30 minutes or more. In haproxy it is "
+            "'timeout client' "
             "and 'timeout server'.",
-            "Where it cannot be raised, have the clients ping more often (HTTP2_READ_IDLE_TIMEOUT_SECONDS in client-go).",
+            "Where it cannot be raised, have the clients ping more often "
+            "(HTTP2_READ_IDLE_TIMEOUT_SECONDS in client-go).",
         ],
         confidence=Confidence.INFERRED if found_dead else Confidence.OBSERVED,
         covers=[s for s in server.rollups if s.idle_s and _silence_us(s) >= limit_us - SLACK_US],

@@ -99,7 +99,8 @@ def _claim(case: Case, host: str, lossy: dict[HostPair, list[Rollup]], clean: li
         evidence=[_told(case, own) for own in list(lossy.values())[:MOST_PATHS_TOLD]],
         next_steps=[
             f"Find the hop where the loss begins: mtr -n {quoted(host)}",
-            "Look for errors and drops on the NICs, bonds and switch ports on the way: ip -s -s link; tc -s qdisc",
+            "Look for errors and drops on the NICs, bonds and switch ports on the way: ip -s -s link; "
+            "tc -s qdisc",
         ],
         severity=Severity.NOTE if over else Severity.FAULT,
         covers=[

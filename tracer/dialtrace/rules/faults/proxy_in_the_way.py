@@ -93,13 +93,15 @@ def _claim(case: Case, bad: list[Rollup], good: list[Rollup], severity: Severity
         bad,
         evidence=[
             seen(
-                f"{counted(total(own), 'CONNECT')} to {printable(target)} drew {_how(case, own[0])}, {period(own)}.",
+                f"{counted(total(own), 'CONNECT')} to {printable(target)} drew {_how(case, own[0])}, "
+                f"{period(own)}.",
                 own,
             )
             for target, own in islice(by_target.items(), MOST_PATHS_TOLD)
         ],
         next_steps=[
-            f"Add {printable(hosts)} to the client's NO_PROXY, with the node, pod and Service subnets and .svc; "
+            f"Add {printable(hosts)} to the client's NO_PROXY, with the node, pod and Service subnets "
+            "and .svc; "
             "then restart it.",
             "It is set in the unit's drop-ins for a kubelet, in the manifest for a static pod, and in "
             "spec.noProxy of proxy/cluster on OpenShift.",

@@ -110,7 +110,7 @@ def _serves_the_api(case: Case, rollup: Rollup) -> bool:
 
 def _waits_for(case: Case, victim: _Hang, cause: _Hang) -> bool:
     first = victim.waits[0]
-    if victim is cause or victim.since_us < cause.since_us - SILENT_AFTER_US and victim.answered_us:
+    if victim is cause or (victim.since_us < cause.since_us - SILENT_AFTER_US and victim.answered_us):
         return False
     is_front = first.server_role in _FRONTS and not first.backend_ip
     if cause.is_etcd:  # an API server needs no storage to shake hands
@@ -203,7 +203,8 @@ def _claim(case: Case, hangs: list[_Hang], victims: list[_Hang]) -> Claim:
             *[inferred(f"Requests to {stuck} wait for it in turn.")] * bool(victims),
         ],
         next_steps=[
-            f"On {quoted(node or first.address)}, see who has the port and what state it is in (T is stopped, D waits "
+            f"On {quoted(node or first.address)}, see who has the port and what state it is in (T is "
+            "stopped, D waits "
             f"for a disk): ss -tnp 'sport = :{first.port}'; ps -eo pid,stat,wchan,comm",
             "Check its disk, memory and CPU limit, and restart it."
             if stopped

@@ -28,7 +28,8 @@ def _claim(case: Case, bad: list[Rollup]) -> Claim:
     return claim(
         case,
         ID,
-        f"{wording.servers(case, bad)} can be reached but is not ready: {counted(total(bad), 'request')} for its "
+        f"{wording.servers(case, bad)} can be reached but is not ready: "
+        f"{counted(total(bad), 'request')} for its "
         f"health drew {statuses}",
         bad,
         evidence=[

@@ -72,7 +72,8 @@ def _claim(
         evidence=[
             *(
                 seen(
-                    f"{wording.client(case, own[0])} to {wording.server(case, own[0])}: about {duration(_typical_us(own))} "
+                    f"{wording.client(case, own[0])} to {wording.server(case, own[0])}: about "
+                    f"{duration(_typical_us(own))} "
                     f"and at worst {duration(max(s.rtt_us or 0 for s in own))}, {period(own)}.",
                     own,
                 )
@@ -84,7 +85,8 @@ def _claim(
         ],
         next_steps=[
             f"Find the hop where the delay begins: mtr -n {quoted(host)}",
-            "Look for a full queue there (tc -s qdisc) and for what fills it, or for a route that takes a detour.",
+            "Look for a full queue there (tc -s qdisc) and for what fills it, or for a route that "
+            "takes a detour.",
         ],
         severity=severity,
         confidence=Confidence.OBSERVED if compared else Confidence.INFERRED,
@@ -125,7 +127,8 @@ def claims(case: Case) -> Iterator[Claim | Unexplained]:
             uncompared += own
     if uncompared:
         yield Unexplained(
-            f"Round trips to {wording.servers(case, uncompared)} take about {duration(_typical_us(uncompared))}, "
+            f"Round trips to {wording.servers(case, uncompared)} take about "
+            f"{duration(_typical_us(uncompared))}, "
             "and no quicker path is in view to show which end is at fault",
             tuple(wording.party(case, host) for host in found),
             ("Look at this host's own link first, and trace on another node to compare.",),
