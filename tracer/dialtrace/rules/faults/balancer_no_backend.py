@@ -118,7 +118,6 @@ def _claim(case: Case, bad: list[Rollup], severity: Severity) -> Claim:
         ],
         severity=severity,
         confidence=Confidence.OBSERVED if known else Confidence.INFERRED,
-        dismisses=over,
     )
 
 

@@ -15,7 +15,10 @@ from dialtrace.rules.rollups import Rollup
 from dialtrace.text import counted, endpoint, printable, utc
 
 ID = "certificate-rejected"
-OVERRIDES = ("tls-handshake-failure",)
+OVERRIDES = (
+    "server-not-ready",
+    "tls-handshake-failure",
+)
 
 ENCRYPTED = "encrypted"
 # RFC 8446, 6.2. Go answers a signature that it cannot verify with decrypt_error.

@@ -13,9 +13,9 @@ from dialtrace.rules.advice import quoted
 from dialtrace.rules.api_names import api_name, is_declared
 from dialtrace.rules.case import SECOND_US, Case, grouped, is_loopback, total
 from dialtrace.rules.claims import Claim, claim
-from dialtrace.rules.diagnosis import Confidence, Evidence, Party, Severity
+from dialtrace.rules.diagnosis import Confidence, Evidence, Party, Severity, Unexplained
 from dialtrace.rules.evidence import MOST_FRAMES, MOST_PATHS_TOLD, inferred
-from dialtrace.rules.history import ENOUGH
+from dialtrace.rules.history import ENOUGH, QUIET_US
 from dialtrace.rules.lookup_rollups import LookupRollup
 from dialtrace.text import counted, printable, utc
 
@@ -27,6 +27,8 @@ DNS_PORT = 53
 ONE_CALL_US = SECOND_US // 2
 # The C library waits 5 s before it asks again, so this is more than one lost query.
 SILENT_US = 5 * SECOND_US + ONE_CALL_US
+
+FLAKY_SHARE = 0.2  # failures for each answer
 
 Lookups = Sequence[LookupRollup]
 
@@ -46,9 +48,10 @@ def _by_name(case: Case) -> dict[str, list[LookupRollup]]:
     for lookup in case.lookups:
         source = case.view(lookup).source
         name = lookup.name if source == Source.CHECK else api_name(case, lookup.name)
-        if name and source != Source.TEXT and lookup.type in (None, "A", "AAAA"):
-            if is_declared(case, name) or not name.startswith("api.") or not _is_application(case, lookup):
-                found[name].append(lookup)
+        if not name or source == Source.TEXT or lookup.type not in (None, "A", "AAAA"):
+            continue
+        if is_declared(case, name) or not name.startswith("api.") or not _is_application(case, lookup):
+            found[name].append(lookup)
     return found
 
 
@@ -71,7 +74,9 @@ def _failures(name: str, lookups: Lookups) -> list[LookupRollup]:
     emptied = {s.type for s in lookups if s.result == LookupResult.NO_DATA and s.name == name}
 
     def has_failed(lookup: LookupRollup) -> bool:
-        if lookup.result == LookupResult.ANSWERED or (useful and lookup.type not in useful):
+        if lookup.result in (LookupResult.ANSWERED, LookupResult.TRUNCATED) or (
+            useful and lookup.type not in useful
+        ):
             return False
         if lookup.result == LookupResult.PENDING:
             return bool(lookup.retries)
@@ -109,6 +114,21 @@ def _lasting(bad: Lookups, lookups: Lookups) -> list[LookupRollup]:
         if shut_out or not any(s.last_us > ended_us for s in others):
             found += run
     return sorted(found, key=lambda s: s.number)
+
+
+def _doubts(case: Case, bad: Lookups, run: Lookups, lookups: Lookups) -> Lookups:
+    """Failures that fall short of a fault, and are not over."""
+    if case.view(bad[0]).source == Source.CHECK:
+        return bad if total(bad) > 1 else ()
+    if any(s.last_us - run[0].first_us > ONE_CALL_US and _TOLD.get(s.result) != "silence" for s in run):
+        return run
+    for resolver, own in grouped(bad, lambda s: s.resolver_ip).items():
+        good = [s for s in lookups if s.resolver_ip == resolver and s.result == LookupResult.ANSWERED]
+        between = sum(own[0].first_us < s.first_us < own[-1].last_us for s in good)
+        is_recent = case.end_us(own[-1]) - own[-1].active_us < QUIET_US
+        if between >= ENOUGH and total(own) >= FLAKY_SHARE * total(good) and is_recent:
+            return own
+    return ()
 
 
 def _forwarders(case: Case, bad: Lookups) -> set[str | None]:
@@ -214,13 +234,19 @@ def _claim(case: Case, names: Sequence[str], bad: Lookups, severity: Severity) -
     return replace(made, finding=finding)
 
 
-def claims(case: Case) -> Iterator[Claim]:
+def claims(case: Case) -> Iterator[Claim | Unexplained]:
     failing: dict[str, list[LookupRollup]] = {}
     for name, lookups in _by_name(case).items():
         if not (bad := _failures(name, lookups)):
             continue
         if (run := _lasting(bad, lookups)) and _is_repeated(case, run):
             failing[name] = run
+        elif doubts := _doubts(case, bad, run, lookups):
+            yield Unexplained(
+                f"{counted(total(doubts), 'lookup')} of {printable(name)} ended in {_results(doubts)}"
+                + (", and none worked since" if doubts is run else ", among others that worked"),
+                tuple(wording.party(case, ip) for ip in dict.fromkeys(s.resolver_ip for s in doubts) if ip),
+            )
         elif _is_repeated(case, bad) and any(s.result == LookupResult.ANSWERED for s in lookups):
             yield _claim(case, [name], bad, Severity.NOTE)
     if failing:

@@ -60,7 +60,7 @@ def _belongs(case: Case, address: str) -> bool:
 
 @once_per_case
 def _answers(case: Case) -> dict[str | None, list[LookupRollup]]:
-    """Answered lookups of the API's name by each address that they gave; under None, where that was cut off."""
+    """Answered lookups of the API's name, by each address given. None stands for one that was cut off."""
     pairs = [
         (address, lookup)
         for lookup in case.lookups

@@ -226,7 +226,7 @@ def _pause(case: Case, asked: list[Rollup]) -> Iterator[Claim]:
             f"{wording.servers(case, asked)} left {counted(total(asked), 'connection')} waiting from "
             f"{utc(first_us)} on; it has answered since"
         )
-        yield claim(case, ID, summary, asked, severity=Severity.NOTE, dismisses=True)
+        yield claim(case, ID, summary, asked, severity=Severity.NOTE)
 
 
 def claims(case: Case) -> Iterator[Claim]:

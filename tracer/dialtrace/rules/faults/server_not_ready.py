@@ -4,15 +4,16 @@ from collections.abc import Iterator
 
 from dialtrace.rules import wording
 from dialtrace.rules.case import Case, grouped, total
-from dialtrace.rules.claims import Claim, claim
+from dialtrace.rules.claims import Claim, claim, paths_of, servers_of
 from dialtrace.rules.comparison import related
+from dialtrace.rules.diagnosis import Unexplained
 from dialtrace.rules.evidence import MOST_PATHS_TOLD, by_server, period, seen
 from dialtrace.rules.history import History, enough_answers
 from dialtrace.rules.rollups import Rollup
-from dialtrace.text import counted
+from dialtrace.text import counted, printable
 
 ID = "server-not-ready"
-OVERRIDES = ()
+OVERRIDES: tuple[str, ...] = ()
 
 
 def needs(case: Case) -> str | None:
@@ -40,7 +41,7 @@ def _claim(case: Case, bad: list[Rollup]) -> Claim:
     )
 
 
-def claims(case: Case) -> Iterator[Claim]:
+def claims(case: Case) -> Iterator[Claim | Unexplained]:
     unready = case.unclaimed(filter(_is_unready, case.rollups))
     lasting = [
         s
@@ -51,3 +52,14 @@ def claims(case: Case) -> Iterator[Claim]:
     ]
     for bad in related(lasting):
         yield _claim(case, bad)
+    failed = case.unclaimed(s for s in case.rollups if s.failed_stage)
+    for server, bad in grouped(failed, case.server_of).items():
+        # Failed connects and handshakes are listed with those of any trace.
+        if total(bad) > 1 >= total(filter(case.is_trouble, bad)) and set(bad).isdisjoint(lasting):
+            stages = " or ".join(dict.fromkeys(printable(s.failed_stage or "") for s in bad))
+            share = f"{total(bad):,} of {counted(total(server.rollups), 'try', 'tries')}"
+            yield Unexplained(
+                f"{wording.servers(case, bad)}: {share} failed at {stages}",
+                tuple(servers_of(case, bad)),
+                paths=paths_of(bad),
+            )
