@@ -71,9 +71,9 @@ def command(
     from dialtrace.check.rounds import Check, Pace
     from dialtrace.check.targets import context_targets, named_targets
     from dialtrace.cluster.load import load_cluster
-    from dialtrace.cluster.names import Names, named
+    from dialtrace.cluster.names import Names
     from dialtrace.report.targets import as_report
-    from dialtrace.rules.diagnoser import Diagnoser
+    from dialtrace.pipeline import diagnose_ticks, prepare
     from dialtrace.text import counted
 
     pace = Pace(count, interval, timeout, rate)
@@ -84,7 +84,6 @@ def command(
             "nothing to check: the context has no API server, VIP, etcd or Node. "
             "Give --cluster, --kubeconfig, --vip or --target HOST:PORT."
         )
-    diagnoser = Diagnoser(cluster)
     with (
         outputs.stop_on_signals() as stop,
         outputs.open_writer(write, outputs.context_files(context)) as writer,
@@ -95,13 +94,8 @@ def command(
             f"{seconds} s"
         )
         check = Check(targets, pace, stop)
-        for tick in named(check.ticks(), cluster):
-            diagnoser.add(tick)
-            if writer:
-                writer.write(tick.final)
-        if writer:
-            writer.finish(tick.info)
-    diagnosis = diagnoser.diagnosis()
+        ticks = prepare(check.ticks(), cluster, named_ports=frozenset(port for _, port in given))
+        diagnosis = diagnose_ticks(outputs._written(ticks, writer) if writer else ticks, cluster)
     width = min(outputs.TEXT_WIDTH, shutil.get_terminal_size().columns)
-    click.echo(as_report(diagnosis, check.tallies, Names(cluster), output, width), nl=False)
+    outputs._print(as_report(diagnosis, check.tallies, Names(cluster), output, width))
     sys.exit(outputs.EXIT_CODES[diagnosis.verdict])
