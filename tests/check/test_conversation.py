@@ -9,12 +9,12 @@ import pyarrow as pa
 import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
-from dialtrace.pipeline import diagnose_ticks, prepare
 
 from dialtrace.check.rounds import Check, Pace
 from dialtrace.check.targets import Target
 from dialtrace.cluster.model import Cluster, Role
 from dialtrace.cluster.names import Names
+from dialtrace.pipeline import diagnose_ticks, prepare
 from dialtrace.report.targets import as_report
 from tests.lab.tls import Certificate
 from tests.lab.traffic import Server, answer_requests, reset

@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 import pyarrow as pa
-from dialtrace.pipeline import diagnose_ticks, prepare
 
 from dialtrace.cluster.model import ApiLocation, Cluster, Node, Role, Vip
 from dialtrace.flows.lookups import LOOKUP_SCHEMA
 from dialtrace.flows.tick import Capability
+from dialtrace.pipeline import diagnose_ticks, prepare
 from tests.rows import at, tick
 from tests.rules.stories import CLIENT, PEER, SERVER, VIP, worked
 

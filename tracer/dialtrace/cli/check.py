@@ -72,8 +72,8 @@ def command(
     from dialtrace.check.targets import context_targets, named_targets
     from dialtrace.cluster.load import load_cluster
     from dialtrace.cluster.names import Names
-    from dialtrace.report.targets import as_report
     from dialtrace.pipeline import diagnose_ticks, prepare
+    from dialtrace.report.targets import as_report
     from dialtrace.text import counted
 
     pace = Pace(count, interval, timeout, rate)

@@ -42,7 +42,6 @@ class ReplyTraits:
     """The fields that this gives a rollup."""
 
     reply: int = column(INT, "A `Reply`.", Roll.SAME)
-    turned_away: bool = column(FLAG, "The server closed or reset it at once, with no payload.", Roll.SAME)
     waiting: bool = column(FLAG, "At its end, an acknowledged request had long drawn no payload.", Roll.SAME)
     asked_us: int | None = column(INT, "When the earliest such request was sent.", Roll.MIN)
     last_asked_us: int | None = column(INT, "When the latest was.", Roll.MAX)
@@ -64,18 +63,10 @@ def reply_traits(rows: dict[str, pa.Array], outcome: pa.Array) -> dict[str, pa.A
         pc.less_equal(outcome, int(Outcome.OLDER)), pc.invert(rows["one_way"].fill_null(False))
     )
     by_server = one_of(rows["end_reason"], EndReason.SERVER_FIN, EndReason.SERVER_RESET)
-    age_us = pc.subtract(rows["end_time"], rows["start_time"])
-    turned_away = all_of(
-        established,
-        pc.equal(outcome, int(Outcome.CONNECTED)),
-        by_server,
-        pc.equal(rows["server_bytes"], 0),
-        pc.less(age_us, OPENING_US),
-    )
     requests = _requests(rows, established)
     working = all_of(established, pc.invert(requests["waiting"]))
     return (
-        {"reply": _replies(rows, outcome), "turned_away": turned_away}
+        {"reply": _replies(rows, outcome, by_server)}
         | requests
         | _idle_deaths(rows, working, by_server)
         | _path_quality(rows)
@@ -87,7 +78,8 @@ def kept_apart(rollups: dict[str, pa.Array]) -> pa.Array:
     return pc.equal(rollups["reply"], int(Reply.AWAITED))
 
 
-def _replies(rows: dict[str, pa.Array], outcome: pa.Array) -> pa.Array:
+def _replies(rows: dict[str, pa.Array], outcome: pa.Array, by_server: pa.Array) -> pa.Array:
+    at_once = pc.less(pc.subtract(rows["end_time"], rows["start_time"]), OPENING_US)
     ended_by = rows["end_reason"]
     asked_us = pc.coalesce(rows["tls_hello_time"], rows["client_data_time"], rows["start_time"])
     unsure = any_of(
@@ -103,9 +95,10 @@ def _replies(rows: dict[str, pa.Array], outcome: pa.Array) -> pa.Array:
             (unsure, Reply.UNKNOWN),
             (alerted, Reply.ALERT),
             (pc.greater(rows["server_bytes"], 0), Reply.SERVED),
+            (all_of(by_server, at_once), Reply.CLOSED),  # perhaps before the client could ask
             (pc.equal(rows["client_bytes"], 0), Reply.NOTHING_ASKED),
             (one_of(ended_by, EndReason.OPEN), Reply.AWAITED),
-            (one_of(ended_by, EndReason.SERVER_FIN, EndReason.SERVER_RESET), Reply.CLOSED),
+            (by_server, Reply.CLOSED),
             (pc.greater(pc.subtract(rows["end_time"], asked_us), GAVE_UP_AFTER_US), Reply.SILENCE),
         ],
         Reply.NOT_AWAITED,
@@ -145,10 +138,12 @@ def _idle_deaths(rows: dict[str, pa.Array], working: pa.Array, by_server: pa.Arr
         died, pc.if_else(stalled.fill_null(False), rows["stall_time"], rows["end_time"]), None
     )
     age_us = pc.subtract(died_us, rows["start_time"])
+    was_reset = one_of(rows["end_reason"], EndReason.SERVER_RESET)
+    since_write_us = pc.subtract(rows["end_time"], rows["client_data_time"])
     return {
         "idle_s": pc.if_else(died, pc.divide(pc.add(rows["idle_us"], 500_000), 1_000_000), None),
         "reset_by_write": all_of(
-            died, pc.less(pc.subtract(rows["end_time"], rows["client_data_time"]), OPENING_US)
+            died, was_reset, pc.greater_equal(since_write_us, 0), pc.less(since_write_us, OPENING_US)
         ),
         "died_us": died_us,
         "youngest_us": age_us,

@@ -7,6 +7,7 @@ from dialtrace.flows import ports
 from dialtrace.flows.tick import Capability, Source
 from dialtrace.rules.api_names import api_name
 from dialtrace.rules.case import SECOND_US, Case, grouped
+from dialtrace.rules.fronts import is_api_service
 from dialtrace.rules.history import QUIET_GAPS, enough_answers, longest_gap_us, silence_us
 from dialtrace.rules.lookalikes import passes_on
 from dialtrace.rules.replies import Reply
@@ -26,6 +27,7 @@ def is_control_traffic(case: Case, rollup: Rollup) -> bool:
     """Slowness, silence and idle closes are ordinary elsewhere, so this takes a positive sign."""
     return (
         rollup.server_role not in _SHARED_WITH_APPLICATIONS
+        or (rollup.server_port in _SURE_PORTS and rollup.protocol != "http")
         or rollup.backend_port in _SURE_PORTS
         or is_asked_for(case, rollup)
         or is_api_service(case, rollup.server_ip)
@@ -36,10 +38,6 @@ def is_control_traffic(case: Case, rollup: Rollup) -> bool:
         )
         or (api_name(case, rollup.sni or rollup.server_name) or "api.").partition(".")[0] != "api"
     )
-
-
-def is_api_service(case: Case, address: str) -> bool:
-    return case.names.of(address) == "Service default/kubernetes"
 
 
 def judged(case: Case, rollups: Iterable[Rollup]) -> list[Rollup]:

@@ -6,13 +6,13 @@ from dialtrace.cluster.model import Role
 from dialtrace.flows import ports
 from dialtrace.flows.outcome import Outcome
 from dialtrace.rules import sessions, wording
-from dialtrace.rules.case import Case, Server, grouped, total
-from dialtrace.rules.claims import Claim, claim, dismissal
+from dialtrace.rules.case import Case, grouped, total
+from dialtrace.rules.claims import Claim, claim
 from dialtrace.rules.comparison import attempts_beside, related
 from dialtrace.rules.diagnosis import Confidence, Evidence, Severity
 from dialtrace.rules.evidence import MOST_PATHS_TOLD, by_server, inferred, period, seen
-from dialtrace.rules.history import History, enough_answers, enough_silence
-from dialtrace.rules.lookalikes import failures_behind
+from dialtrace.rules.fronts import BALANCED_PORTS
+from dialtrace.rules.history import History, enough_answers
 from dialtrace.rules.replies import Reply
 from dialtrace.rules.rollups import Rollup
 from dialtrace.text import counted
@@ -20,6 +20,8 @@ from dialtrace.text import counted
 ID = "balancer-no-backend"
 OVERRIDES = ("tls-handshake-failure",)
 
+# haproxy retries its backends three times, a second apart, before it gives up on a client.
+RETRYING_US = 4_000_000
 _FRONTS = (Role.API_VIP, Role.INGRESS_VIP, Role.LOAD_BALANCER)
 
 
@@ -31,51 +33,20 @@ def needs(case: Case) -> str | None:
 
 
 def _is_known_front(rollup: Rollup) -> bool:
-    return rollup.server_role in _FRONTS or (rollup.server_role, rollup.server_port) == (
-        Role.KONNECTIVITY_SERVER,
-        ports.HTTPS,
-    )
+    is_route = rollup.server_role == Role.KONNECTIVITY_SERVER and rollup.server_port == ports.HTTPS
+    return is_route or rollup.server_role in _FRONTS
 
 
 def _may_be_front(case: Case, rollup: Rollup) -> bool:
     """An API server never closes without a word, so an unknown address that does is taken for a balancer."""
-    if _is_known_front(rollup):
-        return True
-    for_the_api = (
-        rollup.server_role in (Role.KAS, Role.SUPERVISOR, Role.MACHINE_CONFIG_SERVER)
-        or rollup.server_port == ports.HTTPS
-    )
     address = rollup.backend_ip or rollup.server_ip
-    return for_the_api and (address in case.cluster.api_addresses or not case.names.of(address))
+    is_unknown = address in case.cluster.api_addresses or not case.names.of(address)
+    return _is_known_front(rollup) or (is_unknown and rollup.server_port in BALANCED_PORTS)
 
 
 def _is_closed(case: Case, rollup: Rollup) -> bool:
-    # haproxy retries its backends for some seconds before it gives up on a client.
-    return (
-        rollup.turned_away or (rollup.reply == Reply.CLOSED and _is_known_front(rollup))
-    ) and _may_be_front(case, rollup)
-
-
-def _backends_fail(case: Case, front: Server, bad: list[Rollup]) -> bool:
-    """Whether the trace shows why it has none."""
-    suspects = set(map(case.server_of, failures_behind(case, front, bad)))
-    api = [
-        server
-        for server in case.servers
-        if server is not front
-        and server.rollups[0].server_role == Role.KAS
-        and not server.rollups[0].backend_ip
-    ]
-    since_us = bad[0].first_us
-    if not any(s.last_us > since_us for server in api for s in sessions.served(server.connected)):
-        suspects.update(api)
-    return any(
-        History(case, server.failed, server.successes).lasting(
-            lambda run: enough_answers(run) or enough_silence(run)
-        )
-        for server in suspects
-        if server.failed
-    )
+    in_time = rollup.reply == Reply.CLOSED and (rollup.unanswered_us or 0) < RETRYING_US
+    return in_time and _may_be_front(case, rollup)
 
 
 def _claim(case: Case, bad: list[Rollup], severity: Severity) -> Claim:
@@ -136,8 +107,6 @@ def claims(case: Case) -> Iterator[Claim]:
         if not (bad := history.lasting(enough_answers)):
             if history.episodes == 1 and history.successes_since and enough_answers(own):
                 yield _claim(case, own, Severity.NOTE)
-        elif _backends_fail(case, server, bad):
-            yield dismissal(bad)
         else:
             faults += bad
     for bad in related(faults):

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from dialtrace.cluster.ip import is_on_every_node
 from dialtrace.cluster.model import Role
-from dialtrace.flows import ports
 from dialtrace.flows.lookups import LookupResult
 from dialtrace.flows.outcome import Outcome
 from dialtrace.flows.tick import Capability
@@ -17,6 +16,7 @@ from dialtrace.rules.claims import Claim, claim
 from dialtrace.rules.comparison import tally
 from dialtrace.rules.diagnosis import Confidence, Evidence
 from dialtrace.rules.evidence import inferred, path_evidence
+from dialtrace.rules.fronts import BALANCED_PORTS
 from dialtrace.rules.history import History, enough_answers, enough_silence
 from dialtrace.rules.lookup_rollups import LookupRollup
 from dialtrace.rules.rollups import Rollup
@@ -27,7 +27,6 @@ OVERRIDES = ("client-gave-up", "firewall-reject", "listener-down", "port-filtere
 
 # A client dials this soon after its lookup's answer.
 AT_ONCE_US = SECOND_US // 4
-_API_PORTS = (ports.API, ports.HTTPS, 9345, 22623)
 
 
 def _lacks_context(case: Case) -> bool:
@@ -126,7 +125,7 @@ def _claim(case: Case, server: Server, bad: list[Rollup], lookups: list[LookupRo
 def claims(case: Case) -> Iterator[Claim]:
     if _lacks_context(case) or not _answers(case):
         return
-    api_ports = {*_API_PORTS, *(place.port for place in case.cluster.api_locations)}
+    api_ports = {*BALANCED_PORTS, *(place.port for place in case.cluster.api_locations)}
     for address, servers in grouped(
         (s for s in case.failing if s.port in api_ports), lambda s: s.address
     ).items():

@@ -55,7 +55,7 @@ def _is_scattered(rollups: Sequence[Rollup]) -> bool:
     again_and_again = any((s.resend_runs or 0) > 2 * s.resenders for s in hit)
     ends_us = sorted(moment for s in hit for moment in (s.first_resend_us or 0, s.resend_time or 0))
     return again_and_again or (
-        sum(s.resenders for s in hit if not s.lasting) >= LEAST_LOSSES - 1
+        sum(s.resenders for s in hit if not s.lasting) >= LEAST_LOSSES
         and ends_us[-1] - ends_us[0] > 5 * SECOND_US
     )
 

@@ -12,6 +12,7 @@ from dialtrace.rules.case import Case, grouped, in_order, once_per_case, total
 from dialtrace.rules.claims import Claim, claim
 from dialtrace.rules.diagnosis import Severity
 from dialtrace.rules.evidence import MOST_PATHS_TOLD, period, seen
+from dialtrace.rules.fronts import is_api_service
 from dialtrace.rules.history import enough_answers
 from dialtrace.rules.rollups import Rollup
 from dialtrace.text import counted, printable
@@ -37,7 +38,7 @@ def _is_control_plane(case: Case, target: str) -> bool:
         or host.startswith("api-int.")
         or bool(name and is_declared(case, name))
         or host in case.cluster.api_addresses
-        or sessions.is_api_service(case, host)
+        or is_api_service(case, host)
         or (port in ports.CONTROL_PLANE - {ports.HTTPS} and _is_inside(case, target))
     )
 

@@ -13,6 +13,7 @@ from dialtrace.rules.claims import Claim, claim
 from dialtrace.rules.comparison import related
 from dialtrace.rules.diagnosis import Evidence, Severity
 from dialtrace.rules.evidence import MOST_PATHS_TOLD, inferred, seen
+from dialtrace.rules.fronts import is_api_front, is_api_service, serves_the_api
 from dialtrace.rules.history import ENOUGH, History, enough_answers
 from dialtrace.rules.replies import SILENT_AFTER_US, Reply
 from dialtrace.rules.rollups import Rollup
@@ -35,7 +36,6 @@ OVERRIDES = (
 LEAST_SILENCE_US = {1: 60 * SECOND_US, 2: 10 * SECOND_US, ENOUGH: 4 * SECOND_US}
 # ...but HTTP/2 carries many on one connection, so a client that went on asking counts for more.
 ASKED_AGAIN_US = 2 * SECOND_US
-_FRONTS = (Role.API_VIP, Role.LOAD_BALANCER, Role.SERVICE)
 
 
 @dataclass(frozen=True)
@@ -102,19 +102,18 @@ def _hang(case: Case, place: tuple[str, int], asked: list[Rollup]) -> _Hang | No
     return _Hang(*place, waits, since_us, answered_us)
 
 
-def _serves_the_api(case: Case, rollup: Rollup) -> bool:
-    return rollup.server_role in (Role.KAS, Role.API_VIP, Role.LOAD_BALANCER) or sessions.is_api_service(
-        case, rollup.server_ip
-    )
+def _is_front(case: Case, rollup: Rollup) -> bool:
+    """Whether it is unknown which API server it reached."""
+    return not rollup.backend_ip and (is_api_front(case, rollup) or is_api_service(case, rollup.server_ip))
 
 
 def _waits_for(case: Case, victim: _Hang, cause: _Hang) -> bool:
     first = victim.waits[0]
     if victim is cause or (victim.since_us < cause.since_us - SILENT_AFTER_US and victim.answered_us):
         return False
-    is_front = first.server_role in _FRONTS and not first.backend_ip
+    is_front = _is_front(case, first)
     if cause.is_etcd:  # an API server needs no storage to shake hands
-        return _serves_the_api(case, first) and (is_front or not victim.ignores_hellos)
+        return serves_the_api(case, first) and (is_front or not victim.ignores_hellos)
     return bool(sessions.legs_behind(case, victim.waits, cause.waits)) or (
         is_front and cause.waits[0].server_role == Role.KAS
     )
@@ -139,7 +138,7 @@ def _symptoms(case: Case, hangs: list[_Hang]) -> list[Rollup]:
     troubled = [
         s
         for s in case.rollups
-        if s.active_us >= since_us and (case.is_trouble(s) or s.waiting or s.turned_away or s.failed_stage)
+        if s.active_us >= since_us and (case.is_trouble(s) or s.waiting or s.failed_stage)
     ]
     legs = [s for hang in hangs for s in hang.waits]
     found = []
@@ -150,12 +149,12 @@ def _symptoms(case: Case, hangs: list[_Hang]) -> list[Rollup]:
             etcd and first.server_port in ports.ETCD and any(first.server_ip == a for a, _ in places)
         ):
             found += own
-        elif etcd and _serves_the_api(case, first):
+        elif etcd and serves_the_api(case, first):
             # Its liveness probe fails too, so it is restarted, and refuses for a while.
             found += connected + [s for s in own if s.outcome == Outcome.REFUSED and s.first_us > since_us]
         elif (
             first.server_ip in fronts
-            or (api and first.server_role in _FRONTS and _serves_the_api(case, first))
+            or (api and _is_front(case, first))
             or sessions.legs_behind(case, own, legs)
         ):
             found += connected
@@ -238,7 +237,7 @@ def claims(case: Case) -> Iterator[Claim]:
         else:
             yield from _pause(case, own)
     if hangs and _etcd_is_down(case):
-        hangs = [hang for hang in hangs if hang.ignores_hellos or not _serves_the_api(case, hang.waits[0])]
+        hangs = [hang for hang in hangs if hang.ignores_hellos or not serves_the_api(case, hang.waits[0])]
     causes = [hang for hang in hangs if hang.is_etcd or hang.waits[0].server_role != Role.KUBELET]
     victims = [hang for hang in causes if any(_waits_for(case, hang, cause) for cause in causes)]
     first_causes = {hang.waits[0]: hang for hang in hangs if hang not in victims}

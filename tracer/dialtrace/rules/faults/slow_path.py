@@ -13,7 +13,7 @@ from dialtrace.rules.diagnosis import Confidence, Severity, Unexplained
 from dialtrace.rules.evidence import MOST_PATHS_TOLD, inferred, period, seen
 from dialtrace.rules.far_ends import by_hosts
 from dialtrace.rules.history import ENOUGH, rows_after
-from dialtrace.rules.replies import SURELY_SLOW_US
+from dialtrace.rules.replies import QUICKEST_SLOW_US, SURELY_SLOW_US
 from dialtrace.rules.rollups import Rollup
 from dialtrace.text import counted, duration
 
@@ -22,8 +22,8 @@ OVERRIDES = ("packet-loss",)
 
 TIMES_SLOWER = 4  # than its peers, or than it was
 LEAST_SPAN_US = 3 * SECOND_US  # a burst of other traffic is shorter
-# One connection is enough once it has carried this much, over this long.
-LEAST_SEGMENTS, LEAST_LIFE_US = 8, 8 * SECOND_US
+# One connection is enough once it has been timed so often, over this long.
+LEAST_SAMPLES, LEAST_LIFE_US = 5, 8 * SECOND_US
 
 
 def needs(case: Case) -> str | None:
@@ -40,8 +40,12 @@ def _is_sustained(case: Case, slow: Sequence[Rollup]) -> bool:
         return True
     if total(slow) >= ENOUGH and max(s.last_us for s in slow) - slow[0].first_us >= LEAST_SPAN_US:
         return True
-    lasting = [s for s in slow if s.active_us - s.last_us >= LEAST_LIFE_US and not s.resend_runs]
-    return sum((s.client_segments or 0) + (s.server_segments or 0) for s in lasting) >= LEAST_SEGMENTS
+    # While a lost segment is resent, the ACKs of those behind it come late too.
+    lasting = (s for s in slow if s.active_us - s.last_us >= LEAST_LIFE_US)
+    clean = (
+        s for s in lasting if (s.resend_runs or 0) <= 2 * s.rows or (s.rtt_min_us or 0) > QUICKEST_SLOW_US
+    )
+    return sum(s.rtt_samples or 0 for s in clean) >= LEAST_SAMPLES
 
 
 def _is_current(slow: Sequence[Rollup], quick: Sequence[Rollup]) -> bool:
