@@ -54,3 +54,8 @@ def test_a_restart_final_data_and_closes_by_the_client_are_healthy():
         [closed(0, end, server_port=443) for end in (55, 90, 140)],
     ):
         assert judged(BUSY, rows).verdict == "healthy"
+
+
+def test_a_rolling_restart_that_finds_watches_equally_silent_is_healthy():
+    rows = [closed(start, end, idle_s) for end in (90, 170) for start, idle_s in ((0, 20), (9, 21), (5, 14))]
+    assert judged(BUSY, rows).verdict == "healthy"

@@ -62,29 +62,39 @@ def _busier(server: Server, dead: Sequence[Rollup], limit_us: int) -> list[Rollu
 
 
 def _outlasted(server: Server, dead: Sequence[Rollup], limit_us: float) -> int:
+    """How many of these clients' connections lived through a longer silence."""
     clients = {s.client_ip for s in dead}
     return sum(s.client_ip in clients and (s.survived_idle_us or 0) > limit_us for s in server.rollups)
 
 
-def _closed_on_time(server: Server, dead: list[Rollup]) -> list[Rollup]:
+def _moments(dead: Sequence[Rollup]) -> set[int]:
+    """When they died, in steps of the slack."""
+    return {time_us // SLACK_US for s in dead for time_us in (s.died_us, s.end_us) if time_us}
+
+
+def _closed_on_time(case: Case, server: Server, dead: list[Rollup]) -> list[Rollup]:
     """The most that were closed after one and the same silence, at different times."""
-    silences = {_silence_us(s) for s in dead}
+    silences = sorted({_silence_us(s) for s in dead})
     alike = max(
-        ([s for s in dead if abs(_silence_us(s) - one) <= _slack_us(one)] for one in sorted(silences)),
-        key=total,
+        ([s for s in dead if abs(_silence_us(s) - one) <= _slack_us(one)] for one in silences), key=total
     )
     limit_us = max(map(_silence_us, alike))
+    # A restart closes connections whatever their silence, and watches fall silent together.
+    moments = _moments(alike) - _moments([s for s in dead if s not in set(alike)])
+    if not moments or max(moments) - min(moments) < 2:
+        return []
+    busier = _busier(server, alike, limit_us)
+    restarts = any(serves_the_api(case, each.failed[0]) for each in case.failing)
+    if total(alike) < ENOUGH and (restarts or not busier):
+        return []
     youngest_us, oldest_us = _ages_us(alike)
-    apart = max(s.end_us or 0 for s in alike) - min(s.died_us or 0 for s in alike) > SLACK_US
     # An age limit would have ended the busier connections too.
     not_their_age = oldest_us - youngest_us > SLACK_US or (
         total(alike) >= ENOUGH
-        and any(
-            (s.answered_us or 0) - s.last_us > oldest_us + SLACK_US for s in _busier(server, alike, limit_us)
-        )
+        and any((s.answered_us or 0) - s.last_us > oldest_us + SLACK_US for s in busier)
     )
-    contradicted = _outlasted(server, alike, limit_us + _slack_us(limit_us)) >= total(alike)
-    return alike if apart and not_their_age and not contradicted else []
+    contradicted = ENOUGH * _outlasted(server, alike, limit_us + _slack_us(limit_us)) >= total(alike)
+    return alike if not_their_age and not contradicted else []
 
 
 def _forgotten(server: Server, dead: list[Rollup]) -> list[Rollup]:
