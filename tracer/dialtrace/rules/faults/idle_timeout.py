@@ -8,6 +8,7 @@ from dialtrace.rules.case import SECOND_US, Case, Server, grouped, in_order, tot
 from dialtrace.rules.claims import Claim, claim
 from dialtrace.rules.diagnosis import Confidence
 from dialtrace.rules.evidence import inferred, seen
+from dialtrace.rules.fronts import serves_the_api
 from dialtrace.rules.history import ENOUGH
 from dialtrace.rules.replies import LEAST_IDLE_US
 from dialtrace.rules.rollups import Rollup
@@ -80,7 +81,7 @@ def _closed_on_time(case: Case, server: Server, dead: list[Rollup]) -> list[Roll
     )
     limit_us = max(map(_silence_us, alike))
     # A restart closes connections whatever their silence, and watches fall silent together.
-    moments = _moments(alike) - _moments([s for s in dead if s not in set(alike)])
+    moments = _moments(alike) - _moments(list(set(dead) - set(alike)))
     if not moments or max(moments) - min(moments) < 2:
         return []
     busier = _busier(server, alike, limit_us)
@@ -102,10 +103,9 @@ def _forgotten(server: Server, dead: list[Rollup]) -> list[Rollup]:
     dead = [s for s in dead if _silence_us(s) >= max(LEAST_FORGOTTEN_US, 1.25 * (s.survived_idle_us or 0))]
     if total(dead) < 2:
         return []
-    limit_us = min(map(_silence_us, dead))
-    return (
-        dead if _busier(server, dead, limit_us) and not _outlasted(server, dead, limit_us - SLACK_US) else []
-    )
+    limit_us, clients = min(map(_silence_us, dead)), {s.client_ip for s in dead}
+    path_works = any(s.client_ip in clients for s in _busier(server, dead, limit_us))
+    return dead if path_works and not _outlasted(server, dead, limit_us - SLACK_US) else []
 
 
 def _claim(case: Case, server: Server, dead: list[Rollup]) -> Claim:
@@ -154,7 +154,7 @@ def claims(case: Case) -> Iterator[Claim]:
     found = {}
     for server, dead in grouped(deaths, case.server_of).items():
         closed = [s for s in dead if not _was_found_dead(s)]
-        timed_out = (closed and _closed_on_time(server, closed)) or _forgotten(
+        timed_out = (closed and _closed_on_time(case, server, closed)) or _forgotten(
             server, list(filter(_was_found_dead, dead))
         )
         if timed_out:

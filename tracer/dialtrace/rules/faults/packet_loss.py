@@ -50,7 +50,7 @@ def _is_scattered(rollups: Sequence[Rollup]) -> bool:
     """Whether no single cut, or two, could have caused these resends."""
     hit = [s for s in rollups if s.resend_runs]
     losses = sum(s.resend_runs or 0 for s in hit)
-    if losses < LEAST_LOSSES:
+    if losses < max(LEAST_LOSSES, CLEAN_SHARE * _worse_way(rollups)[1]):
         return False
     again_and_again = any((s.resend_runs or 0) > 2 * s.resenders for s in hit)
     ends_us = sorted(moment for s in hit for moment in (s.first_resend_us or 0, s.resend_time or 0))
