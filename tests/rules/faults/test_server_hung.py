@@ -78,3 +78,12 @@ def test_behind_a_service_the_backend_is_the_culprit():
 def test_a_one_way_stream_of_logs_is_not_the_control_planes():
     logs = [in_use(0, 1, **waiting(2, size=90_000), server_port=6514) for _ in range(3)]
     assert diagnose(answered(1), logs).verdict == "healthy"
+
+
+def test_one_etcd_hung_on_its_loopback_and_its_peer_port_is_one_fault():
+    found = diagnose(
+        every(5, hello_left, end=55, client_ip="127.0.0.1", server_ip="127.0.0.1", server_port=2379),
+        every(5, hello_left, end=55, server_port=2380),
+        addresses=(SERVER,),
+    )
+    assert faults(found) == HUNG

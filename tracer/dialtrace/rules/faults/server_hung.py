@@ -8,9 +8,17 @@ from dialtrace.flows import ports
 from dialtrace.flows.outcome import Outcome
 from dialtrace.rules import sessions, wording
 from dialtrace.rules.advice import quoted
-from dialtrace.rules.case import SECOND_US, Case, final_destination, grouped, in_order, once_per_case, total
+from dialtrace.rules.case import (
+    SECOND_US,
+    Case,
+    final_destination,
+    grouped,
+    in_order,
+    is_loopback,
+    once_per_case,
+    total,
+)
 from dialtrace.rules.claims import Claim, claim
-from dialtrace.rules.comparison import related
 from dialtrace.rules.diagnosis import Evidence, Severity
 from dialtrace.rules.evidence import MOST_PATHS_TOLD, inferred, seen
 from dialtrace.rules.fronts import is_api_front, is_api_service, serves_the_api
@@ -38,7 +46,7 @@ LEAST_SILENCE_US = {1: 60 * SECOND_US, 2: 10 * SECOND_US, ENOUGH: 4 * SECOND_US}
 ASKED_AGAIN_US = 2 * SECOND_US
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Hang:
     address: str
     port: int
@@ -173,12 +181,15 @@ def _told(case: Case, hang: _Hang) -> Evidence:
 
 
 def _claim(case: Case, hangs: list[_Hang], victims: list[_Hang]) -> Claim:
-    waits, first = in_order(s for hang in hangs for s in hang.waits), hangs[0]
-    culprits = [wording.party(case, hang.address) for hang in hangs]
-    direct = [s for s in waits if not s.backend_ip]
+    waits = in_order(s for hang in hangs for s in hang.waits)
+    own = case.own_addresses(waits[0])
+    named = [hang for hang in hangs if not is_loopback(hang.address)]
+    blamed = named if named and (not own or any(hang.address in own for hang in named)) else hangs
+    first, culprits = blamed[0], [wording.party(case, hang.address) for hang in blamed]
+    direct = [next((s for s in hang.waits if not s.backend_ip), None) for hang in blamed]
     who = (
-        wording.servers(case, direct)
-        if len({s.server_ip for s in direct}) == len({h.address for h in hangs})
+        wording.servers(case, list(filter(None, direct)))
+        if all(direct)
         else wording.listing(map(wording.label, culprits))
     )
     stuck = wording.listing(wording.server(case, hang.waits[0]) for hang in victims)
@@ -188,7 +199,7 @@ def _claim(case: Case, hangs: list[_Hang], victims: list[_Hang]) -> Claim:
     return claim(
         case,
         ID,
-        f"{who} accepts requests and answers none: {counted(total(waits), 'connection')} from "
+        f"Requests to {who} are acknowledged and never answered:  {counted(total(waits), 'connection')} from "
         f"{wording.clients(case, waits)} got nothing in the last {duration(silence_us)}",
         waits,
         culprits=culprits,
@@ -240,7 +251,7 @@ def claims(case: Case) -> Iterator[Claim]:
         hangs = [hang for hang in hangs if hang.ignores_hellos or not serves_the_api(case, hang.waits[0])]
     causes = [hang for hang in hangs if hang.is_etcd or hang.waits[0].server_role != Role.KUBELET]
     victims = [hang for hang in causes if any(_waits_for(case, hang, cause) for cause in causes)]
-    first_causes = {hang.waits[0]: hang for hang in hangs if hang not in victims}
-    for group in related(first_causes):
-        own = [first_causes[s] for s in group]
+    # etcd has two ports, and is dialled at the loopback too.
+    first_causes = (hang for hang in hangs if hang not in victims)
+    for own in grouped(first_causes, lambda hang: Role.ETCD if hang.is_etcd else hang.port).values():
         yield _claim(case, own, [v for v in victims if any(_waits_for(case, v, cause) for cause in own)])
