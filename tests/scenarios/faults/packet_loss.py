@@ -10,21 +10,29 @@ def one_in(count: int) -> str:
     return f"numgen random mod {count} 0 drop"
 
 
-@scenario("packet-loss", Setting("10.81.1.0/24", 20, "ens3", 96))
-def a_bad_link_to_one_api_server(stage):
+@scenario("packet-loss", Setting("10.81.1.0/24", 20, "ens3", 96), way="to")
+@scenario("packet-loss-return", Setting("10.81.5.0/24", 20, "ens3", 80), way="from")
+def a_bad_link_to_one_api_server(stage, way):
     near, lossy = stage.masters(2)
     (worker,) = stage.workers(1)
     for master in (near, lossy):
         stage.watch(worker, master.address, KAS, 0.2)
     with stage.recording(worker):
-        lossy.filter(f"tcp dport {KAS} {one_in(6)}")
+        if way == "to":
+            lossy.filter(f"tcp dport {KAS} {one_in(6)}")
+        else:
+            stage.lab.switch.nft(
+                "add table bridge wire\n"
+                "add chain bridge wire loss { type filter hook forward priority 0; }\n"
+                f"add rule bridge wire loss ip saddr {lossy.address} {one_in(6)}"
+            )
     return Truth(
         fault="packet-loss",
         culprits=[lossy.address],
         innocent=addresses([near, worker]),
-        story="A sixth of worker-0's packets to master-1 are lost at random.",
+        story=f"A sixth of worker-0's packets {way} master-1 are lost at random.",
         evidence="That connection resends all through the capture, and works. The one to master-0 is clean.",
-        shows={f"{RESENT} && {to(lossy.address, KAS)}": 8},
+        shows={f"{RESENT} && {to(lossy.address, KAS)}": 6},
         lacks=[f"{RESENT} && {to(near.address, KAS)}"],
     )
 
