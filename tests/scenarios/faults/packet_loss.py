@@ -11,7 +11,7 @@ def one_in(count: int) -> str:
 
 
 @scenario("packet-loss", Setting("10.81.1.0/24", 20, "ens3", 96), way="to")
-@scenario("packet-loss-return", Setting("10.81.5.0/24", 20, "ens3", 80), way="from")
+@scenario("packet-loss-return", Setting("10.81.5.0/24", 26, "ens3", 80), way="from")
 def a_bad_link_to_one_api_server(stage, way):
     near, lossy = stage.masters(2)
     (worker,) = stage.workers(1)
@@ -24,13 +24,13 @@ def a_bad_link_to_one_api_server(stage, way):
             stage.lab.switch.nft(
                 "add table bridge wire\n"
                 "add chain bridge wire loss { type filter hook forward priority 0; }\n"
-                f"add rule bridge wire loss ip saddr {lossy.address} {one_in(6)}"
+                f"add rule bridge wire loss ip saddr {lossy.address} {one_in(4)}"
             )
     return Truth(
         fault="packet-loss",
         culprits=[lossy.address],
         innocent=addresses([near, worker]),
-        story=f"A sixth of worker-0's packets {way} master-1 are lost at random.",
+        story=f"Some of the packets {way} master-1 are lost at random.",
         evidence="That connection resends all through the capture, and works. The one to master-0 is clean.",
         shows={f"{RESENT} && {to(lossy.address, KAS)}": 6},
         lacks=[f"{RESENT} && {to(near.address, KAS)}"],

@@ -93,6 +93,8 @@ def _claim(case: Case, bad: list[Rollup], severity: Severity) -> Claim:
 
 
 def claims(case: Case) -> Iterator[Claim]:
+    if sessions.lacks_payload(case):
+        return
     closed = sessions.judged(
         case, (s for s in case.rollups if s.outcome == Outcome.CONNECTED and _is_closed(case, s))
     )

@@ -109,6 +109,8 @@ def _claim(case: Case, bad: list[Rollup], behind: list[Rollup], severity: Severi
 
 
 def claims(case: Case) -> Iterator[Claim]:
+    if sessions.lacks_payload(case):
+        return
     rejections = list(filter(_is_rejection, case.rollups))
     # `check` has no certificate to show, and expects to be told so.
     harmless = {
