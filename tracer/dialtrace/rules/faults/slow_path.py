@@ -45,7 +45,9 @@ def _is_sustained(case: Case, slow: Sequence[Rollup]) -> bool:
     clean = (
         s for s in lasting if (s.resend_runs or 0) <= 2 * s.rows or (s.rtt_min_us or 0) > QUICKEST_SLOW_US
     )
-    return sum(s.rtt_samples or 0 for s in clean) >= LEAST_SAMPLES
+    # The kernel does not count its samples, but takes about one for each segment.
+    timings = (s.rtt_samples or min(s.client_segments or 0, s.server_segments or 0) for s in clean)
+    return sum(timings) >= LEAST_SAMPLES
 
 
 def _is_current(slow: Sequence[Rollup], quick: Sequence[Rollup]) -> bool:
