@@ -63,11 +63,8 @@ class Redaction:
         columns = {name: self._column(name, table[name].combine_chunks()) for name in table.column_names}
         return with_columns(table, **columns | {"error": table["symptom"]})
 
-    def info(self, info: TraceInfo) -> TraceInfo:
-        return replace(self.record(info), inputs=())
-
     def record(self, value: _T) -> _T:
-        """A dataclass, such as the cluster context."""
+        """A dataclass, such as the cluster context or a trace's metadata."""
         self._walk("", value)  # learns the names that its sentences may hold
         redacted: _T = self._walk("", value)
         return redacted
@@ -89,6 +86,8 @@ class Redaction:
     def _walk(self, name: str, value: Any) -> Any:
         if isinstance(value, Enum) or name in _HARMLESS:
             return value
+        if name == "inputs":
+            return ()
         if isinstance(value, str):
             return self._special.get(name, self._sentence if name in _SENTENCES else self._pseudonyms.of)(
                 value

@@ -96,7 +96,7 @@ def _redacted(rows: Path, cluster: Cluster, redaction: Redaction) -> tuple[Path,
                 writer.add(
                     replace(tick, final=redaction.table(tick.final), lookups=redaction.table(tick.lookups))
                 )
-            writer.finish(redaction.info(tick.info))
+            writer.finish(redaction.record(tick.info))
     return copy, redaction.record(cluster)
 
 

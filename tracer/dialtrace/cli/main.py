@@ -19,6 +19,7 @@ COMMANDS = {
     "replay": "dialtrace.cli.replay",
     "diagnose": "dialtrace.cli.diagnose",
     "compare": "dialtrace.cli.compare",
+    "bundle": "dialtrace.cli.bundle",
     "explain": "dialtrace.cli.explain",
     "demo": "dialtrace.cli.demo",
     "doctor": "dialtrace.cli.doctor",
