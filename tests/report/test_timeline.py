@@ -1,5 +1,8 @@
+from dataclasses import replace
+
 from dialtrace.flows.summary import path_key, with_results
 from dialtrace.report import timeline as timeline_module
+from dialtrace.report.strips import marks
 from dialtrace.report.timeline import Timeline
 from tests.rows import at, flow
 from tests.rows import table as plain_table
@@ -26,6 +29,12 @@ def test_it_fits_a_window_though_connections_began_before_it():
     series = Timeline().adding(table(rows), at(0), at(100)).total(2)
     assert (series.start_us, series.end_us) == (at(0), at(100))
     assert (series.connected, series.failed) == ([0, 1], [1, 0])
+
+
+def test_time_that_was_not_traced_is_not_drawn_as_silence():
+    timeline = Timeline().adding(table([flow(start_time=at(1))]), at(0), at(100))
+    series = replace(timeline, gaps=((at(50), at(75)),)).total(4)
+    assert "".join(mark for mark, _ in marks(series)) == "▅·░·"
 
 
 def test_an_old_connection_that_stalls_shows_when_it_stalled():

@@ -21,7 +21,7 @@ from textual.filter import LineFilter
 from dialtrace.errors import DialtraceError
 
 _STDIN, _STDOUT, _STDERR = 0, 1, 2
-_ASCII = str.maketrans("✗✓·…─│┊┼▕▶◀▸›→←↑↓•●○▁▂▃▄▅▆▇█", "X+.~-|:+|><>>><^v*#o+++++###")  # noqa: RUF001
+_ASCII = str.maketrans("✗✓·…─│┊┼▕▶◀▸›→←↑↓•●○▁▂▃▄▅▆▇█░", "X+.~-|:+|><>>><^v*#o+++++###/")  # noqa: RUF001
 _EXIT_CHECK_S = 0.2
 # Over a slow link, Esc and the next key arrive together and look like one key with Alt. Only
 # the Alt keys that edit a line (b, d, f, Backspace) and the starts of escape sequences are left so.

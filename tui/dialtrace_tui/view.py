@@ -1,7 +1,7 @@
 """All that a page is laid out from: a snapshot, the user's settings and the room on the screen."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from typing import Any
 
@@ -104,7 +104,8 @@ class Narrowed:
         if self.mask is None:
             return whole
         span = self._zoom or whole
-        return Timeline.between(self._passed(TIMELINE_COLUMNS), span.start_us, span.end_us)
+        timeline = Timeline.between(self._passed(TIMELINE_COLUMNS), span.start_us, span.end_us)
+        return replace(timeline, gaps=whole.gaps)
 
     @cached_property
     def lookups(self) -> pa.Table:

@@ -25,6 +25,7 @@ async def test_lookups_are_summed_by_question_with_the_failing_first_and_can_be_
     rows += [lookup(n, "registry.example.com", "answered", answers="192.0.2.7") for n in range(3, 9)]
     ticks = [replace(tick([flow()]), lookups=pa.Table.from_pylist(rows, LOOKUP_SCHEMA))]
     async with opened(ticks, diagnosis=UNSURE) as user:
+        assert "! [b]api.example.com A 3/3 servfail" in user.words
         await user.press("4")
         assert user.selected.startswith("! [b]api.example.com") and "3/3 servfail" in user.selected
         assert "0/6 192.0.2.7" in user.words

@@ -15,7 +15,6 @@ import pyarrow.compute as pc
 from dialtrace.bundle.pseudonyms import Pseudonyms
 from dialtrace.cluster.roles import ROLE_OF_COMM
 from dialtrace.flows.schema import with_columns
-from dialtrace.flows.tick import TraceInfo
 from dialtrace.logs.prompts import CLIENTS
 from dialtrace.logs.transcript import AddressListing, Remark, decoded
 

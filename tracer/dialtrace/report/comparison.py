@@ -18,7 +18,7 @@ from dialtrace.report.ends import Row, client_address, server_address
 from dialtrace.report.peers import percent
 from dialtrace.report.recent import each_row
 from dialtrace.report.snapshot import Snapshot, keys_of, lookup_failed
-from dialtrace.rules.diagnosis import Finding
+from dialtrace.rules.diagnosis import Finding, Tunnels, Verdict
 from dialtrace.text import counted, duration
 
 # How likely it may be that a fault which is still there spared every later try.
@@ -175,9 +175,10 @@ class _Retrial:
         if other := next((f for f in self._after.faults if own & {*keys_of(f.paths).to_pylist()}), None):
             return FixStatus.UNTESTED, f"{other.id} is now in the way"
         if self._is.failed and not self._has_recovered():
-            if self._is.failed * self._was.tries * 2 >= self._was.failed * self._is.tries:
+            as_often = self._is.failed * self._was.tries * 2 >= self._was.failed * self._is.tries
+            if as_often and later.verdict is not Verdict.HEALTHY:
                 return FixStatus.STILL, "they still fail, though the rules do not name the cause"
-            return FixStatus.UNTESTED, "fewer fail, but too few have worked since the last that did"
+            return FixStatus.UNTESTED, "too few have worked since the last failure"
         if lack := self._too_little():
             return FixStatus.UNTESTED, lack
         # Connects that fail can be counted without a rule. For all else its silence must mean something.
@@ -190,20 +191,20 @@ class _Retrial:
     def _since_it_began(self) -> Tally:
         """What worked before the fault began says nothing of how often it strikes."""
         timeline = self._before.timeline.only(keys_of(self._fault.paths))
-        first_us, _ = timeline.failures_us()
+        first_us, _ = timeline.trouble_us()
         if self._of_lookups or first_us is None:
             return self._was
         return Tally(
-            self._was.failed, min(self._was.tries, self._was.failed + timeline.connected_since(first_us))
+            self._was.failed, min(self._was.tries, self._was.failed + timeline.worked_since(first_us))
         )
 
     def _has_recovered(self) -> bool:
         """The later trace may begin before the fix was made, or hold one stray failure."""
         timeline = self._after.timeline.only(pa.array([path["path"] for path in self._now], pa.string()))
-        _, last_us = timeline.failures_us()
-        if self._of_lookups or last_us is None or any(path["broke"] for path in self._now):
+        _, last_us = timeline.trouble_us()
+        if self._of_lookups or last_us is None:
             return False
-        return _by_luck(self._since_it_began(), timeline.connected_since(last_us)) <= _LUCK
+        return _by_luck(self._since_it_began(), timeline.worked_since(last_us)) <= _LUCK
 
     def _worked(self, path: Row) -> int:
         """Where the trouble came after the handshake, a bare health check proves nothing."""
@@ -225,6 +226,8 @@ class _Retrial:
         if missing := self._not_retried():
             more = f" and {counted(len(missing) - 1, 'other path')}" if missing[1:] else ""
             return f"not tried again: {client_address(missing[0])} to {server_address(missing[0])}{more}"
+        if fault.id in _WRONG_ADDRESS - {"webhook-unreachable"} or self._is_fully_meshed():
+            return None  # these do not come and go
         if fault.id == "mtu-black-hole" and not self._sent_full_size():
             return "nothing large enough was sent"
         if self._was.failed and fault.id not in _TAKE_TIME:
@@ -248,6 +251,16 @@ class _Retrial:
         missing = [one for one in bad if (_client(one), one["server_ip"], one["server_port"]) not in retried]
         return missing if len(bad) - len(missing) < _RETRIED_SHARE * len(bad) else []
 
+    def _tunnels(self, snapshot: Snapshot) -> Tunnels | None:
+        """Of the agent that holds the fewest."""
+        if self._fault.id != "konnectivity-partial-mesh" or snapshot.diagnosis is None:
+            return None
+        return min(snapshot.diagnosis.tunnels, key=lambda agent: agent.held, default=None)
+
+    def _is_fully_meshed(self) -> bool:
+        tunnels = self._tunnels(self._after)
+        return tunnels is not None and tunnels.wanted is not None and tunnels.held >= tunnels.wanted
+
     def _sent_full_size(self) -> bool:
         rows = self._before.rows
         lost = pc.max(
@@ -266,6 +279,10 @@ class _Retrial:
                 return f"{percent(then)} of segments resent; now {percent(later)}"
             return "round trip {}; now {}".format(
                 *("-" if us is None else duration(us) for us in (then, later))
+            )
+        if (first := self._tunnels(self._before)) and (last := self._tunnels(self._after)):
+            return (
+                f"{first.held} of {first.wanted or '?'} tunnels held; now {last.held} of {last.wanted or '?'}"
             )
         if was.failed or now.failed:
             noun = " lookups" * self._of_lookups

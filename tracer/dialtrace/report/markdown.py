@@ -57,7 +57,7 @@ def _blocks(report: ReportContents) -> Iterator[Block]:
     ]
     yield _bullets([*wording.trace_facts(diagnosis), *ran])
     if diagnosis.next_steps:
-        yield ["## To settle it"]
+        yield ["## Next"]
         yield [f"- {_step(step)}" for step in diagnosis.next_steps]
 
 

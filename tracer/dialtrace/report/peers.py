@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from dialtrace.flows.masks import all_of
 from dialtrace.flows.summary import regroup
 
-_LEAST_SEGMENTS = 20  # of fewer, a single resend is a large share
+_LEAST_SEGMENTS, _LEAST_RESENT = 20, 5  # with fewer, one unlucky resend is a large share
 # A figure stands out when it is this bad, and so many times its peers'. Only a rule calls it a fault.
 _SLOW_US, _LOSSY, _TIMES_THE_PEERS = 100_000, 0.02, 3
 
@@ -22,7 +22,8 @@ def with_peers(paths: pa.Table, among: pa.Table) -> pa.Table:
         peers = _of_the_peers(paths, among.select(["server_port", "server_ip"]), everyones[name])
         above = pc.greater_equal(own[name], pc.multiply(peers.fill_null(0), _TIMES_THE_PEERS))
         paths = paths.append_column(name, own[name]).append_column(f"peer_{name}", peers)
-        paths = paths.append_column(flag, all_of(pc.greater_equal(own[name], least), above))
+        enough = pc.greater_equal(paths["resent"], _LEAST_RESENT if name == "loss" else 0)
+        paths = paths.append_column(flag, all_of(pc.greater_equal(own[name], least), above, enough))
     return paths
 
 

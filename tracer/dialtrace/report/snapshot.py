@@ -1,7 +1,7 @@
 """A trace so far, as the TUI and the reports show it, in bounded memory."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -74,7 +74,8 @@ class Snapshot:
     def judged(self, paths: pa.Table) -> pa.Table:
         """These paths with their peers' figures, and `fault`: whether one lies on it. Those come first."""
         fault = pc.is_in(paths["path"], keys_of(path for finding in self.faults for path in finding.paths))
-        return with_peers(paths, self.paths).append_column("fault", fault).sort_by([("fault", "descending")])
+        paths = with_peers(paths, self.paths).append_column("fault", fault)
+        return paths.sort_by([(name, "descending") for name in ("fault", "failed", "broke", "slow", "lossy")])
 
 
 class SnapshotBuilder:
@@ -106,7 +107,7 @@ class SnapshotBuilder:
             self._lookups.table(),
             self._lookups.evicted,
             self._summary.paths(),
-            self._timeline.adding(still_open, info.start_us, info.clock_us),
+            replace(self._timeline.adding(still_open, info.start_us, info.clock_us), gaps=info.gaps),
             diagnosis,
             ended=ended,
         )

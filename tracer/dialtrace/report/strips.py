@@ -12,6 +12,7 @@ MEANINGS = {
     ("X", Tone.BAD): "failed",
     ("!", Tone.BAD): "broke",
     ("?", Tone.WARN): "pending",
+    ("░", Tone.FAINT): "not traced",
 }
 _HEIGHT = 5  # in eighths, so that the strips of neighbouring rows do not touch
 
@@ -19,13 +20,15 @@ _HEIGHT = 5  # in eighths, so that the strips of neighbouring rows do not touch
 def marks(series: TimeSeries) -> list[tuple[str, Tone]]:
     most = max(series.connected, default=0) or 1
 
-    def mark(connected: int, failed: int, broke: int, waiting: int) -> tuple[str, Tone]:
+    def mark(connected: int, failed: int, broke: int, waiting: int, untraced: bool) -> tuple[str, Tone]:
         if failed:
             return "x" if connected else "X", Tone.BAD
         if broke:
             return "!", Tone.BAD
         if waiting:
             return "?", Tone.WARN
-        return (BARS[math.ceil(connected * _HEIGHT / most)], Tone.GOOD) if connected else ("·", Tone.FAINT)
+        if connected:
+            return BARS[math.ceil(connected * _HEIGHT / most)], Tone.GOOD
+        return "░" if untraced else "·", Tone.FAINT
 
-    return list(map(mark, series.connected, series.failed, series.broke, series.waiting))
+    return list(map(mark, series.connected, series.failed, series.broke, series.waiting, series.untraced))

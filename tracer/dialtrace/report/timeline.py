@@ -32,6 +32,7 @@ class TimeSeries:
     waiting: list[int]
     broke: list[int]  # connected, and then stalled, was turned away or was never answered
     slowest_us: list[int]
+    untraced: list[bool]
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class Timeline:
     start_us: int = 0
     end_us: int = 0
     merged_cells: int = 0  # how many the last merge left
+    gaps: tuple[tuple[int, int], ...] = ()  # spans that were not traced
 
     @classmethod
     def between(cls, rows: pa.Table, start_us: int, end_us: int) -> "Timeline":
@@ -82,10 +84,15 @@ class Timeline:
         """When the first and the last failed connect began."""
         return pc.min(self.cells["first_failed_us"]).as_py(), pc.max(self.cells["last_failed_us"]).as_py()
 
-    def connected_since(self, time_us: int) -> int:
-        """How many connects worked after this time, to within a bucket."""
+    def trouble_us(self) -> tuple[int | None, int | None]:
+        """The first and the last bucket in which a connect failed or a connection broke."""
+        bad = self.cells.filter(pc.greater(pc.add(self.cells["failed"], self.cells["broke"]), 0))
+        return pc.min(bad["time_us"]).as_py(), pc.max(bad["time_us"]).as_py()
+
+    def worked_since(self, time_us: int) -> int:
+        """How many connects worked after this time and did not break, to within a bucket."""
         later = self.cells.filter(pc.greater(self.cells["time_us"], time_us))
-        return int(pc.sum(later["connected"]).as_py() or 0)
+        return max(0, int(pc.sum(pc.subtract(later["connected"], later["broke"])).as_py() or 0))
 
     def total(self, steps: int) -> TimeSeries:
         summed = regroup(self._stepped(steps), ["step"], _COUNTS)
@@ -110,7 +117,12 @@ class Timeline:
         for name in _COUNTS:
             values = dict(zip(sparse.get("step", ()), sparse.get(name, ()), strict=True))
             dense.append([values.get(step * distinct // steps) or 0 for step in range(steps)])
-        return TimeSeries(self.start_us, self.end_us, *dense)
+        middles = (
+            self.start_us + (self.end_us - self.start_us) * (step + 0.5) / steps for step in range(steps)
+        )
+        untraced = [any(start <= time_us <= end for start, end in self.gaps) for time_us in middles]
+        connected, failed, waiting, broke, slowest_us = dense
+        return TimeSeries(self.start_us, self.end_us, connected, failed, waiting, broke, slowest_us, untraced)
 
 
 @dataclass(frozen=True)

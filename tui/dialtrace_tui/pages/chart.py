@@ -56,7 +56,7 @@ def chart(timeline: Timeline, width: int, rows_each: int) -> list[Line]:
         # Failures share the successes' scale, so that their heights can be compared.
         top = max(values) if ink is Ink.ACCENT else max(*series.connected, *series.failed, *series.broke)
         note = f" max {scale(max(values))}" if any(values) else " none"
-        bars = _bars(values, top, rows_each if any(values) and top > 1 else 1, ink)
+        bars = _bars(values, top, rows_each if any(values) and top > 1 else 1, ink, series.untraced)
         lines.append([Span(title.ljust(_LABEL_WIDTH), Ink.FAINT), *bars[0], Span(note, Ink.FAINT)])
         lines += [[Span(" " * _LABEL_WIDTH), *row] for row in bars[1:]]
     lines.append([Span("UTC".ljust(_LABEL_WIDTH) + axis(timeline, steps), Ink.FAINT)])
@@ -77,12 +77,13 @@ def since_when(timeline: Timeline, totals: Mapping[str, int], width: int) -> lis
     return labelled("Failed", [share, Span(f" {when}{waiting}")], width)
 
 
-def _bars(values: Sequence[int], top: int, rows: int, ink: Ink) -> list[Line]:
+def _bars(values: Sequence[int], top: int, rows: int, ink: Ink, untraced: Sequence[bool]) -> list[Line]:
     eighths = [math.ceil(value * (rows * 8 - 1) / (top or 1)) for value in values]
     lines = []
     for row in reversed(range(rows)):
         levels = (max(0, min(8, height - row * 8)) for height in eighths)
-        lines.append(_runs([(BARS[n], ink) if n or row else ("·", Ink.FAINT) for n in levels]))
+        cells = zip(levels, ("░" if gap else "·" for gap in untraced), strict=True)
+        lines.append(_runs([(BARS[n], ink) if n or row else (floor, Ink.FAINT) for n, floor in cells]))
     return lines
 
 

@@ -11,16 +11,28 @@ from dialtrace.flows.summary import UNKNOWN
 from dialtrace.flows.tick import Capability
 from dialtrace.report.ends import Row
 from dialtrace.report.questions import question_keys, questions
-from dialtrace.report.recent import ArrowRow, position_of
+from dialtrace.report.recent import ArrowRow, each_row, position_of
 from dialtrace.report.snapshot import LOOKUP_FAILURES, lookup_failed
 from dialtrace.rules.diagnosis import RowRef
 from dialtrace.text import counted, printable, utc
-from dialtrace_tui.lines import BLANK, Ink, Line, Span, brief, clock, joined, labelled, wrapped
+from dialtrace_tui.lines import (
+    BLANK,
+    Ink,
+    Line,
+    Span,
+    brief,
+    clock,
+    heading,
+    joined,
+    labelled,
+    linked,
+    wrapped,
+)
 from dialtrace_tui.page import Content, Document, Page
 from dialtrace_tui.pages import wording
 from dialtrace_tui.pages.ends import foot_line
 from dialtrace_tui.pages.listing import ListColumn, Listing, by, fit, widest
-from dialtrace_tui.view import SortOrder, View
+from dialtrace_tui.view import TALL, SortOrder, View
 
 _MEASURED_ROWS = 200
 
@@ -92,6 +104,22 @@ class LookupPage(Page):
         return Document([line for label, value in told for line in labelled(label, value, view.width)])
 
 
+def failing_lookups(view: View) -> list[Line]:
+    """For the overview. Where a name does not resolve, no connect is made that the map could show."""
+    asked = questions(view.narrowed.lookups, view.snapshot.faults)
+    failing = asked.filter(lookup_failed(asked))
+    # A name with a search suffix on it is longer, and its failing is usual.
+    order = pa.table({"fault": failing["fault"], "length": pc.binary_length(failing["name"])})
+    failing = failing.take(pc.sort_indices(order, [("fault", "descending"), ("length", "ascending")]))
+    lines: list[Line] = []
+    for row in each_row(failing.slice(0, 6 if view.height >= TALL else 2)):
+        mark = wording.spaced(wording.FAULT if row["fault"] else wording.FAILING)
+        text = f"{row['name']} {row['type'] or ''}  {brief(row['failed'])}/{brief(row['asked'])} "
+        lines.append(linked([mark, Span(printable(text)), _result(row)], QuestionPage(row["question"], row)))
+    more = [Span(f"{failing.num_rows:,} in all: press 4", Ink.FAINT)] if failing.num_rows > len(lines) else []
+    return [BLANK, heading("Failing lookups", view.width, more), *lines] if lines else []
+
+
 def _why_empty(view: View) -> list[Line]:
     info = view.snapshot.info
     if view.snapshot.lookups.num_rows:
@@ -134,6 +162,10 @@ class _Questions(Listing):
         def end(column: str) -> Callable[[Row], str]:
             return lambda row: wording.short_name(view.names.of(row[column] or ""), row[column] or "-", view)
 
+        def rank(column: str) -> int:
+            """One that is the same in every row is in the foot, and gives way to the names."""
+            return 1 if len(pc.unique(table[column])) > 1 else 6
+
         def failed(row: Row) -> Span:
             share = f"{brief(row['failed'])}/{brief(row['asked'])}"
             return Span(share, Ink.BAD if row["fault"] else Ink.WARN if row["failed"] else Ink.FAINT)
@@ -142,10 +174,10 @@ class _Questions(Listing):
             return Span(row["answers"], Ink.GOOD) if row["answers"] else _result(row)
 
         columns = [
-            _text_column(table, "NAME", lambda row: row["name"] or "-", 0, "name", 22),
+            _text_column(table, "NAME", lambda row: row["name"] or "-", 0, "name", 30),
             _text_column(table, "TYPE", lambda row: row["type"] or "-", 2, "type", 5),
-            _text_column(table, "CLIENT", end("client_ip"), 1, "client_ip", 9),
-            _text_column(table, "RESOLVER", end("resolver_ip"), 1, "resolver_ip", 9),
+            _text_column(table, "CLIENT", end("client_ip"), rank("client_ip"), "client_ip", 9),
+            _text_column(table, "RESOLVER", end("resolver_ip"), rank("resolver_ip"), "resolver_ip", 9),
             ListColumn("FAILED", 7, failed, 0, by("fault", "failed", "asked"), True, right=True),
             ListColumn("LATEST", 24, latest, 0, by("result", "answers"), least=11),
             ListColumn(

@@ -32,6 +32,7 @@ from dialtrace_tui.pages.connections import ConnectionsPage
 from dialtrace_tui.pages.ends import foot_line
 from dialtrace_tui.pages.finding import evidence_and_advice, finding_pages, parties, title_line
 from dialtrace_tui.pages.incidents import IncidentPage, incident_list
+from dialtrace_tui.pages.lookups import failing_lookups
 from dialtrace_tui.pages.paths import path_page
 from dialtrace_tui.view import TALL, WIDE, View
 
@@ -75,18 +76,27 @@ class OverviewPage(Page):
                 at = len(lines) if view.snapshot.faults else len(list(_verdict(diagnosis, view)))
                 lines[at:at], incidents = incidents, []
             lines += _next_steps(diagnosis.next_steps, width)
+        lookups = failing_lookups(view)
         if not paths.num_rows:
             # Before the first connect nearly every rule is skipped, which is no news.
             waiting = not (view.snapshot.connections or view.snapshot.ended)
             return Document(
-                [*lines, *wording.why_empty(view), *incidents, *([] if waiting else _rules(diagnosis, width))]
+                [
+                    *lines,
+                    *lookups,
+                    *wording.why_empty(view),
+                    *incidents,
+                    *([] if waiting else _rules(diagnosis, width)),
+                ]
             )
+        if any(finding.names for finding in view.snapshot.faults):
+            lines, lookups = [*lines, *lookups], []
         room = view.height - len(lines) - 3
         matrix = who_dials_whom.PathMap(
             paths, view, max(_LEAST_MAP_HEIGHT, room if room < 20 else room * 2 // 3)
         )
         lines += [BLANK, heading("Who dials whom", width, matrix.legend), *matrix.lines]
-        closing = [*incidents, *_rules(diagnosis, width)]
+        closing = [*lookups, *incidents, *_rules(diagnosis, width)]
         spare = view.height - len(lines) - 4 - (len(closing) if view.height >= TALL else 0)
         lines += _timelines(paths, view, max(3, spare))
 
@@ -156,7 +166,7 @@ def _unexplained(diagnosis: Diagnosis, view: View) -> Iterator[Line]:
 
 def _next_steps(steps: Sequence[str], width: int) -> list[Line]:
     lines = [line for step in steps for line in wrapped(step, width)]
-    return [BLANK, heading("To settle it", width), *lines] if lines else []
+    return [BLANK, heading("Next", width), *lines] if lines else []
 
 
 def _tunnels(every: Sequence[Tunnels], view: View) -> Iterator[Line]:

@@ -8,6 +8,7 @@ from dialtrace.cluster.names import Names, role_title
 from dialtrace.flows.ports import CONTROL_PLANE
 from dialtrace.flows.schema import Handshake
 from dialtrace.flows.summary import FAILURES, RESULTS, UNKNOWN
+from dialtrace.flows.tick import Source
 from dialtrace.report.ends import (
     Row,
     client_address,
@@ -175,6 +176,10 @@ def why_empty(view: View) -> list[Line]:
         texts = ["These connections are too old to list.", "Totals still count them. -w saves every row."]
     elif snapshot.connections:
         texts = ["The trace has no connection here."]
+    elif snapshot.ended and snapshot.lookups.num_rows:
+        texts = ["There are no TCP connections, only DNS lookups.", "Press 4 to see them."]
+    elif snapshot.ended and info.source is Source.TEXT:
+        texts = ["The text tells of no connection."]
     elif snapshot.ended:
         texts = ["The trace holds no TCP connections.", f"It covers {watched_ports(info.ports)}."]
     else:
