@@ -1,15 +1,20 @@
-"""Writes docs/img/*.svg from the real program on the bundled incidents: `make screenshots`."""
+"""Writes docs/img/ from the real program on the bundled incidents: `make screenshots`."""
 
 import asyncio
 import io
 import os
+import tempfile
 from pathlib import Path
 from unittest import mock
 
+from click.testing import CliRunner
 from rich.console import Console
 from rich.segment import Segment, Segments
 from rich.terminal_theme import TerminalTheme
 
+from dialtrace.cli.main import dialtrace
+from tests.report.browser import chromium
+from tests.scenarios.recordings import PCAPS, Recording
 from tests.tui.driving import demo
 
 FOLDER = Path(__file__).parent / "img"
@@ -18,6 +23,7 @@ SHOTS = {
     "overview": ("port-filtered", (80, 24), ()),
     "finding": ("port-filtered", (80, 30), ("enter",)),
     "connection": ("lb-hairpin", (80, 24), ("enter", "enter")),
+    "incident": ("listener-down-healthy-outage-over", (80, 24), ("enter",)),
     "paths": ("intermittent-timeouts", (136, 16), ("2",)),
 }
 THEME = TerminalTheme((22, 25, 31), (214, 218, 224), [(0, 0, 0)] * 8)
@@ -45,6 +51,16 @@ def as_svg(strips, title, theme=THEME):
     )
 
 
+def draw_report(incident):
+    """The top of its HTML report."""
+    recording = Recording(PCAPS / incident)
+    result = CliRunner().invoke(dialtrace, ["diagnose", "-o", "html", *recording.inputs, *recording.context])
+    with tempfile.TemporaryDirectory() as folder:
+        page = Path(folder, "report.html")
+        page.write_text(result.stdout, encoding="utf-8")
+        chromium(page, "--window-size=1000,1500", f"--screenshot={FOLDER.resolve() / 'report.png'}")
+
+
 async def main():
     FOLDER.mkdir(exist_ok=True)
     for name, (incident, size, keys) in SHOTS.items():
@@ -59,3 +75,4 @@ if __name__ == "__main__":
     os.environ.pop("NO_COLOR", None)
     with mock.patch("locale.getencoding", return_value="UTF-8"):
         asyncio.run(main())
+    draw_report("port-filtered")

@@ -53,6 +53,7 @@ class Proof:
     ladder: Ladder | None
     connections: Grid  # failing ones, then working ones
     peers: Grid
+    title: str  # of `connections`
 
 
 class ReportContents:
@@ -117,7 +118,10 @@ class ReportContents:
                 *((Tone.GOOD, _connection(row)) for row in working if failing),
             ],
         )
-        return Proof(self._ladder(failing[0]) if failing else None, grid, self._path_grid(peers, _MOST_PEERS))
+        title = "Failing connections" if any(map(_is_bad, failing)) else "Connections that show it"
+        title += ", beside working ones" * bool(working)
+        ladder = self._ladder(failing[0]) if failing else None
+        return Proof(ladder, grid, self._path_grid(peers, _MOST_PEERS), title)
 
     @cached_property
     def _row_keys(self) -> pa.ChunkedArray:
@@ -206,6 +210,7 @@ def _connection(row: Row) -> list[str]:
 
     began = "-" if row["start_time"] is None else f"{moment(row['start_time']):%Y-%m-%d %H:%M:%S.%f}"[:-3]
     took = "" if row["connect_us"] is None else f" in {duration(row['connect_us'])}"
+    contested = (row["rival_mac"] or row["second_mac"]) and row["server_mac"] and f"from {row['server_mac']}"
     seen = [
         row["origin"] and f"{row['origin']}:{row['origin_line']}",
         row["first_frame"] and f"frame {row['first_frame']}",
@@ -215,6 +220,6 @@ def _connection(row: Row) -> list[str]:
         began,
         _source(row) + leg("snat", "SNAT"),
         ends.server_address(row) + leg("backend", "DNAT"),
-        ", ".join(filter(None, [row["result"] + took, remark(row)])),
+        ", ".join(filter(None, [row["result"] + took, remark(row), contested])),
         " ".join(filter(None, seen)) or "-",
     ]

@@ -102,7 +102,7 @@ def _proof(proof: Proof) -> Iterator[Block]:
     if proof.ladder:
         yield ["### One connection that shows it"]
         yield _ladder(proof.ladder)
-    yield from _grid("### Failing connections, beside working ones", proof.connections)
+    yield from _grid(f"### {proof.title}", proof.connections)
     yield from _grid("### Healthy peers", proof.peers)
 
 
