@@ -13,10 +13,11 @@ import pyarrow.compute as pc
 
 from dialtrace.flows.lookups import LookupResult
 from dialtrace.flows.masks import all_of, any_of, one_of
-from dialtrace.flows.summary import UNKNOWN
+from dialtrace.flows.schema import Handshake
+from dialtrace.flows.summary import UNKNOWN, is_failure
 from dialtrace.report.ends import Row, client_address, server_address
 from dialtrace.report.peers import percent
-from dialtrace.report.recent import each_row
+from dialtrace.report.recent import each_row, position_of
 from dialtrace.report.snapshot import Snapshot, keys_of, lookup_failed
 from dialtrace.rules.diagnosis import Finding, Tunnels, Verdict
 from dialtrace.text import counted, duration
@@ -117,6 +118,22 @@ def _lookup_tally(snapshot: Snapshot, names: Sequence[str]) -> Tally:
     return Tally(failed, failed + (pc.sum(one_of(lookups["result"], LookupResult.ANSWERED)).as_py() or 0))
 
 
+def _proxy_targets(fault: Finding, snapshot: Snapshot) -> set[str]:
+    found = (position_of(snapshot.rows, example) for example in fault.examples)
+    return {snapshot.rows["proxy_target"][index].as_py() for index in found if index is not None} - {None}
+
+
+def _target_tally(snapshot: Snapshot, targets: set[str]) -> Tally:
+    """The connections to these hosts and ports, through the proxy or, as after NO_PROXY is mended, not."""
+    rows = snapshot.rows
+    hosts = {target.rpartition(":")[0].strip("[]") for target in targets}
+    direct = (one_of(rows[column], *hosts) for column in ("server_ip", "server_name", "sni"))
+    rows = rows.filter(any_of(one_of(rows["proxy_target"], *targets), *direct))
+    failed = any_of(is_failure(rows), rows["broke"])
+    decided = any_of(failed, one_of(rows["result"], Handshake.CONNECTED))
+    return Tally(*(pc.sum(mask).as_py() or 0 for mask in (failed, decided)))
+
+
 def _client(path: Row) -> str:
     """A pod that is restarted comes back with another address."""
     return str(path["client_node"] if path["pod"] and path["client_node"] else path["client_ip"])
@@ -130,9 +147,16 @@ class _Retrial:
         keys = keys_of(fault.paths)
         self._then, self._now = self._paths(before, keys), self._paths(after, keys)
         self._now += [path for path in self._stand_ins() if path["path"] not in keys.to_pylist()]
-        self._of_lookups = fault.id == "dns-failure"
-        if self._of_lookups:
+        # A resolver or a proxy serves other names too, which say nothing of these.
+        self._by_name = fault.id == "dns-failure"
+        if self._by_name:
             self._was, self._is = (_lookup_tally(one, fault.names) for one in (before, after))
+        elif fault.id == "proxy-in-the-way" and (targets := _proxy_targets(fault, before)):
+            self._by_name, self._was, self._is = (
+                True,
+                _target_tally(before, targets),
+                _target_tally(after, targets),
+            )
         else:
             self._was, self._is = _tally(self._then), _tally(self._now)
 
@@ -182,17 +206,20 @@ class _Retrial:
         if lack := self._too_little():
             return FixStatus.UNTESTED, lack
         # Connects that fail can be counted without a rule. For all else its silence must mean something.
-        counted_out = self._of_lookups or any(path["failed"] for path in self._then)
+        counted_out = self._by_name or any(path["failed"] for path in self._then)
         needs = next((entry.needs for entry in later.skipped if entry.id == fault.id), None)
         if needs and not counted_out:
             return FixStatus.UNTESTED, f"the rule could not run on the later trace: it needs {needs}"
-        return FixStatus.FIXED, ""
+        return (
+            FixStatus.FIXED,
+            "those failures ended, and enough have worked since" if self._is.failed else "",
+        )
 
     def _since_it_began(self) -> Tally:
         """What worked before the fault began says nothing of how often it strikes."""
         timeline = self._before.timeline.only(keys_of(self._fault.paths))
         first_us, _ = timeline.trouble_us()
-        if self._of_lookups or first_us is None:
+        if self._by_name or first_us is None:
             return self._was
         return Tally(
             self._was.failed, min(self._was.tries, self._was.failed + timeline.worked_since(first_us))
@@ -202,7 +229,7 @@ class _Retrial:
         """The later trace may begin before the fix was made, or hold one stray failure."""
         timeline = self._after.timeline.only(pa.array([path["path"] for path in self._now], pa.string()))
         _, last_us = timeline.trouble_us()
-        if self._of_lookups or last_us is None:
+        if self._by_name or last_us is None:
             return False
         return _by_luck(self._since_it_began(), timeline.worked_since(last_us)) <= _LUCK
 
@@ -215,7 +242,7 @@ class _Retrial:
 
     def _too_little(self) -> str | None:
         fault = self._fault
-        if self._of_lookups:
+        if self._by_name:
             worked = self._is.tries
         elif fault.id in _WRONG_ADDRESS and not self._was.failed:
             return None  # it was found in the objects, and they have changed
@@ -239,7 +266,7 @@ class _Retrial:
         return None
 
     def _not_retried(self) -> list[Row]:
-        if self._of_lookups or self._fault.id in _WRONG_ADDRESS:
+        if self._by_name or self._fault.id in _WRONG_ADDRESS:
             return []
         retried = {
             (client, path["server_ip"], path["server_port"])
@@ -281,10 +308,9 @@ class _Retrial:
                 *("-" if us is None else duration(us) for us in (then, later))
             )
         if (first := self._tunnels(self._before)) and (last := self._tunnels(self._after)):
-            return (
-                f"{first.held} of {first.wanted or '?'} tunnels held; now {last.held} of {last.wanted or '?'}"
-            )
+            of = f" of {last.wanted}" if last.wanted else ""
+            return f"{counted(first.held, 'tunnel')}{of} held; now {last.held}"
         if was.failed or now.failed:
-            noun = " lookups" * self._of_lookups
+            noun = " lookups" * (self._fault.id == "dns-failure")
             return f"{was.failed:,} of {was.tries:,}{noun} failed; now {now.failed:,} of {now.tries:,}"
         return f"seen in {counted(was.tries, 'connection')}; now {now.tries:,}" if was.tries else ""
