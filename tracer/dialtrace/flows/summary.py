@@ -29,7 +29,17 @@ FAILURES: tuple[str, ...] = (*(outcome.value for outcome in FAILED), UNANSWERED)
 RESULTS = (*FAILURES, *(outcome.value for outcome in Handshake if outcome not in FAILED))
 
 KEYS = ("client_ip", "server_ip", "server_port")
-LABELS = ("client_role", "server_role", "client_node", "server_node", "comm", "namespace", "pod")
+LABELS = (
+    "client_role",
+    "server_role",
+    "client_node",
+    "server_node",
+    "comm",
+    "namespace",
+    "pod",
+    "subject",
+    "callee",
+)
 _JUDGED_FROM = (
     *OUTCOME_COLUMNS,
     *("stall_side", "tls_alert", "proxy_status", "symptom", "client_bytes", "server_bytes", "unanswered_us"),

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
+from dialtrace.cluster.model import Cluster
 from dialtrace.report import wording
 from dialtrace.report.plain import text_facts, wrapped
 from dialtrace.report.wording import iso, sentence
@@ -133,3 +134,11 @@ def as_text(diagnosis: Diagnosis, width: int = 80, *, brief: bool = False, heigh
             verdict + [line for one in _findings(diagnosis, width, True) for line in one][: height // 3]
         )
     return "\n\n".join("\n".join(block) for block in (*blocks, steps) if block) + "\n"
+
+
+def as_markdown(diagnosis: Diagnosis) -> str:
+    """With none of the trace's traffic, which `as_document` can add."""
+    from dialtrace.report.document import as_document
+    from dialtrace.report.snapshot import Snapshot
+
+    return as_document("markdown", Snapshot(diagnosis=diagnosis), Cluster())

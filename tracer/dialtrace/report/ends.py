@@ -36,6 +36,8 @@ def client_name(row: Row, names: Names) -> str | None:
 def server_name(row: Row, names: Names) -> str | None:
     """Such as "kubelet on worker-3", or "API VIP"."""
     place = place_of(row, "server", names)
+    if place is None and server_host(row) == UNKNOWN:  # a log line may say only what was called
+        place = row.get("subject") or (row.get("callee") or "").replace("_", " ") or None
     role = row["server_role"]
     return _process_at(role_title(role) if role and not (place and role in FRONT_ROLES) else None, place)
 

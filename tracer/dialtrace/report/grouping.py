@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from dialtrace.cluster.model import Cluster, Role
 from dialtrace.cluster.names import Names, role_title
+from dialtrace.flows.summary import UNKNOWN
 from dialtrace.report.ends import Row, client_name, place_of, server_address, server_name
 from dialtrace.rules.diagnosis import Finding
 from dialtrace.text import printable
@@ -94,14 +95,16 @@ def map_ends(
             group, name = "pods", client_name(path, names)
         else:
             group = "pods" if names.pod_at(address) else "nodes" if name else OTHER_GROUP
-        name = name and printable(name)
+        name = client_name(path, names) if address == UNKNOWN else name and printable(name)
         return MapEnd(group + zone(address), name or address, address, address, name)
 
     def server(path: Row) -> MapEnd:
         host, role = printable(path["server_ip"]), path["server_role"]
         title = _SHORT_ROLES.get(role) or (printable(role_title(role)) if role else NO_ROLE)
         group = f"{title} {path['server_port'] or '?'}{zone(host)}"
-        label = printable(place_of(path, "server", names) or host)
+        label = printable(
+            place_of(path, "server", names) or (host == UNKNOWN and server_name(path, names)) or host
+        )
         return MapEnd(group, label, host, server_address(path), server_name(path, names))
 
     for index, path in enumerate(paths):

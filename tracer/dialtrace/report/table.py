@@ -8,7 +8,7 @@ from rich.cells import cell_len
 
 from dialtrace.cluster.model import Cluster
 from dialtrace.cluster.names import Names
-from dialtrace.flows.summary import OTHER, RESULTS, Summary
+from dialtrace.flows.summary import OTHER, RESULTS, UNKNOWN, Summary
 from dialtrace.report.ends import Row, client_name, server_address, server_name
 from dialtrace.report.peers import percent, with_peers
 from dialtrace.text import counted, duration, moment, printable
@@ -53,8 +53,8 @@ def as_table(summary: Summary, cluster: Cluster, width: int | None) -> str:
 def _cells(path: Row, names: Names) -> Cells:
     client, server = client_name(path, names), server_name(path, names)
     return {
-        "CLIENT": [printable(path["client_ip"]), *([client] if client else [])],
-        "SERVER": [server_address(path), *([server] if server else [])],
+        "CLIENT": _end(printable(path["client_ip"]), client),
+        "SERVER": _end(server_address(path), server),
         "TRIES": [f"{path['attempts']:,}"],
         "OUTCOME": [f"{path[result]:,} {result}" for result in (*RESULTS, "broke") if path[result]],
         "P50": ["-" if path["p50_us"] is None else duration(path["p50_us"])],
@@ -63,6 +63,10 @@ def _cells(path: Row, names: Names) -> Cells:
         "LOSS": [percent(path["loss"])],
         "LAST UTC": ["-" if path["last_us"] is None else f"{moment(path['last_us']):%H:%M:%S}"],
     }
+
+
+def _end(address: str, name: str | None) -> list[str]:
+    return [address] if not name else [name] if address == UNKNOWN else [address, name]
 
 
 def _join(title: str, parts: list[str]) -> str:

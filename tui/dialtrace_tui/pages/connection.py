@@ -105,6 +105,8 @@ def _ends(row: Row, view: View, width: int) -> Iterator[Line]:
         "Proxy": proxied,
         "Tunnel": tunnel,
         "Left as": row["left_as"] != (row["backend_ip"] or row["server_ip"]) and row["left_as"],
+        "Time": row["time_assumed"] and "The line gives no year or no time zone, so one is assumed.",
+        "Says": row["error"],
         "Logged": row["origin"] and f"{row['origin']}:{row['origin_line']}",
     }.items():
         if text:

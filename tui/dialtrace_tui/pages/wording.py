@@ -128,6 +128,8 @@ def short_client(row: Row, view: View) -> str:
 
 
 def short_server(row: Row, view: View) -> str:
+    if server_address(row) == UNKNOWN:
+        return short_name(server_name(row, view.names), UNKNOWN, view)
     name = short_name(place_of(row, "server", view.names), server_host(row), view)
     return server_address(row) if name == server_host(row) else f"{name}:{row['server_port']}"
 
