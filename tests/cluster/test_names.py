@@ -5,8 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dialtrace.cluster.model import Cluster, Role
-from dialtrace.cluster.names import Names, named, role_title
+from dialtrace.cluster.names import Names, role_title
 from dialtrace.flows.schema import SCHEMA
+from dialtrace.pipeline import prepare
 from tests.cluster.objects import cluster_of, endpoints, infrastructure, node, pod, service
 from tests.rows import flow, table, tick
 
@@ -167,7 +168,7 @@ def test_pod_cidrs_are_not_believed_where_the_network_plugin_ignores_them(tmp_pa
 
 def test_named_ticks_carry_the_node_and_closing_them_closes_the_source():
     source = (tick([flow()], [flow()]) for _ in range(3))
-    ticks = named(source, Cluster(node="master-0"))
+    ticks = prepare(source, Cluster(node="master-0"))
     first = next(ticks)
     assert first.info.node == first.final["node"][0].as_py() == first.open["node"][0].as_py() == "master-0"
     ticks.close()
@@ -176,7 +177,7 @@ def test_named_ticks_carry_the_node_and_closing_them_closes_the_source():
 
 @pytest.mark.parametrize(("traced", "node"), [(socket.gethostname(), "master-0"), ("worker-3", "worker-3")])
 def test_the_nodes_name_replaces_a_host_name_but_not_another_nodes(traced, node):
-    (found,) = named([tick([flow()], node=traced)], Cluster(node="master-0"))
+    (found,) = prepare((tick([flow()], node=traced) for _ in range(1)), Cluster(node="master-0"))
     assert found.info.node == found.final["node"][0].as_py() == node
 
 

@@ -53,6 +53,7 @@ APPLICATIONS = {
         9443,
         changed("pods", "hook", ready=False),
     ),
+    "probes of a webhook": (refused, "10.244.2.1", HOOK_POD, 9443, CLUSTER),
     "a terminating pod on 10250": (refused, MASTER, SHOP_POD, 10250, changed("pods", "web-0", deleting=True)),
     "a pod on 10250": (refused, OTHER_SHOP_POD, SHOP_POD, 10250, CLUSTER),
     "a pod on 6443": (refused, OTHER_SHOP_POD, SHOP_POD, 6443, CLUSTER),
@@ -89,7 +90,7 @@ def test_the_control_planes_own_trouble_is_judged_whoever_meets_it(client, serve
 
 def test_an_address_that_was_once_dialled_by_the_apis_name_is_the_apis():
     to_it = {"client_ip": WORKER, "server_ip": OUTSIDE, "server_port": 443}
-    rows = [worked(0, sni="api.example.com", **to_it), *every(5, timed_out, 5, **to_it)]
+    rows = [worked(0, sni="api-int.prod.example.com", **to_it), *every(5, timed_out, 5, **to_it)]
     assert faults(diagnose(rows, cluster=CLUSTER)) == [("port-filtered", OUTSIDE)]
 
 

@@ -1,8 +1,5 @@
 """Put names and roles on flow rows, and on single addresses."""
 
-import socket
-from collections.abc import Generator, Iterable
-from dataclasses import replace
 from functools import lru_cache
 
 import pyarrow as pa
@@ -13,7 +10,6 @@ from dialtrace.cluster.model import Cluster, Pod, Role, Service
 from dialtrace.cluster.owners import Owners
 from dialtrace.cluster.roles import Roles
 from dialtrace.flows.schema import with_columns
-from dialtrace.flows.tick import Tick
 
 _TITLES: dict[str, str] = {
     Role.KAS: "kube-apiserver",
@@ -120,19 +116,3 @@ def _filled(column: pa.ChunkedArray, value: str) -> Column:
     if column.null_count == len(column):
         return pa.repeat(pa.scalar(value, pa.string()), len(column))
     return pc.fill_null(column, value)
-
-
-def named(ticks: Iterable[Tick], cluster: Cluster) -> Generator[Tick, None, None]:
-    """The same ticks with names. Closing this closes the source."""
-    names, host_name = Names(cluster), socket.gethostname()
-    try:
-        for tick in ticks:
-            info = tick.info
-            # A live trace knows only this machine's host name, which need not be its Node's name.
-            if cluster.node is not None and info.node in (None, host_name):
-                info = replace(info, node=cluster.node)
-            final, still_open = names.apply(tick.final, info.node), names.apply(tick.open, info.node)
-            yield replace(tick, final=final, open=still_open, info=info)
-    finally:
-        if isinstance(ticks, Generator):
-            ticks.close()

@@ -3,6 +3,7 @@
 from dialtrace.cluster.model import Pod, Role
 from dialtrace.flows import ports
 from dialtrace.flows.tick import Source
+from dialtrace.rules.api_names import api_name
 from dialtrace.rules.case import Case, Server, final_destination, is_loopback, once_per_case
 from dialtrace.rules.extensions import extension_at
 from dialtrace.rules.lookalikes import fallbacks
@@ -14,11 +15,6 @@ _OWN_PORTS = ports.CONTROL_PLANE - {ports.HTTPS}
 _SERVERS = frozenset(Role) - {Role.SERVICE}
 # A balancer may serve applications too, and a kubelet probes them.
 _CALLERS = (Role.KAS, Role.KONNECTIVITY_AGENT, Role.ETCD, Role.CONTROLLER_MANAGER, Role.SCHEDULER)
-_API_PREFIXES = ("api.", "api-int.", "kubernetes.default")
-
-
-def is_api_name(case: Case, name: str | None) -> bool:
-    return bool(name) and (name in case.cluster.api_names or str(name).startswith(_API_PREFIXES))
 
 
 @once_per_case
@@ -91,7 +87,10 @@ def _to_pod(case: Case, rollup: Rollup) -> bool:
     if pod and _serves_as_control_plane(pod, port):
         return True
     if extension_at(case, address, port):
-        return not _is_application(case, rollup)
+        here = rollup.client_node == rollup.server_node and rollup.client_node not in _masters(case)
+        return not (
+            _is_application(case, rollup) or rollup.client_role == Role.KUBELET or (here and not rollup.pod)
+        )
     return may_be_api_server(case, rollup) and (pod is None or pod.ready is not False)
 
 
@@ -108,7 +107,7 @@ def _to_service(case: Case, rollup: Rollup, key: tuple[str, str]) -> bool:
 def _is_named_for_it(case: Case, server: Server) -> bool:
     """A connect that fails shows no name, so any that showed one speaks for the rest."""
     return any(
-        s.konnectivity or is_api_name(case, s.sni) or is_api_name(case, s.server_name) for s in server.rollups
+        s.konnectivity or api_name(case, s.sni) or api_name(case, s.server_name) for s in server.rollups
     )
 
 

@@ -10,7 +10,7 @@ from dialtrace.flows.columns import INT, Roll, column, declared
 from dialtrace.flows.combinations import combinations
 from dialtrace.flows.lookups import LOOKUP_COLUMNS, LOOKUP_SCHEMA, LookupColumns, LookupResult
 from dialtrace.flows.masks import one_of
-from dialtrace.rules.rolling import Columns, Layout, as_table, phases, plain
+from dialtrace.rules.rolling import Columns, RollupFields, as_table, phases, plain
 
 
 class _LookupTotals:
@@ -20,7 +20,7 @@ class _LookupTotals:
     active_us: int = column(INT, "The latest query or answer.", Roll.MAX)
 
 
-_LAYOUT = Layout(declared(_LookupTotals) | LOOKUP_COLUMNS)
+_FIELDS = RollupFields(declared(_LookupTotals) | LOOKUP_COLUMNS)
 
 if TYPE_CHECKING:
 
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
         def _replace(self, **values: object) -> Self: ...
 
 else:
-    LookupRollup = namedtuple("LookupRollup", ["number", *_LAYOUT.fields])
+    LookupRollup = namedtuple("LookupRollup", ["number", *_FIELDS.names])
 
 
 def _as_rollups(table: pa.Table) -> Columns:
@@ -39,12 +39,12 @@ def _as_rollups(table: pa.Table) -> Columns:
     started_us = rows["start_time"]
     rows |= {"rows": pa.repeat(1, table.num_rows), "first_us": started_us, "last_us": started_us}
     rows["active_us"] = pc.coalesce(rows["end_time"], started_us)
-    return {name: rows[name] for name in _LAYOUT.fields}
+    return {name: rows[name] for name in _FIELDS.names}
 
 
 def roll_up_lookups(table: pa.Table) -> pa.Table:
     """Rollups from lookups, or fewer rollups from rollups."""
-    rollups = _LAYOUT.columns_of(table) if "rows" in table.column_names else _as_rollups(table)
+    rollups = _FIELDS.columns_of(table) if "rows" in table.column_names else _as_rollups(table)
     if table.num_rows < 2:
         return as_table(rollups)
     spans = phases(
@@ -53,8 +53,8 @@ def roll_up_lookups(table: pa.Table) -> pa.Table:
         decided=pc.invert(one_of(rollups["result"], LookupResult.PENDING)),
         time_us=rollups["first_us"],
     )
-    return _LAYOUT.collapsed(rollups, _LAYOUT.groups(rollups, spans))
+    return _FIELDS.collapsed(rollups, _FIELDS.groups(rollups, spans))
 
 
 def listed_lookups(rolled_up: pa.Table) -> list[LookupRollup]:
-    return list(map(LookupRollup, *_LAYOUT.values(rolled_up)))
+    return list(map(LookupRollup, *_FIELDS.values(rolled_up)))

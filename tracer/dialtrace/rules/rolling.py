@@ -13,21 +13,21 @@ from dialtrace.flows.masks import all_of
 Columns = dict[str, pa.Array]
 
 
-class Layout:
+class RollupFields:
     """The fields of one table's rollups. Among them are `rows`, `first_us` and `last_us`."""
 
     def __init__(self, columns: Mapping[str, Declaration]) -> None:
         rolls = {
             name: each.roll for name, each in columns.items() if each.roll not in (Roll.UNUSED, Roll.READ)
         }
-        self.fields = tuple(rolls)
+        self.names = tuple(rolls)
         self._alike = [name for name, roll in rolls.items() if roll is Roll.SAME]
         self._totals = {
             n: roll.name.lower() for n, roll in rolls.items() if roll in (Roll.SUM, Roll.MIN, Roll.MAX)
         }
 
     def columns_of(self, rolled_up: pa.Table) -> Columns:
-        return {name: rolled_up[name].combine_chunks() for name in self.fields}
+        return {name: rolled_up[name].combine_chunks() for name in self.names}
 
     def groups(self, rollups: Columns, *more: pa.Array) -> pa.Array:
         return combinations(*(rollups[name] for name in self._alike), *more)
@@ -45,13 +45,13 @@ class Layout:
         return as_table(
             {
                 name: totals[f"{name}_{merges[name]}"] if name in merges else rollups[name].take(sample)
-                for name in self.fields
+                for name in self.names
             }
         )
 
     def values(self, rolled_up: pa.Table) -> list[Iterable[object]]:
         """Each rollup's number, and then each field, as Python values."""
-        return [range(rolled_up.num_rows), *(_values(rolled_up[name]) for name in self.fields)]
+        return [range(rolled_up.num_rows), *(_values(rolled_up[name]) for name in self.names)]
 
 
 def plain(table: pa.Table, field: pa.Field, *, coded: bool = False) -> pa.Array:

@@ -22,7 +22,7 @@ from dialtrace.flows.schema import COLUMNS, SCHEMA
 from dialtrace.rules import traits
 from dialtrace.rules.diagnosis import RowRef
 from dialtrace.rules.replies import Reply, ReplyTraits, kept_apart, reply_traits
-from dialtrace.rules.rolling import Columns, Layout, as_table, longest_pauses, phases, plain
+from dialtrace.rules.rolling import Columns, RollupFields, as_table, longest_pauses, phases, plain
 
 
 class _Derived:
@@ -46,22 +46,22 @@ class _Derived:
     relayed_to: str | None = column(TEXT, "On its first leg, where the second went.", Roll.SAME)
 
 
-_LAYOUT = Layout(declared(_Derived, ReplyTraits) | COLUMNS)
+_FIELDS = RollupFields(declared(_Derived, ReplyTraits) | COLUMNS)
 INPUT_COLUMNS = tuple(name for name, each in COLUMNS.items() if each.roll is not Roll.UNUSED)
 
 if TYPE_CHECKING:
 
-    class _Fields(_Derived, ReplyTraits, ConnectColumns, LoggedColumns):
+    class _RollupTuple(_Derived, ReplyTraits, ConnectColumns, LoggedColumns):
         number: int
 
         def __init__(self, *values: object) -> None: ...
         def _replace(self, **values: object) -> Self: ...
 
 else:
-    _Fields = namedtuple("_Fields", ["number", *_LAYOUT.fields])
+    _RollupTuple = namedtuple("_RollupTuple", ["number", *_FIELDS.names])
 
 
-class Rollup(_Fields):
+class Rollup(_RollupTuple):
     """Like rows as one: `_Derived`, and each column as its declaration says. `number` is its place."""
 
     __slots__ = ()
@@ -104,7 +104,7 @@ def _as_rollups(table: pa.Table) -> Columns:
             "spoke_tls": pc.is_valid(rows["tls"]),
         }
     )
-    return {name: derived[name] if name in derived else rows[name] for name in _LAYOUT.fields}
+    return {name: derived[name] if name in derived else rows[name] for name in _FIELDS.names}
 
 
 def _phases(rollups: Columns, failed: pa.Array) -> pa.Array:
@@ -120,7 +120,7 @@ def _phases(rollups: Columns, failed: pa.Array) -> pa.Array:
 
 def roll_up(table: pa.Table) -> pa.Table:
     """Rollups from flow rows, whose text may be dictionary-encoded, or fewer rollups from rollups."""
-    rollups = _LAYOUT.columns_of(table) if "rows" in table.column_names else _as_rollups(table)
+    rollups = _FIELDS.columns_of(table) if "rows" in table.column_names else _as_rollups(table)
     if table.num_rows < 2:
         return as_table(rollups)
     failed = pc.greater_equal(rollups["outcome"], int(Outcome.REFUSED))
@@ -131,12 +131,12 @@ def roll_up(table: pa.Table) -> pa.Table:
         all_of(rollups["konnectivity"], rollups["lasting"], pc.invert(failed)),
     )
     alone = pc.if_else(apart, pa.arange(0, table.num_rows), None)
-    group = _LAYOUT.groups(rollups, _phases(rollups, failed), alone)
+    group = _FIELDS.groups(rollups, _phases(rollups, failed), alone)
     unserved = pc.greater_equal(rollups["reply"], int(Reply.ALERT))
     rollups["gap_us"] = longest_pauses(rollups, any_of(failed, unserved), group)
-    return _LAYOUT.collapsed(rollups, group)
+    return _FIELDS.collapsed(rollups, group)
 
 
 def listed(rolled_up: pa.Table) -> list[Rollup]:
     """The rollups as objects, earliest first."""
-    return list(map(Rollup, *_LAYOUT.values(rolled_up)))
+    return list(map(Rollup, *_FIELDS.values(rolled_up)))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dialtrace.rules import stalls
 from dialtrace.rules.case import Case, Server, grouped, once_per_case
 from dialtrace.rules.comparison import getting_through
+from dialtrace.rules.fronts import left_without_backend
 from dialtrace.rules.lookalikes import failures_behind
 from dialtrace.rules.replies import Reply
 from dialtrace.rules.rollups import Rollup
@@ -55,4 +56,5 @@ def symptoms(case: Case, bad: Sequence[Rollup]) -> list[Rollup]:
         for server, own in grouped(bad, case.server_of).items()
         for s in _since_it_last_worked(case, server, own)
     ]
-    return [*near, *(s for leg in (*bad, *near) for s in cut_short_by(case).get(leg, ()))]
+    in_front = (s for leg in (*bad, *near) for s in cut_short_by(case).get(leg, ()))
+    return [*near, *in_front, *left_without_backend(case, bad)]

@@ -23,7 +23,7 @@ _ROUTE = re.compile(rf"{_ROUTE_PREFIX}[^.]+\.apps\.")  # an OpenShift route's ho
 
 
 @dataclass(frozen=True)
-class Wanted:
+class ServerCount:
     """N, the number of servers."""
 
     count: int
@@ -38,7 +38,7 @@ class Agent:
     held: list[Rollup]  # lasting, at the time of its last dial
     redials: list[Rollup]  # completed and closed at once, since it last gained a tunnel
     gained_us: int  # when that was; 0 if before the trace
-    wanted: Wanted | None
+    wanted: ServerCount | None
     named: bool  # False where only the pod's flags say that these are konnectivity's
     sync_forever: bool | None  # None where its pod is not known
 
@@ -86,10 +86,10 @@ class _Servers:
             if Role.KONNECTIVITY_AGENT in pod.roles
             for ip in pod.ips
         }
-        self._by_namespace: dict[str, Wanted] = {}
+        self._by_namespace: dict[str, ServerCount] = {}
         for pod in case.cluster.pods:
             if pod.server_count:
-                self._by_namespace[pod.namespace] = Wanted(
+                self._by_namespace[pod.namespace] = ServerCount(
                     pod.server_count, f"--server-count of {pod.namespace}/{pod.name}"
                 )
         endpoints = ServiceIndex(case.cluster).konnectivity_servers()
@@ -98,11 +98,11 @@ class _Servers:
             count = max(len({e.address for e in own if (":" in e.address) == six}) for six in (False, True))
             # A server that is not ready cannot be held, and one that --server-count leaves out is not sought.
             if namespace not in self._by_namespace or count < self._by_namespace[namespace].count:
-                self._by_namespace[namespace] = Wanted(count, f"Endpoints {namespace}/{own[0].service}")
+                self._by_namespace[namespace] = ServerCount(count, f"Endpoints {namespace}/{own[0].service}")
 
-    def wanted(self, sni: str | None) -> Wanted | None:
+    def wanted(self, sni: str | None) -> ServerCount | None:
         if self._flag:
-            return Wanted(self._flag, "--server-count")
+            return ServerCount(self._flag, "--server-count")
         label = (sni or "").partition(".")[0]
         if label.startswith(_ROUTE_PREFIX) and label.removeprefix(_ROUTE_PREFIX) in self._by_namespace:
             return self._by_namespace[label.removeprefix(_ROUTE_PREFIX)]
@@ -113,11 +113,11 @@ class _Servers:
         return next(iter(counts.values())) if len(counts) == 1 else None
 
 
-def _seen_behind(front: list[Rollup]) -> Wanted | None:
+def _seen_behind(front: list[Rollup]) -> ServerCount | None:
     """At the router, the servers that it reaches for this route are a floor for N."""
     reached = {s.relayed_to or s.backend_ip for s in front} - {None}
     return (
-        Wanted(len(reached), "the servers that the router reaches", declared=False)
+        ServerCount(len(reached), "the servers that the router reaches", declared=False)
         if len(reached) > 1
         else None
     )
@@ -158,7 +158,7 @@ def _is_held(case: Case, rollup: Rollup, last_redial_us: int | None) -> bool:
 
 
 def _agent(
-    case: Case, own: list[Rollup], wanted: Wanted | None, *, named: bool, sync_forever: bool | None
+    case: Case, own: list[Rollup], wanted: ServerCount | None, *, named: bool, sync_forever: bool | None
 ) -> Agent | None:
     first = own[0]
     # A tunnel older than the trace shows no name, so any such connection to the address may be one.

@@ -9,6 +9,7 @@ from dialtrace.rules.claims import Claim, claim
 from dialtrace.rules.comparison import healthy_peers, related, scope_of, tally
 from dialtrace.rules.diagnosis import Confidence, Severity
 from dialtrace.rules.evidence import path_evidence
+from dialtrace.rules.fronts import left_without_backend
 from dialtrace.rules.history import ENOUGH, History, enough_answers, rows_after, span_us
 from dialtrace.rules.location import far_host
 from dialtrace.rules.lookalikes import is_balancer
@@ -37,6 +38,8 @@ def needs(case: Case) -> str | None:
 
 def _is_restarting(case: Case, server: Server, refused: list[Rollup]) -> bool:
     """Whether only a balancer's health checks are refused, for no longer than a restart takes."""
+    if left_without_backend(case, refused):
+        return False
     if not all(
         is_balancer(case, own[0]) for own in grouped(refused, lambda s: (s.client_ip, s.comm)).values()
     ):
