@@ -7,15 +7,22 @@ RUN apt-get update \
  && apt-get install -y --no-install-recommends busybox ca-certificates libbpf1 python3 tzdata \
  && rm -rf /var/lib/apt/lists/* /var/cache/apt/archives/*.deb
 
-# The libraries come before the source, so that a change to the source does not fetch them again.
+# The libraries come before the source, so that only a change to their list fetches them again.
+FROM runtime AS lists
+COPY pyproject.toml /
+RUN mkdir /lists && python3 -c 'import tomllib; project = tomllib.load(open("pyproject.toml", "rb")); \
+print(*project["build-system"]["requires"], sep="\n", file=open("/lists/build.txt", "w")); \
+print(*project["project"]["dependencies"], sep="\n", file=open("/lists/run.txt", "w"))'
+
 FROM runtime AS build
 RUN apt-get update \
  && apt-get install -y --no-install-recommends gcc libc6-dev python3-dev python3-venv
-COPY pyproject.toml deploy/image/install-libraries /source/
+COPY --from=lists /lists /lists
+COPY deploy/image/install-libraries /
 # Behind a proxy with its own certificate authority: --secret id=ca,src=BUNDLE.
 RUN --mount=type=secret,id=ca \
     if [ -s /run/secrets/ca ]; then export PIP_CERT=/run/secrets/ca; fi \
- && cd /source && sh install-libraries
+ && sh /install-libraries
 COPY . /source
 RUN /opt/build/bin/pip wheel --no-build-isolation --no-deps --wheel-dir /wheel /source \
  && /opt/build/bin/pip --python /opt/dialtrace/bin/python install --no-deps --no-index /wheel/*.whl \
