@@ -58,7 +58,7 @@ def test_ctrl_c_joins_the_selected_nodes_into_one_verdict_and_one_file(tmp_path)
     assert (plugin.returncode, verdict.split(":")[0]) == (0, "HEALTHY"), said + verdict
     rows = pq.read_table(tmp_path / "all.parquet").to_pylist()
     assert {row["node"] for row in rows} == {*MASTERS, WORKER.name}
-    seen_by = [{each["node"] for each in row["sightings"]} for row in rows if row["server_port"] == 10250]
+    seen_by = [{each["node"] for each in row["sightings"] or ()} for row in rows if row["server_port"] == 10250]
     assert {"master-0", WORKER.name} in seen_by
 
 
@@ -82,6 +82,7 @@ def test_a_fault_between_two_nodes_is_shown_with_its_location_in_one_tui():
     assert plugin.wait(60) == 0, plugin.stderr.read()
     last_words = " ".join(shown.rpartition(b"\x1b[?1049l")[2].decode().split())
     assert "cannot reach kubelet on worker-0" in last_words
+    assert "server-node" in last_words, last_words
 
 
 def test_a_node_that_cannot_be_reached_is_reported_and_the_other_names_the_fault():
