@@ -54,12 +54,18 @@ class Hearings:
         evidence = self.play(episode)
         if source == "recording":
             return _from_the_recording(evidence, node)
-        if source == "logs":
-            logs = [
-                f"{node.name}={path}" for path in sorted((evidence.folder / node.name / "logs").iterdir())
-            ]
-            return diagnose(*logs, f"--cluster={evidence.folder / 'cluster.yaml'}", *episode.flags)
         return self._verdicts[episode.name, source, node].result()
+
+
+def from_the_logs(evidence: Evidence) -> dict:
+    """Every component's on every node, and what kubectl told the user."""
+    logs = [
+        f"{folder.parent.name}={folder}" for folder in evidence.folder.glob("*/logs") if any(folder.iterdir())
+    ]
+    complaints = [path for path in [evidence.folder / "kubectl.log"] if path.stat().st_size]
+    return diagnose(
+        *logs, *complaints, f"--cluster={evidence.folder / 'cluster.yaml'}", *evidence.episode.flags
+    )
 
 
 def await_recorded(evidence: Evidence, node: Node) -> None:

@@ -58,7 +58,9 @@ def test_ctrl_c_joins_the_selected_nodes_into_one_verdict_and_one_file(tmp_path)
     assert (plugin.returncode, verdict.split(":")[0]) == (0, "HEALTHY"), said + verdict
     rows = pq.read_table(tmp_path / "all.parquet").to_pylist()
     assert {row["node"] for row in rows} == {*MASTERS, WORKER.name}
-    seen_by = [{each["node"] for each in row["sightings"] or ()} for row in rows if row["server_port"] == 10250]
+    seen_by = [
+        {each["node"] for each in row["sightings"] or ()} for row in rows if row["server_port"] == 10250
+    ]
     assert {"master-0", WORKER.name} in seen_by
 
 

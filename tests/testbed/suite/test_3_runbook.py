@@ -67,8 +67,12 @@ def test_logs_time_out(typed, tmp_path):
     trace, tcpdump, diagnose, recorded = commands("`kubectl logs` times out")
     named = ("port-filtered", "kubelet on worker-0")
     with fault.happening(), fault.provoked(subprocess.DEVNULL):
-        for line in commands("First, what you already have"):
-            assert typed(line)[0] == 0
+        complaint = api.kubectl("exec", "deployment/web", "--", "true", check=False).stderr
+        (tmp_path / "ticket.txt").write_text(f"exec hangs, and then says:\n\n{complaint}")
+        ticket, *dump = commands("First, what you already have")
+        exit_code, printed = typed(ticket)
+        assert exit_code in (1, 3) and f"{WORKER.address}:10250" in printed, printed
+        assert [typed(line)[0] for line in dump] == [0] * len(dump)
         assert_fault(typed(trace), *named, "ssh -t worker-0")
         capture_on([MASTER_0, WORKER], tcpdump, tmp_path)
         assert_fault(typed(diagnose), *named, "server-node")

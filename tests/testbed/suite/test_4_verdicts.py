@@ -3,7 +3,7 @@
 import pytest
 
 from tests.testbed.suite.selection import FAULTS, LIFE
-from tests.testbed.verdicts import blamed, faults_in
+from tests.testbed.verdicts import blamed, faults_in, from_the_logs
 
 pytestmark = pytest.mark.live
 
@@ -41,3 +41,13 @@ def test_ordinary_life_raises_no_fault(hearings, episode, node, source):
 def test_the_fault_is_named_with_its_culprit(hearings, episode, node, source):
     diagnosis = hearings.verdict(episode, source, node)
     assert_names(faults_in(diagnosis), episode, hearings.play(episode).culprits)
+
+
+@pytest.mark.parametrize("episode", LIFE + FAULTS, ids=lambda episode: episode.name)
+def test_the_logs_give_the_right_answer_or_none(hearings, episode):
+    evidence = hearings.play(episode)
+    diagnosis = from_the_logs(evidence)
+    if found := faults_in(diagnosis):
+        assert_names(found, episode, evidence.culprits)
+    elif episode.finds:
+        assert diagnosis["verdict"] == "inconclusive"

@@ -28,7 +28,6 @@ COPY_TIMEOUT_S = 600.0
 COPY_ATTEMPTS = 3  # behind a partial konnectivity mesh, only some API servers reach the node
 
 _REMOTE_FOLDER = "/tmp/out"  # holds the `-w` file, and whatever dialtrace writes beside it
-LOOKUPS_SUFFIX = ".lookups"
 _PID_FILE = "/tmp/dialtrace.pid"
 # The pod shares the node's process ids, so one that has been reused must not be signalled.
 _IS_RUNNING = f'[ "/proc/$(cat {_PID_FILE} 2>/dev/null)/ns/mnt" -ef /proc/self/ns/mnt ]'
@@ -202,6 +201,8 @@ class Session:
             ) from None
 
     def _copy(self, output: Path) -> bool:
+        from dialtrace.store.lookups import lookups_beside
+
         listing = self._kubectl.run(*self._exec("sh", "-c", _FINISH_AND_LIST), timeout_s=FINISH_TIMEOUT_S)
         *entries, last = os.fsdecode(listing).split("\0")
         if last != "end":
@@ -210,7 +211,7 @@ class Session:
         # The node does not get to choose what is written on this machine.
         wanted = [
             path
-            for path in (output.with_name(output.name + LOOKUPS_SUFFIX), output)
+            for path in (Path(lookups_beside(str(output))), output)
             if path.name in checksums
         ]
         for path in wanted:
