@@ -209,11 +209,7 @@ class Session:
             raise KubectlError("the list of files was cut short")
         checksums = {name: checksum for checksum, _, name in (entry.partition(" ") for entry in entries)}
         # The node does not get to choose what is written on this machine.
-        wanted = [
-            path
-            for path in (Path(lookups_beside(str(output))), output)
-            if path.name in checksums
-        ]
+        wanted = [path for path in (Path(lookups_beside(str(output))), output) if path.name in checksums]
         for path in wanted:
             with atomic_output(path) as file:
                 cat = self._exec("cat", f"{_REMOTE_FOLDER}/{path.name}")
