@@ -72,6 +72,7 @@ def test_an_ordinary_connection_fills_its_columns_and_no_others():
         "client_retransmits": 0,
         "server_retransmits": 0,
         "resend_runs": 0,
+        "next_hop_mac": "02:00:00:00:00:ff",
         "idle_us": 9000,
         "survived_idle_us": 8000,
     }

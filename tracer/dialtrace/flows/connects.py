@@ -254,6 +254,12 @@ class ConnectColumns:
     left_as: str | None = column(
         TEXT, "The destination of its SYN as it left this node, tunnels aside.", Roll.SAME, Join.CLIENT_NODE
     )
+    next_hop_mac: str | None = column(
+        TEXT,
+        "The MAC address that its first SYN was sent to. `-i any` does not record it.",
+        Roll.SAME,
+        "server_mac",
+    )
     tunnel: str | None = column(
         TEXT,
         "The tunnel that carried it, such as `vxlan`, `geneve` or `ipip`.",

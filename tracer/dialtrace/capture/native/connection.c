@@ -70,6 +70,7 @@ static void on_syn(struct connection *connection, struct leg *leg, int end, cons
 		connection->last_syn_us = MAX(connection->last_syn_us, packet->time_us);
 	}
 	if (!connection->headings || packet->time_us < connection->start_us) {
+		connection->next_hop_mac = packet->destination_mac;
 		connection->start_us = packet->time_us;
 		connection->first_heading = packet->point.heading;
 	}

@@ -68,6 +68,7 @@ struct connection {
 	uint32_t icmp_mtu;
 	struct ip icmp_from;
 	struct responder responder;
+	mac_bits next_hop_mac;
 	char *server_name;     /* owned */
 	struct tunnel *tunnel; /* owned; from the side of end 0 */
 };

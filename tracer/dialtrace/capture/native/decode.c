@@ -25,7 +25,7 @@ enum layer decode(const struct frame *frame, struct fragments *fragments, struct
 	packet->frame = frame->number;
 	packet->time_us = frame->time_us;
 	packet->point = (struct capture_point){.interface = frame->interface, .heading = frame->heading};
-	packet->source_mac = 0;
+	packet->source_mac = packet->destination_mac = 0;
 	packet->tunnel.kind = NULL;
 	packet->reassembled = false;
 	packet->icmp_error = ICMP_NONE;

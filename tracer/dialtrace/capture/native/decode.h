@@ -78,7 +78,7 @@ static inline void enter_tunnel(struct packet *packet, const char *kind)
 {
 	packet->tunnel = (struct tunnel){kind, packet->source, packet->destination};
 	packet->point.tunnels++;
-	packet->source_mac = 0; /* it is the tunnel endpoint's */
+	packet->source_mac = packet->destination_mac = 0; /* they are the tunnel endpoints' */
 }
 
 static inline void set_ipv4(struct ip *ip, const uint8_t *at)

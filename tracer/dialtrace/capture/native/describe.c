@@ -269,6 +269,7 @@ static void describe_path(const struct connection *connection, struct row *row)
 	const struct tunnel *tunnel = connection->tunnel;
 	int server = server_of(connection);
 
+	row->next_hop_mac = mac_of(connection->next_hop_mac);
 	if (stray)
 		row->reply_ip = known_address(&stray->ips[server]);
 	for (const struct leg *leg = connection->dialled; leg; leg = leg->inner)

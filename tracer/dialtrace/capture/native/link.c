@@ -144,6 +144,7 @@ enum layer read_link(struct decoder *decoder, const struct frame *frame)
 enum layer read_ethernet(struct decoder *decoder)
 {
 	NEED(decoder, 14);
+	decoder->packet->destination_mac = mac_at(decoder->rest.data);
 	decoder->packet->source_mac = mac_at(decoder->rest.data + 6);
 	return step_to_ethertype(decoder, 14, be16(decoder->rest.data + 12));
 }

@@ -57,7 +57,7 @@ struct capture_point {
 struct packet {
 	int64_t frame, time_us;
 	struct capture_point point;
-	mac_bits source_mac;
+	mac_bits source_mac, destination_mac;
 
 	struct ip source, destination;
 	uint32_t flow_label; /* IPv6 only */

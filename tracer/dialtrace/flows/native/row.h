@@ -51,7 +51,8 @@ typedef struct mac row_MAC;
 	X(FLAG, server_closed) X(INT, rtt_us) X(INT, rtt_min_us) X(TEXT, rtt_side) X(INT, rtt_samples) \
 	X(INT, client_segments) X(INT, server_segments) X(INT, client_retransmits) X(INT, server_retransmits) \
 	X(INT, resend_runs) X(INT, resend_time) X(INT, idle_us) X(INT, survived_idle_us) \
-	X(ADDRESS, reply_ip) X(ADDRESS, left_as) X(TEXT, tunnel) X(ADDRESS, tunnel_from) X(ADDRESS, tunnel_to)
+	X(ADDRESS, reply_ip) X(ADDRESS, left_as) X(MAC, next_hop_mac) \
+	X(TEXT, tunnel) X(ADDRESS, tunnel_from) X(ADDRESS, tunnel_to)
 
 /* Named as in flows/lookups.py. */
 #define LOOKUP_COLUMNS(X) \
