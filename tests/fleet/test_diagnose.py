@@ -61,7 +61,7 @@ def test_every_clock_is_measured(embedded):
 def test_every_connect_is_counted_once(fleet, embedded):
     dialled = 0
     for name in DAY.names:
-        for tick in inputs.read(inputs.resolve([str(fleet / name)]), Cluster()):
+        for tick in pipeline.read(inputs.resolve([str(fleet / name)]), Cluster()):
             dialled += sum(direction != "inbound" for direction in tick.final["direction"].to_pylist())
     assert embedded.connections == dialled
 

@@ -4,9 +4,3 @@ from dialtrace.inputs.arguments import resolve
 from dialtrace.inputs.traces import Inputs
 
 __all__ = ["Inputs", "resolve"]
-
-
-def __getattr__(name: str) -> object:
-    if name != "read":
-        raise AttributeError(name)
-    return __import__("dialtrace.pipeline").pipeline.read

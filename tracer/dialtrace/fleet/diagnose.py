@@ -1,3 +1,0 @@
-from dialtrace.pipeline import diagnose as diagnose_inputs
-
-__all__ = ["diagnose_inputs"]

@@ -1,3 +1,0 @@
-from dialtrace.fleet.spill import coded
-
-__all__ = ["coded"]
