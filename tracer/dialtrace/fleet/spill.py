@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dialtrace.errors import DialtraceError
-from dialtrace.flows.arrays import CODED, flat, micros, pick, positions
+from dialtrace.flows.arrays import CODED, flat, micros, nulls, pick, positions
 from dialtrace.flows.masks import any_of, one_of
 from dialtrace.flows.schema import SCHEMA, Handshake
 
@@ -62,7 +62,7 @@ def coded(rows: pa.Table) -> pa.Table:
     for field in schema.remove(len(schema) - 1):
         column = rows[field.name]
         if column.null_count == rows.num_rows:
-            columns[field.name] = pa.nulls(rows.num_rows, field.type)
+            columns[field.name] = nulls(rows.num_rows, field.type)
         elif field.type == CODED:
             columns[field.name] = pa.concat_arrays(pc.dictionary_encode(column).chunks)
         else:
@@ -186,13 +186,13 @@ def assembled(pieces: Sequence[Piece], schema: pa.Schema) -> pa.Table:
     arrays = []
     for field in schema:
         if any(field.name in piece for piece in pieces):
-            nulls = pa.nulls(max(sizes), field.type)
             parts = [
-                p[field.name] if field.name in p else nulls[:n] for p, n in zip(pieces, sizes, strict=True)
+                p[field.name] if field.name in p else nulls(n, field.type)
+                for p, n in zip(pieces, sizes, strict=True)
             ]
             arrays.append(pa.concat_arrays(parts))
         else:
-            arrays.append(pa.nulls(sum(sizes), field.type))
+            arrays.append(nulls(sum(sizes), field.type))
     return pa.Table.from_arrays(arrays, schema=schema)
 
 

@@ -4,6 +4,8 @@ The join carries text dictionary-encoded until a row is finished, which halves t
 to it. These functions take it in either form.
 """
 
+from functools import lru_cache
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -24,6 +26,16 @@ def micros(table: pa.Table, name: str) -> pa.Array:
     return flat(table, name).view(pa.int64())
 
 
+def nulls(count: int, kind: pa.DataType) -> pa.Array:
+    """Most columns are all null in any one trace, and filling each with zeros again costs more than the rest."""
+    return _null_array(max(count, 1024).bit_length(), kind).slice(0, count)
+
+
+@lru_cache(maxsize=48)
+def _null_array(bits: int, kind: pa.DataType) -> pa.Array:
+    return pa.nulls(1 << bits, kind)
+
+
 def none_of(*masks: pa.Array) -> pa.Array:
     return pc.invert(any_of(*masks))
 
@@ -31,9 +43,7 @@ def none_of(*masks: pa.Array) -> pa.Array:
 def plain(values: pa.Array) -> pa.Array:
     if not isinstance(values, pa.DictionaryArray):
         return values
-    return (
-        pa.nulls(len(values), pa.string()) if values.null_count == len(values) else values.dictionary_decode()
-    )
+    return nulls(len(values), pa.string()) if values.null_count == len(values) else values.dictionary_decode()
 
 
 def decoded(table: pa.Table) -> pa.Table:
@@ -67,7 +77,7 @@ def either(mask: pa.Array, first: pa.Array, second: pa.Array) -> pa.Array:
 
 def taken(values: pa.Array, rows: pa.Array) -> pa.Array:
     """`take`, but quick over the many columns that a source leaves null."""
-    return pa.nulls(len(rows), values.type) if values.null_count == len(values) else values.take(rows)
+    return nulls(len(rows), values.type) if values.null_count == len(values) else values.take(rows)
 
 
 def positions(mask: pa.Array) -> pa.Array:

@@ -214,7 +214,10 @@ class _Found:
         paths = list(_files_under(directory))
         if not paths:
             raise DialtraceError(f"{directory} holds no capture, Parquet file or finished segment. {_KINDS}")
+        recordings = len(self._segments)
         taken = [self._add_member(node, path) for path in paths]
+        if len(self._segments) > recordings:
+            return
         if os.path.join(directory, MANIFEST) in paths:
             self._contexts.append(read_context(Path(directory), directory))
         elif (not any(taken) or is_dump(directory)) and self._is_new(

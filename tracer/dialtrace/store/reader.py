@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from dialtrace.errors import DialtraceError
+from dialtrace.flows.arrays import nulls
 from dialtrace.store.encoding import BATCH_ROWS, FLOWS, StoredTable
 from dialtrace.store.footer import decode
 from dialtrace.store.locations import FileLocation, open_file
@@ -118,12 +119,12 @@ def _has_words(metadata: Any, column: int) -> bool:
 
 def _laid_out(batch: pa.RecordBatch, layout: _Layout) -> pa.Table:
     decoded = dict(zip(batch.schema.names, batch.columns, strict=True))
-    nulls: dict[str, pa.Array] = {}
+    empty: dict[str, pa.Array] = {}
     for name, (kind, kind_name) in layout.types.items():
         if name not in decoded:
-            if kind_name not in nulls:
-                nulls[kind_name] = pa.nulls(batch.num_rows, kind)
-            decoded[name] = nulls[kind_name]
+            if kind_name not in empty:
+                empty[kind_name] = nulls(batch.num_rows, kind)
+            decoded[name] = empty[kind_name]
     # This decodes text, and casts any column that another tool gave another type.
     return pa.Table.from_arrays([decoded[name] for name in layout.types], schema=layout.schema)
 

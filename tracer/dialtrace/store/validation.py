@@ -68,7 +68,9 @@ def _long_text_bytes(column: pa.Array) -> int:
         return _long_text_bytes(column.values)
     if isinstance(column, pa.StructArray):
         return sum(map(_long_text_bytes, column.flatten()))
-    if not isinstance(column, pa.DictionaryArray) or column.dictionary.nbytes <= _SHORT_TEXT_BYTES:
+    if not isinstance(column, pa.DictionaryArray):
+        return 0
+    if column.dictionary.get_total_buffer_size() * len(column) <= _HARMLESS_BYTES // 2:
         return 0
     lengths = pc.binary_length(column.dictionary)
     if (pc.max(lengths).as_py() or 0) <= _SHORT_TEXT_BYTES:
