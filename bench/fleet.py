@@ -30,6 +30,22 @@ duckdb.connect(config={"autoinstall_known_extensions": False}).execute(
 ).fetchall()
 """
 
+# The core of the join alone: rows that share an ISN and a client become one. No clocks, NAT, location or rules.
+MATCH = """
+import sys, tempfile, duckdb
+with tempfile.TemporaryDirectory() as spill:
+    settings = {"autoinstall_known_extensions": False, "memory_limit": "1GB", "temp_directory": spill}
+    duckdb.connect(config=settings).execute(
+        "SELECT count(COLUMNS(*)) FROM (SELECT arg_min(COLUMNS(?::VARCHAR[]), direction = 'inbound') "
+        "FROM read_parquet(?) GROUP BY isn, coalesce(snat_ip, client_ip), coalesce(snat_port, client_port))",
+        [sys.argv[2].split(), sys.argv[1] + "/*/*.parquet"],
+    ).fetchall()
+"""
+MATCHED = (
+    "client_ip client_port server_ip server_port backend_ip backend_port snat_ip start_time end_time "
+    "last_activity handshake end_reason connect_us syn_retries client_bytes server_bytes pid comm pod node id"
+)
+
 
 def recordings(day: Day, data: Path) -> Path:
     folder = data / "-".join(map(str, astuple(day)))
@@ -54,7 +70,7 @@ def measured(*command: object) -> tuple[str, float, float, float]:
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode not in (0, 1):
+    if process.returncode not in ((0, 1) if command[0] == "-m" else (0,)):
         raise SystemExit(f"{command[:3]} exited with {process.returncode}")
     return output, time.perf_counter() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
@@ -102,16 +118,19 @@ def main() -> None:
     folders = [recordings(day, options.data) for day in days]
 
     print(f"{whole.nodes} nodes, a segment every {whole.rotate_s} s, {os.cpu_count()} cores\n")
-    print("| Rows | Connects | Files | Bytes a row | diagnose | CPU | Peak memory | DuckDB scan |")
-    print("|---:|---:|---:|---:|---:|---:|---:|---:|")
+    print(
+        "| Rows | Connects | Files | Bytes a row | diagnose | CPU | Peak memory | DuckDB scan | DuckDB match, CPU |"
+    )
+    print("|---:|---:|---:|---:|---:|---:|---:|---:|---:|")
     for day, folder in zip(days, folders, strict=True):
         sizes = [path.stat().st_size for path in folder.glob("*/*.parquet")]
         output, seconds, cpu_s, peak_mb = measured("-m", "dialtrace", "diagnose", folder, "-o", "json")
         check(day, diagnosis := json.loads(output))
         scan_s = measured("-c", SCAN, folder)[1]
+        match_cpu_s = measured("-c", MATCH, folder, MATCHED)[2]
         print(
             f"| {day.rows:,} | {diagnosis['connections']:,} | {len(sizes):,} | {sum(sizes) / day.rows:.0f} "
-            f"| {seconds:.1f} s | {cpu_s:.1f} s | {peak_mb:,.0f} MB | {scan_s:.1f} s |",
+            f"| {seconds:.1f} s | {cpu_s:.1f} s | {peak_mb:,.0f} MB | {scan_s:.1f} s | {match_cpu_s:.1f} s |",
             flush=True,
         )
     if options.dask:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 EXIT_ERROR = 2
 PROGRESS_AFTER_S = 0.5  # a quick run shows none
 PROGRESS_EVERY_S = 0.1
+_BAR_CELLS = 30
 _ERASE_LINE = "\r\x1b[K"
 
 
@@ -53,7 +54,13 @@ class Notices:
         if info.progress is not None and time.monotonic() >= self._next_progress_s and sys.stderr.isatty():
             self._next_progress_s = time.monotonic() + PROGRESS_EVERY_S
             self._progress_shown = True
-            print(f"{_ERASE_LINE}reading: {info.progress:.0%}", end="", file=sys.stderr, flush=True)
+            bar = "#" * int(_BAR_CELLS * min(1.0, info.progress))
+            print(
+                f"{_ERASE_LINE}reading: [{bar:<{_BAR_CELLS}}] {info.progress:.0%}",
+                end="",
+                file=sys.stderr,
+                flush=True,
+            )
 
     def finish(self) -> None:
         if self._progress_shown:

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import shlex
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import closing
@@ -28,6 +29,16 @@ def _check_evidence(path: Path, resolved: Inputs, context: ContextOptions) -> No
         raise DialtraceError(
             "--evidence copies packets from capture files, and no input is one (a pipe, Parquet "
             "and recordings keep no packets). Give the pcap itself, or leave --evidence out."
+        )
+
+
+def _warn_of_unread_dumps(context: ContextOptions) -> None:
+    from dialtrace.logs.recognise import is_dump
+
+    for folder in filter(is_dump, context.cluster):
+        warn(
+            f"--cluster reads only the objects in {folder}. To judge its logs and connectivity checks too, "
+            f"give it as an input: dialtrace diagnose {shlex.quote(folder)}"
         )
 
 
@@ -71,6 +82,8 @@ def command(
     notices = Notices()
     with streams.stop_for(arguments) as stop:
         resolved, cluster, selection = streams.open_inputs(arguments, context, wanted, stop)
+        if not arguments:
+            _warn_of_unread_dumps(context)
         if evidence:
             _check_evidence(evidence, resolved, context)
         if output in ("markdown", "html") and resolved.traces and scheduler is None:

@@ -27,7 +27,7 @@ def micros(table: pa.Table, name: str) -> pa.Array:
 
 
 def nulls(count: int, kind: pa.DataType) -> pa.Array:
-    """Most columns are all null in any one trace, and filling each with zeros again costs more than the rest."""
+    """Most columns are all null in any one trace, so they share one array."""
     return _null_array(max(count, 1024).bit_length(), kind).slice(0, count)
 
 

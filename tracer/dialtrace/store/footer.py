@@ -83,7 +83,7 @@ def decode(metadata: Mapping[bytes, bytes] | None, location: str) -> Footer:
         lookups = int(metadata.get(LOOKUPS_KEY.encode(), 0))
         table = metadata.get(TABLE_KEY.encode(), b"").decode() or Footer.table
         return Footer(info, _mark_from_json(json.loads(mark)) if mark else None, names, lookups, table)
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError, OverflowError) as error:
         raise DialtraceError(
             f"{location} is damaged: its dialtrace metadata cannot be read ({error!r}). "
             "Copy it again from where it was written."
@@ -153,7 +153,7 @@ def _mark_from_json(fields: dict[str, Any]) -> SegmentMark:
         _checked(fields["recording"], str),
         _checked(fields["sequence"], int),
         _checked(fields["open_rows"], int),
-        tuple((_checked(rows, int), _checked(lookups, int)) for rows, lookups in fields.get("compacted", ())),
+        tuple((int(rows), int(lookups)) for rows, lookups in fields.get("compacted", ())),
     )
 
 
