@@ -30,7 +30,7 @@ duckdb.connect(config={"autoinstall_known_extensions": False}).execute(
 ).fetchall()
 """
 
-# The core of the join alone: rows that share an ISN and a client become one. No clocks, NAT, location or rules.
+# Only the core of the join: rows that share an ISN and a client become one. No clocks, location or rules.
 MATCH = """
 import sys, tempfile, duckdb
 with tempfile.TemporaryDirectory() as spill:
@@ -118,21 +118,20 @@ def main() -> None:
     folders = [recordings(day, options.data) for day in days]
 
     print(f"{whole.nodes} nodes, a segment every {whole.rotate_s} s, {os.cpu_count()} cores\n")
-    print(
-        "| Rows | Connects | Files | Bytes a row | diagnose | CPU | Peak memory | DuckDB scan | DuckDB match, CPU |"
-    )
-    print("|---:|---:|---:|---:|---:|---:|---:|---:|---:|")
+    print("| Rows | Connects | Files | Bytes a row | diagnose | CPU | Peak memory | DuckDB scan |")
+    print("|---:|---:|---:|---:|---:|---:|---:|---:|")
     for day, folder in zip(days, folders, strict=True):
         sizes = [path.stat().st_size for path in folder.glob("*/*.parquet")]
         output, seconds, cpu_s, peak_mb = measured("-m", "dialtrace", "diagnose", folder, "-o", "json")
         check(day, diagnosis := json.loads(output))
         scan_s = measured("-c", SCAN, folder)[1]
-        match_cpu_s = measured("-c", MATCH, folder, MATCHED)[2]
         print(
             f"| {day.rows:,} | {diagnosis['connections']:,} | {len(sizes):,} | {sum(sizes) / day.rows:.0f} "
-            f"| {seconds:.1f} s | {cpu_s:.1f} s | {peak_mb:,.0f} MB | {scan_s:.1f} s | {match_cpu_s:.1f} s |",
+            f"| {seconds:.1f} s | {cpu_s:.1f} s | {peak_mb:,.0f} MB | {scan_s:.1f} s |",
             flush=True,
         )
+    match_cpu_s = measured("-c", MATCH, folders[0], MATCHED)[2]
+    print(f"\nDuckDB merges the first line's rows by ISN, and does no more, in {match_cpu_s:.1f} s of CPU.")
     if options.dask:
         on_dask(folder, options.dask, diagnosis)
     scale = ESTIMATED_NODES / whole.nodes

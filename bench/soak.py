@@ -1,9 +1,10 @@
 """Run the recorder under steady lab traffic, and see that nothing grows and nothing goes missing.
 
-Needs root: python -m bench.soak [--seconds 600]. Exits 1 if a bound is broken.
+Needs root: python -m bench.soak [--seconds 600] [--new-addresses]. Exits 1 if a bound is broken.
 """
 
 import argparse
+import ipaddress
 import itertools
 import os
 import shutil
@@ -37,13 +38,17 @@ class Sample:
     disk_bytes: int
 
 
-def dial_steadily(client, seconds, rate):
+def dial_steadily(client, seconds, rate, new_addresses):
     outcomes, start = Counter(), time.monotonic()
     for number in itertools.count():
         if time.monotonic() >= start + seconds:
             return outcomes
         time.sleep(max(0, start + number / rate - time.monotonic()))
-        outcomes[client.request(SERVER, SERVED_PORT if number % REFUSE_EVERY else CLOSED_PORT)] += 1
+        if new_addresses and number % 2:
+            target = str(ipaddress.ip_address("127.1.0.0") + number), CLOSED_PORT
+        else:
+            target = SERVER, SERVED_PORT if number % REFUSE_EVERY else CLOSED_PORT
+        outcomes[client.request(*target)] += 1
 
 
 def scrape(client):
@@ -95,7 +100,7 @@ def soak(lab, options):
         lab.cleanup.enter_context(client.dial(SERVER, SERVED_PORT))
     samples, cpu_before_s = [], scrape(client)["process_cpu_seconds_total"]
     with ThreadPoolExecutor(1) as pool:
-        traffic = pool.submit(dial_steadily, client, options.seconds, options.rate)
+        traffic = pool.submit(dial_steadily, client, options.seconds, options.rate, options.new_addresses)
         while not traffic.done():
             time.sleep(1)
             samples.append(sample(recorder.pid, directory))
@@ -153,6 +158,7 @@ def main():
     parser.add_argument("--rate", type=int, default=100, help="connects a second")
     parser.add_argument("--rotate", default="2s")
     parser.add_argument("--keep-bytes", type=int, default=512 * 1024)
+    parser.add_argument("--new-addresses", action="store_true", help="Refuse half, each at a new address.")
     options = parser.parse_args()
     with Lab() as lab:
         results = soak(lab, options)

@@ -48,7 +48,7 @@ def next_batch(segments: Sequence[Segment], done_sequence: int) -> list[Segment]
 
 def compacted(directory: Path, segments: Sequence[Segment], most_bytes: int) -> Iterator[EncodedSegment]:
     """A new segment for each run of these that can be one, and is no larger than `most_bytes`."""
-    run: _Run | None = None
+    run: _Compaction | None = None
     for segment in segments:
         try:
             content = read_segment(segment)
@@ -61,13 +61,13 @@ def compacted(directory: Path, segments: Sequence[Segment], most_bytes: int) -> 
             yield from run.encoded(directory)
             run = None
         if content:
-            run = run or _Run(content)
+            run = run or _Compaction(content)
             run.add(content, size)
     if run:
         yield from run.encoded(directory)
 
 
-class _Run:
+class _Compaction:
     def __init__(self, first: SegmentContent) -> None:
         self.size = self._files = 0
         self._last = first
