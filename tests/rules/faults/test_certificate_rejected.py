@@ -2,7 +2,7 @@ import pytest
 
 from dialtrace.flows.checked import MARK_SNI
 from tests.rules.sessions import answered, diagnose
-from tests.rules.stories import PEER, SERVER, VIP, every, faults, notes
+from tests.rules.stories import OTHER_CLIENT, PEER, SERVER, VIP, every, faults, notes
 
 BALANCER = "192.0.2.6"
 
@@ -53,3 +53,8 @@ def test_on_a_balancer_a_backend_is_blamed_only_if_another_is_accepted(second_ba
         rows.append(make(second, server_ip=VIP, tls_random=second))
         rows.append(make(second + 0.001, client_ip=BALANCER, server_ip=backend, tls_random=second))
     assert faults(diagnose(rows)) == [("certificate-rejected", culprit)]
+
+
+def test_one_clients_certificate_among_others_that_are_accepted():
+    found = diagnose(every(7, rejected, end=35, side="server"), every(1, answered, client_ip=OTHER_CLIENT))
+    assert faults(found) == [("certificate-rejected", SERVER)]

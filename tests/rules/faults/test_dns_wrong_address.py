@@ -37,3 +37,12 @@ def test_an_unlisted_balancer_that_worked_before_is_not_wrong():
 
 def test_an_unlisted_balancer_that_works_is_healthy():
     assert diagnose(*story(OLD, answered), cluster=CLUSTER).verdict == "healthy"
+
+
+def test_another_machine_with_another_certificate_has_the_address_now():
+    def rejected(second, **columns):
+        return answered(second, tls="server_hello", tls_alert="encrypted", tls_alert_side="client", **columns)
+
+    assert faults(diagnose(*story(OLD, rejected), cluster=CLUSTER)) == [("dns-wrong-address", OLD)]
+    no_vip = replace(CLUSTER, vips=())
+    assert faults(diagnose(*story(OLD, rejected), cluster=no_vip)) == [("certificate-rejected", OLD)]

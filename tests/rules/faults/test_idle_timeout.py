@@ -1,6 +1,6 @@
 from tests.rows import at
 from tests.rules.sessions import answered, diagnose, in_use
-from tests.rules.stories import SERVER, every, faults, stall
+from tests.rules.stories import OTHER_CLIENT, SERVER, every, faults, stall
 
 IDLE = [("idle-timeout", SERVER)]
 BUSY = in_use(0, 199, survived_idle_us=10_000_000)
@@ -59,3 +59,8 @@ def test_a_restart_final_data_and_closes_by_the_client_are_healthy():
 def test_a_rolling_restart_that_finds_watches_equally_silent_is_healthy():
     rows = [closed(start, end, idle_s) for end in (90, 170) for start, idle_s in ((0, 20), (9, 21), (5, 14))]
     assert judged(BUSY, rows).verdict == "healthy"
+
+
+def test_a_client_that_vanished_with_its_quiet_watches_met_no_timeout():
+    gone = [forgotten(0, wrote, 70, client_ip=OTHER_CLIENT, stall_side="server") for wrote in (100, 150)]
+    assert faults(judged(BUSY, gone)) == []

@@ -44,3 +44,9 @@ def test_a_cut_that_healed_is_not_loss():
 def test_loss_that_has_stopped_is_a_note():
     found = diagnose(busy(35, last=20))
     assert (found.verdict, notes(found)) == ("healthy", ["packet-loss"])
+
+
+def test_a_host_that_loses_packets_to_everyone_is_one_fault():
+    assert faults(diagnose(busy(35), busy(30, server_ip=PEER), addresses=(CLIENT,))) == [
+        ("packet-loss", CLIENT)
+    ]

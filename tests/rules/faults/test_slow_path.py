@@ -48,3 +48,13 @@ def test_one_slow_connect_delayed_acks_and_a_distant_registry_are_healthy():
         every(5, answered, server_ip="198.51.100.9", server_port=443, **taking(300)),
     )
     assert (found.verdict, found.findings) == ("healthy", ())
+
+
+def test_a_long_connection_that_turned_slow_does_not_date_it():
+    watch = in_use(0, 59, rtt_us=300_000, rtt_samples=30)
+    assert (
+        faults(
+            diagnose(watch, every(1, answered, start=1, end=40), every(5, answered, start=40, **taking(300)))
+        )
+        == SLOW
+    )

@@ -25,7 +25,7 @@ def by_hosts(case: Case, rollups: Iterable[Rollup]) -> dict[HostPair, list[Rollu
 def far_ends(
     case: Case, bad: Mapping[HostPair, Sequence[Rollup]], good: Collection[HostPair]
 ) -> dict[HostPair, str]:
-    """For each bad path, the end that has no good path; or else the one away from the observer."""
+    """For each bad path, the end with no good path, or with more bad ones, or away from the observer."""
     cleared = {end for pair in good for end in pair}
     shared = Counter(end for pair in bad for end in pair)
 
@@ -33,12 +33,12 @@ def far_ends(
         client, server = pair
         if (client in cleared) != (server in cleared):
             return server if client in cleared else client
+        if shared[client] != shared[server]:
+            return max(pair, key=shared.__getitem__)
         own = case.own_addresses(sample)
         if (client in own) != (server in own):
             return server if client in own else client
-        if sample.direction in ("inbound", "outbound"):
-            return client if sample.direction == "inbound" else server
-        return client if shared[client] > shared[server] else server
+        return client if sample.direction == "inbound" else server
 
     return {pair: far_end(pair, own[0]) for pair, own in bad.items()}
 

@@ -45,7 +45,7 @@ def _turned_away_since(case: Case) -> list[Rollup]:
 
 def left_without_backend(case: Case, failed: Sequence[Rollup]) -> list[Rollup]:
     """The clients that a balancer turned away while these API servers failed and no other was serving."""
-    down = [s for s in failed if s.server_role == Role.KAS]
+    down = [s for s in failed if s.server_role == Role.KAS or s.server_port == ports.API]
     if not down or _last_served_us(case) > max(s.last_us for s in down):
         return []
     addresses, since_us = {s.server_ip for s in down}, min(s.first_us for s in down) - 10 * SECOND_US

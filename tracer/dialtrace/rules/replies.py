@@ -54,7 +54,7 @@ class ReplyTraits:
     slow: bool = column(FLAG, "Its round trip was long.", Roll.SAME)
     timed: int = column(INT, "How many of the rows have a round trip.", Roll.SUM)
     rtt_sum_us: int = column(INT, "The sum of those.", Roll.SUM)
-    resenders: int = column(INT, "How many of the rows resent anything.", Roll.SUM)
+    resent: bool = column(FLAG, "It lost a segment.", Roll.SAME)
     first_resend_us: int | None = column(INT, "The earliest of their last resends.", Roll.MIN)
 
 
@@ -158,6 +158,6 @@ def _path_quality(rows: dict[str, pa.Array]) -> dict[str, pa.Array]:
         "slow": any_of(always, pc.greater(rtt_us, SURELY_SLOW_US)),
         "timed": pc.is_valid(rtt_us).cast(pa.int64()),
         "rtt_sum_us": rtt_us.fill_null(0),
-        "resenders": all_of(pc.greater(rows["resend_runs"], 0)).cast(pa.int64()),
+        "resent": all_of(pc.greater(rows["resend_runs"], 0)),
         "first_resend_us": rows["resend_time"],
     }

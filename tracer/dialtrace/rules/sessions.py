@@ -65,20 +65,20 @@ def goes_on(case: Case, bad: Sequence[Rollup], good: Sequence[Rollup]) -> bool:
     """
     if not enough_answers(bad):
         return False
-    last_us = max(s.last_us for s in bad)
-    clients = {s.client_ip for s in bad}
-    worked_since = [s for s in good if s.last_us > last_us and s.client_ip in clients]
-    if not worked_since:
-        return not any(s.first_us > last_us for s in good)
-    all_along = any(
-        s.client_ip in clients and s.first_us < last_us and s.last_us > bad[0].first_us for s in good
-    )
-    return all_along and silence_us(case, bad) < max(_LEAST_QUIET_US, QUIET_GAPS * longest_gap_us(bad))
+    last_us, clients = max(s.last_us for s in bad), {s.client_ip for s in bad}
+    during = {s.client_ip for s in good if s.first_us < last_us and s.last_us > bad[0].first_us}
+    since = {s.client_ip for s in good if s.last_us > last_us}
+    is_due = silence_us(case, bad) < max(_LEAST_QUIET_US, QUIET_GAPS * longest_gap_us(bad))
+    if clients <= since:
+        return is_due and bool(clients & during)
+    return not since or is_due or bool(during)
 
 
 def legs_behind(case: Case, front: Sequence[Rollup], others: Iterable[Rollup]) -> list[Rollup]:
     """Those of `others` that a proxy made in order to pass on `front`, which all go to one server."""
     place = front[0].server_ip, front[0].server_port
+    if not any(s.relayed_to for s in front) and place[0] not in case.own_addresses(front[0]):
+        return []
     elsewhere = [s for s in others if (s.server_ip, s.server_port) != place]
     if paired := [s for s in elsewhere if s.front_ip == place[0]]:
         return paired

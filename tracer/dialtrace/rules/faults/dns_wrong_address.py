@@ -19,14 +19,23 @@ from dialtrace.rules.evidence import inferred, path_evidence
 from dialtrace.rules.fronts import BALANCED_PORTS
 from dialtrace.rules.history import History, enough_answers, enough_silence
 from dialtrace.rules.lookup_rollups import LookupRollup
+from dialtrace.rules.replies import Reply
 from dialtrace.rules.rollups import Rollup
 from dialtrace.text import printable
 
 ID = "dns-wrong-address"
-OVERRIDES = ("client-gave-up", "firewall-reject", "listener-down", "port-filtered", "intermittent-timeouts")
+OVERRIDES = (
+    "certificate-rejected",
+    "client-gave-up",
+    "firewall-reject",
+    "listener-down",
+    "port-filtered",
+    "intermittent-timeouts",
+)
 
 # A client dials this soon after its lookup's answer.
 AT_ONCE_US = SECOND_US // 4
+_MAY_HAVE_WORKED = (Reply.SERVED, Reply.UNKNOWN)
 
 
 def _lacks_context(case: Case) -> bool:
@@ -125,18 +134,20 @@ def _claim(case: Case, server: Server, bad: list[Rollup], lookups: list[LookupRo
 def claims(case: Case) -> Iterator[Claim]:
     if _lacks_context(case) or not _answers(case):
         return
-    api_ports = {*BALANCED_PORTS, *(place.port for place in case.cluster.api_locations)}
+    api_ports = sorted({*BALANCED_PORTS, *(place.port for place in case.cluster.api_locations)})
     for address, servers in grouped(
-        (s for s in case.failing if s.port in api_ports), lambda s: s.address
+        (s for port in api_ports for s in case.by_port.get(port, ())), lambda s: s.address
     ).items():
+        # Whatever has the address now may accept and fail TLS, but so may an unlisted balancer.
+        tried = in_order(s for server in servers for s in server.rollups if s.outcome != Outcome.UNDECIDED)
+        failed = [s for s in tried if s.outcome >= Outcome.REFUSED or (case.unserved(s) and _api_vips(case))]
         # An address that has served the API is the right one, and has some other fault.
-        if _belongs(case, address) or any(
-            s.outcome <= Outcome.OLDER for server in servers for s in server.rollups
-        ):
-            continue
-        bad = in_order(s for server in servers for s in case.unclaimed(server.failed))
-        lasting = bad and History(case, bad, []).lasting(
-            lambda run: enough_answers(run) or enough_silence(run)
+        served = any(
+            s.outcome == Outcome.OLDER or (s.outcome == Outcome.CONNECTED and s.reply in _MAY_HAVE_WORKED)
+            for s in tried
         )
-        if lasting and (lookups := _lookups_of(case, servers[0], bad)):
-            yield _claim(case, servers[0], bad, lookups)
+        if not (bad := case.unclaimed(failed)) or served or _belongs(case, address):
+            continue
+        lasting = History(case, bad, []).lasting(lambda run: enough_answers(run) or enough_silence(run))
+        if lasting and (lookups := _lookups_of(case, case.server_of(bad[0]), bad)):
+            yield _claim(case, case.server_of(bad[0]), bad, lookups)

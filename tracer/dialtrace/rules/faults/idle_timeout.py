@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from dialtrace.flows.outcome import Outcome
 from dialtrace.rules import sessions, wording
-from dialtrace.rules.case import SECOND_US, Case, Server, grouped, in_order, total
+from dialtrace.rules.case import SECOND_US, Case, Server, grouped, in_order, once_per_case, total
 from dialtrace.rules.claims import Claim, claim
 from dialtrace.rules.diagnosis import Confidence
 from dialtrace.rules.evidence import inferred, seen
@@ -73,6 +73,11 @@ def _moments(dead: Sequence[Rollup]) -> set[int]:
     return {time_us // SLACK_US for s in dead for time_us in (s.died_us, s.end_us) if time_us}
 
 
+@once_per_case
+def _api_has_failed(case: Case) -> bool:
+    return any(serves_the_api(case, each.failed[0]) for each in case.failing)
+
+
 def _closed_on_time(case: Case, server: Server, dead: list[Rollup]) -> list[Rollup]:
     """The most that were closed after one and the same silence, at different times."""
     silences = sorted({_silence_us(s) for s in dead})
@@ -85,8 +90,7 @@ def _closed_on_time(case: Case, server: Server, dead: list[Rollup]) -> list[Roll
     if not moments or max(moments) - min(moments) < 2:
         return []
     busier = _busier(server, alike, limit_us)
-    restarts = any(serves_the_api(case, each.failed[0]) for each in case.failing)
-    if total(alike) < ENOUGH and (restarts or not busier):
+    if total(alike) < ENOUGH and (_api_has_failed(case) or not busier):
         return []
     youngest_us, oldest_us = _ages_us(alike)
     # An age limit would have ended the busier connections too.
@@ -98,14 +102,26 @@ def _closed_on_time(case: Case, server: Server, dead: list[Rollup]) -> list[Roll
     return alike if not_their_age and not contradicted else []
 
 
-def _forgotten(server: Server, dead: list[Rollup]) -> list[Rollup]:
+def _path_works(case: Case, dead: Rollup) -> bool:
+    """Whether its two hosts went on talking, with no connect between them failing."""
+    client, server = dead.client_ip, dead.server_ip
+    between = [s for s in case.by_client[client] if s.server_ip == server]
+    between += (s for s in case.by_client.get(server, ()) if s.server_ip == client)
+    later = [
+        s for s in between if max(s.last_us, s.answered_us or 0) > (dead.died_us or 0) and not s.stall_side
+    ]
+    return bool(later) and all(s.outcome < Outcome.UNANSWERED for s in later)
+
+
+def _forgotten(case: Case, server: Server, dead: list[Rollup]) -> list[Rollup]:
     """Those that did not survive a longer silence than any other did."""
     dead = [s for s in dead if _silence_us(s) >= max(LEAST_FORGOTTEN_US, 1.25 * (s.survived_idle_us or 0))]
     if total(dead) < 2:
         return []
-    limit_us, clients = min(map(_silence_us, dead)), {s.client_ip for s in dead}
-    path_works = any(s.client_ip in clients for s in _busier(server, dead, limit_us))
-    return dead if path_works and not _outlasted(server, dead, limit_us - SLACK_US) else []
+    limit_us = min(map(_silence_us, dead))
+    if not _busier(server, dead, limit_us) or _outlasted(server, dead, limit_us):
+        return []
+    return dead if any(_path_works(case, s) for s in dead[:ENOUGH]) else []
 
 
 def _claim(case: Case, server: Server, dead: list[Rollup]) -> Claim:
@@ -155,12 +171,12 @@ def claims(case: Case) -> Iterator[Claim]:
     for server, dead in grouped(deaths, case.server_of).items():
         closed = [s for s in dead if not _was_found_dead(s)]
         timed_out = (closed and _closed_on_time(case, server, closed)) or _forgotten(
-            server, list(filter(_was_found_dead, dead))
+            case, server, list(filter(_was_found_dead, dead))
         )
         if timed_out:
             found[server] = in_order(timed_out)
-    everything = [s for dead in found.values() for s in dead]
+    fronts = {s.front_ip for dead in found.values() for s in dead}
     for server, dead in found.items():
         # A proxy closes its client when its backend's side is closed.
-        if not any(s.front_ip == server.address for s in everything):
+        if server.address not in fronts:
             yield _claim(case, server, dead)

@@ -10,6 +10,7 @@ from dialtrace.rules.claims import Claim, claim
 from dialtrace.rules.diagnosis import Evidence, Severity
 from dialtrace.rules.evidence import MOST_PATHS_TOLD, seen
 from dialtrace.rules.far_ends import HostPair, by_hosts, far_ends, near_end
+from dialtrace.rules.history import ENOUGH, rows_after
 from dialtrace.rules.rollups import Rollup
 from dialtrace.text import counted
 
@@ -19,6 +20,7 @@ OVERRIDES = ("intermittent-timeouts", "silent-connection-loss", "tls-handshake-f
 LOSSY_SHARE, CLEAN_SHARE = 0.04, 0.015
 # Fewer separate losses are bad luck. A cut is one loss on each connection, however long it lasts.
 LEAST_LOSSES = 5
+LEAST_SPREAD_US = 3 * SECOND_US
 LEAST_SEGMENTS = 20
 # Loss is over once this many would have been due since the last, and this long has passed.
 MISSED_LOSSES, LEAST_QUIET_US = 8, 15 * SECOND_US
@@ -48,16 +50,14 @@ def _share(rollups: Sequence[Rollup]) -> float:
 
 def _is_scattered(rollups: Sequence[Rollup]) -> bool:
     """Whether no single cut, or two, could have caused these resends."""
-    hit = [s for s in rollups if s.resend_runs]
+    hit = [s for s in rollups if s.resent]
     losses = sum(s.resend_runs or 0 for s in hit)
     if losses < max(LEAST_LOSSES, CLEAN_SHARE * _worse_way(rollups)[1]):
         return False
-    again_and_again = any((s.resend_runs or 0) > 2 * s.resenders for s in hit)
-    ends_us = sorted(moment for s in hit for moment in (s.first_resend_us or 0, s.resend_time or 0))
-    return again_and_again or (
-        sum(s.resenders for s in hit if not s.lasting) >= LEAST_LOSSES
-        and ends_us[-1] - ends_us[0] > 5 * SECOND_US
-    )
+    if any((s.resend_runs or 0) > 2 * s.rows for s in hit):
+        return True
+    # A connection that began after another had recovered met a loss of its own.
+    return rows_after(hit, min(s.first_resend_us or 0 for s in hit) + LEAST_SPREAD_US) >= ENOUGH
 
 
 def _is_over(rollups: Sequence[Rollup]) -> bool:
@@ -77,12 +77,11 @@ def _told(case: Case, own: Sequence[Rollup]) -> Evidence:
     )
 
 
-def _claim(case: Case, host: str, lossy: dict[HostPair, list[Rollup]], clean: list[list[Rollup]]) -> Claim:
+def _claim(case: Case, host: str, lossy: dict[HostPair, list[Rollup]], peers: str) -> Claim:
     rollups = in_order(s for own in lossy.values() for s in own)
     culprit, others = wording.party(case, host), [wording.party(case, near_end(pair, host)) for pair in lossy]
     over = _is_over(rollups)
     resent, sent = _worse_way(rollups)
-    peers = f"; {counted(len(clean), 'other path')} at most {max(map(_share, clean)):.1%}" if clean else ""
     working_ports = {s.server_port for s in rollups}
     silent = (Outcome.UNANSWERED, Outcome.CONNECTED, Outcome.OLDER)
     return claim(
@@ -131,5 +130,7 @@ def claims(case: Case) -> Iterator[Claim]:
         for pair, own in paths.items()
         if _share(own) <= CLEAN_SHARE and sum(_sent(own)) >= LEAST_SEGMENTS
     }
+    worst = max(map(_share, clean.values()), default=0)
+    peers = f"; {counted(len(clean), 'other path')} at most {worst:.1%}" if clean else ""
     for host, pairs in grouped(far_ends(case, lossy, clean).items(), lambda item: item[1]).items():
-        yield _claim(case, host, {pair: lossy[pair] for pair, _ in pairs}, list(clean.values()))
+        yield _claim(case, host, {pair: lossy[pair] for pair, _ in pairs}, peers)

@@ -57,7 +57,7 @@ def _matters(case: Case, rollup: Rollup) -> bool:
     """An application's way to its own Services is its own affair."""
     target = rollup.proxy_target or ""
     is_system = not rollup.namespace or case.cluster.is_system_namespace(rollup.namespace)
-    return is_system and (_is_control_plane(case, target) or _is_inside(case, target))
+    return _is_control_plane(case, target) or (is_system and _is_inside(case, target))
 
 
 def _has_worked(rollup: Rollup) -> bool:

@@ -1,8 +1,8 @@
 """One host takes hundreds of milliseconds to acknowledge anything, and nothing fails."""
 
-import statistics
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cache
 
 from dialtrace.flows.tick import Source
 from dialtrace.rules import sessions, wording
@@ -50,11 +50,18 @@ def _is_sustained(case: Case, slow: Sequence[Rollup]) -> bool:
     return sum(timings) >= LEAST_SAMPLES
 
 
+def _measured_us(rollup: Rollup) -> tuple[int, int]:
+    """From when to when it shows the path. A long connection's round trip is that of its last exchanges."""
+    if rollup.lasting and rollup.answered_us:
+        latest_us = max(rollup.last_us, rollup.answered_us - LEAST_SPAN_US)
+        return latest_us, latest_us
+    return rollup.first_us, rollup.last_us
+
+
 def _is_current(slow: Sequence[Rollup], quick: Sequence[Rollup]) -> bool:
     """Whether most connections since it began were slow, and the latest too."""
-    return rows_after(quick, max(s.last_us for s in slow)) < 2 and rows_after(
-        quick, slow[0].first_us
-    ) <= total(slow)
+    firsts_us, lasts_us = zip(*map(_measured_us, slow), strict=True)
+    return rows_after(quick, max(lasts_us)) < 2 and rows_after(quick, min(firsts_us)) <= total(slow)
 
 
 def _claim(
@@ -62,7 +69,7 @@ def _claim(
 ) -> Claim:
     culprit = wording.party(case, host)
     others = [wording.party(case, s.server_ip if s.rtt_side == "client" else s.client_ip) for s in slow]
-    compared = [f"{counted(len(peers), 'other host')} {duration(statistics.median(peers))}"] if peers else []
+    compared = [f"{counted(len(peers), 'other host')} {duration(peers[len(peers) // 2])}"] if peers else []
     compared += [f"it took {duration(_typical_us(past))} before"] if past else []
     by_path = grouped(slow, lambda s: (s.client_ip, s.server_ip, s.server_port))
     return claim(
@@ -106,11 +113,13 @@ def claims(case: Case) -> Iterator[Claim | Unexplained]:
     paths = by_hosts(case, sessions.judged(case, (s for s in case.rollups if s.timed)))
     quick: dict[str, list[Rollup]] = defaultdict(list)  # on the paths that have been slow
     clear: dict[str, list[int]] = defaultdict(list)  # each host's round trips on its other paths
+    unaffected: list[int] = []
     near: dict[str, set[str]] = defaultdict(set)
     for (client, server), own in paths.items():
         if not (late := [s for s in own if s.slow]):
+            unaffected.append(_typical_us(own))
             for end in (client, server):
-                clear[end].append(_typical_us(own))
+                clear[end].append(unaffected[-1])
             continue
         far, other = (client, server) if late[-1].rtt_side == "client" else (server, client)
         slow[far] += late
@@ -118,13 +127,18 @@ def claims(case: Case) -> Iterator[Claim | Unexplained]:
         near[far].add(other)
     found = {host: in_order(own) for host, own in slow.items() if _is_sustained(case, in_order(own))}
     uncompared = []
+
+    @cache
+    def peers_of(hosts: frozenset[str]) -> list[int]:
+        """The round trips of these hosts' other paths, or else of anyone's, in order."""
+        return sorted([rtt_us for host in hosts for rtt_us in clear[host]] or unaffected)
+
     for host, own in found.items():
         usual_us = _typical_us(own) // TIMES_SLOWER
-        beside = [rtt_us for other in near[host] for rtt_us in clear[other]] or [
-            rtt_us for each in clear.values() for rtt_us in each[:1]
-        ]
-        peers = beside if beside and statistics.median(beside) < usual_us else []
-        past = [s for s in quick[host] if s.first_us < own[0].first_us and _typical_us([s]) < usual_us]
+        beside = peers_of(frozenset(near[host]))
+        peers = beside if beside and beside[len(beside) // 2] < usual_us else []
+        began_us = min(_measured_us(s)[0] for s in own)
+        past = [s for s in quick[host] if s.first_us < began_us and _typical_us([s]) < usual_us]
         if not _is_current(own, quick[host]):
             yield _claim(case, host, own, peers, past, Severity.NOTE)
         elif peers or past or (len(found) == 1 and not beside and _typical_us(own) > SURELY_SLOW_US):
