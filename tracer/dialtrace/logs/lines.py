@@ -15,10 +15,12 @@ from dialtrace.logs import phrases
 from dialtrace.logs.framing import frame_length
 
 LONGEST_LINE = 4 << 20
+SEARCHED_AT_ONCE = 5 << 20  # Arrow builds its automaton anew for each search
 # The head of a text is read line by line, as a paste may wrap an error anywhere. No ticket is longer.
 PASTE_CHARS = 256 << 10
 # Further on, so are the lines after a prompt, a table's row or an object's kind, until a log resumes.
 LINES_AFTER_OPENER = 2000
+MOST_OPEN_RUNS = 200
 _OPENER = (
     r"^(?:NAME|NAMESPACE|Name:) |[$#>] (?:sudo )?(?:kubectl|oc|ip|ipconfig|curl|nc|dig|nslookup|getent)\b|"
     r"^\{$|^ {0,12}(?:- )?\"?(?:kind|apiVersion)\"?: |^\d+: \S+ <|"
@@ -29,10 +31,17 @@ _WANTED = "|".join([*(re.escape(anchor).replace("\\ ", " ") for anchor in phrase
 _LAST_LINES = 3  # of each block, for the time that the log has reached
 
 
-class Lines(NamedTuple):
-    numbers: list[int] | range
+class WholeLines(NamedTuple):
+    first: int  # its number
     texts: list[str]
-    whole: bool  # every line is here, in order; otherwise each stands alone
+
+
+class PickedLines(NamedTuple):
+    numbers: list[int]
+    texts: pa.Array
+
+
+Lines = WholeLines | PickedLines
 
 
 class LineFilter:
@@ -44,24 +53,28 @@ class LineFilter:
         self._open_for = 0
 
     def picked(self, blocks: Iterator[str]) -> Iterator[list[Lines]]:
-        """For each block of text. Raises Unreadable."""
-        rest = ""
+        """For each stretch of text. Raises Unreadable."""
+        held: list[str] = []
+        size = unbroken = 0
         for block in blocks:
-            block = rest + block
             end = block.rfind("\n") + 1
-            if (block.find("\n") if end else len(block)) > LONGEST_LINE:
-                raise Unreadable(
-                    self.count + 1, f"the line is over {LONGEST_LINE >> 20} MiB long, which no log's is"
-                )
-            rest = block[end:]
-            yield list(self._pick(block[:end]))
-        yield list(self._pick(rest + "\n" * bool(rest)))
+            if unbroken + (block.find("\n") if end else len(block)) > LONGEST_LINE:
+                yield list(self._pick("".join(held).rpartition("\n")[0] + "\n" * (size > unbroken)))
+                problem = f"the line is over {LONGEST_LINE >> 20} MiB long, which no log's is"
+                raise Unreadable(self.count + 1, problem)
+            unbroken = len(block) - end if end else unbroken + len(block)
+            held.append(block)
+            size += len(block)
+            if size >= SEARCHED_AT_ONCE and end:
+                yield list(self._pick("".join([*held[:-1], block[:end]])))
+                held, size = [block[end:]], unbroken
+        yield list(self._pick("".join(held) + "\n" * bool(unbroken)))
 
     def _pick(self, text: str) -> Iterator[Lines]:
         if self._head_left > 0 and text:
             end = text.find("\n", min(self._head_left, len(text) - 1)) + 1
             head, text = text[: end - 1].split("\n"), text[end:]
-            yield Lines(range(self.count + 1, self.count + 1 + len(head)), head, True)
+            yield WholeLines(self.count + 1, head)
             self._head_left -= end
             self._open_for = LINES_AFTER_OPENER
             self.count += len(head)
@@ -69,22 +82,22 @@ class LineFilter:
             return
         lines = pc.split_pattern(pa.array([text]), "\n").values[:-1]
         wanted = _matching(lines, f"{_WANTED}|{_OPENER}" if self._pasted else _WANTED)
-        texts = lines.take(wanted)
-        openers = wanted.take(_matching(texts, _OPENER)).to_pylist() if self._pasted else []
+        openers = wanted.take(_matching(lines.take(wanted), _OPENER)).to_pylist() if self._pasted else []
         start = 0
         for first, end in self._open_runs(lines, openers):
-            yield self._alone(lines, wanted, start, first)
-            yield Lines(
-                range(self.count + 1 + first, self.count + 1 + end), lines[first:end].to_pylist(), True
-            )
+            if first > start:
+                yield self._alone(lines, wanted, start, first)
+            yield WholeLines(self.count + 1 + first, lines[first:end].to_pylist())
             start = end
-        yield self._alone(lines, wanted, start, len(lines))
+        if start < len(lines):
+            yield self._alone(lines, wanted, start, len(lines))
         self.count += len(lines)
 
     def _open_runs(self, lines: pa.Array, openers: list[int]) -> Iterator[tuple[int, int]]:
-        fresh, end = set(openers), 0
+        """Few openers make a ticket's tables. A flood of them is a log that happens to look so."""
+        fresh, end, runs = set(openers), 0, 0
         for first in [0] * bool(self._open_for) + openers:
-            if first < end:
+            if first < end or runs >= MOST_OPEN_RUNS:
                 continue
             end = first
             while end < len(lines) and (end in fresh or self._open_for):
@@ -94,9 +107,10 @@ class LineFilter:
                 self._open_for = LINES_AFTER_OPENER if end in fresh else self._open_for - 1
                 end += 1
             if end > first:
+                runs += 1
                 yield first, end
 
-    def _alone(self, lines: pa.Array, wanted: pa.Array, start: int, end: int) -> Lines:
+    def _alone(self, lines: pa.Array, wanted: pa.Array, start: int, end: int) -> PickedLines:
         if (start, end) != (0, len(lines)):
             wanted = wanted.filter(pc.and_(pc.greater_equal(wanted, start), pc.less(wanted, end)))
         texts = lines.take(wanted)
@@ -106,7 +120,7 @@ class LineFilter:
         beside = [*before.to_pylist(), *after.to_pylist(), *range(end - _LAST_LINES, end)]
         extra = pa.array([index for index in beside if start <= index < end], pa.int64())
         indices = pc.unique(pa.concat_arrays([wanted, extra])).sort()
-        return Lines(pc.add(indices, self.count + 1).to_pylist(), lines.take(indices).to_pylist(), False)
+        return PickedLines(pc.add(indices, self.count + 1).to_pylist(), lines.take(indices))
 
 
 def _matching(lines: pa.Array, pattern: str) -> pa.Array:

@@ -13,6 +13,7 @@ from dialtrace.logs.prompts import KUBECTL, Command
 from dialtrace.logs.rows import RowWriter, Said, Speaker
 from dialtrace.logs.section import Section
 from dialtrace.logs.statements import (
+    LEAD_IN,
     Reading,
     Statement,
     Target,
@@ -27,6 +28,7 @@ from dialtrace.logs.transcript import Remark, block_key
 
 _LONGEST_REMEMBERED = 2000
 _NOT_THE_TUNNELS = SUCCESSES | LOOKUPS | {Symptom.PROXY_DENIED, Symptom.PROXY_FAILED}
+_TUNNEL_TOPICS = {Topic.TUNNEL_HOST, Topic.TUNNEL_URL}
 _NO_FRAME = Frame(0)
 # kubectl only passes on what the API server met.
 _DIALLED_BY_THE_API_SERVER = (Callee.KUBELET, Callee.WEBHOOK, Callee.API_SERVICE)
@@ -98,40 +100,49 @@ class MessageReader:
             reading, message.frame or _NO_FRAME, first, section.text, None if message.frame else section
         )
 
-    def read_line(self, frame: Frame | None, number: int, text: str) -> None:
+    def read_line(self, frame: Frame | None, number: int, text: str) -> list[Said] | None:
+        """Its rows, if any line that differs only in its time would give the same. Otherwise None."""
         read = _remembered if len(text) < _LONGEST_REMEMBERED else _remembered.__wrapped__
-        self._take(read(text, self.command.asked), frame or _NO_FRAME, number, text, None)
+        reading = read(text, self.command.asked)
+        rows = self._take(reading, frame or _NO_FRAME, number, text, None)
+        completed = self._told.keys() & _TUNNEL_TOPICS and any(
+            not one.server_port for _, one in reading.statements
+        )
+        stands_alone = not (reading.asides or completed or phrases.KUBECTL_RETRY in text)
+        return rows if stands_alone and frame and frame.time_us else None
 
-    def _take(self, reading: Reading, frame: Frame, line: int, text: str, section: Section | None) -> None:
-        time_us = frame.time_us
+    def _take(
+        self, reading: Reading, frame: Frame, line: int, text: str, section: Section | None
+    ) -> list[Said]:
+        time_us, rows = frame.time_us, []
         self._gathered.reached(self._key, time_us, assumed=frame.time_assumed)
         for topic, value in reading.asides:
             self._told[topic] = value
             if topic is not Topic.TUNNEL_URL:
                 self.remark(topic, value, line, frame.host)
+        retry, untimed = phrases.KUBECTL_RETRY in text, time_us is None
+        by_kubectl = retry or (untimed and _is_kubectls(text))
         for offset, statement in reading.statements:
-            by_kubectl = phrases.KUBECTL_RETRY in text
-            if (by_kubectl or self._retried) and self._is_retry(statement, frame, by_kubectl):
+            if (retry or self._retried) and self._is_retry(statement, frame, retry):
                 continue
             if not (statement.server_ip or statement.server_name):
                 statement = self._completed(statement)
             self.failed |= statement.symptom not in SUCCESSES
-            count = phrases.EVENT_COUNT.search(text) if time_us is None else None
-            self._rows.add(
+            count = phrases.EVENT_COUNT.search(text, max(0, offset - LEAD_IN), offset) if untimed else None
+            speaker = self._speaker(frame, statement.callee, retry or untimed, by_kubectl)
+            number = section.line_at(offset) if section else line
+            rows.append(
                 Said(
-                    self._speaker(
-                        frame,
-                        statement.callee,
-                        by_kubectl or time_us is None,
-                        by_kubectl or (time_us is None and _is_kubectls(text)),
-                    ),
+                    speaker,
                     statement,
-                    section.line_at(offset) if section else line,
+                    number,
                     time_us,
-                    None if time_us is None else frame.time_assumed,
+                    None if untimed else frame.time_assumed,
                     int(count[1]) if count else 1,
                 )
             )
+            self._rows.add(rows[-1])
+        return rows
 
     def say(self, statement: Statement, line: int) -> None:
         self._rows.add(Said(self._speaker(_NO_FRAME, statement.callee, True, False), statement, line))

@@ -7,11 +7,12 @@ from dialtrace.cluster.manifests import objects_in
 from dialtrace.cluster.saved_text import Unreadable
 from dialtrace.logs import commands
 from dialtrace.logs.addresses import read_addresses
+from dialtrace.logs.bulk import read_picked
 from dialtrace.logs.checks import holds_checks, read_checks
 from dialtrace.logs.events import read_event
 from dialtrace.logs.framing import peel
 from dialtrace.logs.gathered import Gathered
-from dialtrace.logs.lines import LONGEST_LINE, Lines
+from dialtrace.logs.lines import LONGEST_LINE, Lines, WholeLines
 from dialtrace.logs.messages import Message, MessageReader
 from dialtrace.logs.pieces import LIKELY_START, MESSAGE_START, Mark, pieces, unquoted
 from dialtrace.logs.prompts import Command, host_entered, split_prompt
@@ -47,24 +48,12 @@ class PasteReader:
         self._document_line = self._document_chars = self._margin = 0
 
     def read(self, lines: Lines) -> None:
-        if lines.whole:
-            for number, line in zip(lines.numbers, lines.texts, strict=True):
+        if isinstance(lines, WholeLines):
+            for number, line in enumerate(lines.texts, lines.first):
                 self._read_closely(number, line)
-            return
-        if lines.texts:
+        else:
             self.finish()
-        reader, held = self._reader, None
-        for number, line, following in zip(lines.numbers, lines.texts, [*lines.texts[1:], ""], strict=False):
-            line = line.lstrip("> ")
-            frame = peel(line, reader.calendar)
-            text, goes_on = (line[frame.length :], frame.partial) if frame else (line, False)
-            if held:
-                frame, number, text = held[0], held[1], held[2] + text
-            if following and (goes_on or following[0] == "\t") and len(text) < LONGEST_LINE:
-                held = frame, number, text
-            elif frame or not self._switches_pod(number, line):
-                held = None
-                reader.read_line(frame, number, text)
+            read_picked(lines, self._reader, self._rows, self._switches_pod)
 
     def finish(self) -> None:
         self._end_document()

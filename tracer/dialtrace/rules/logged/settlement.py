@@ -18,6 +18,7 @@ from dialtrace.rules.diagnosis import (
     Finding,
     RowRef,
     Severity,
+    Skipped,
     Unexplained,
     Verdict,
 )
@@ -39,6 +40,7 @@ _BEHIND_ETCD = frozenset({"listener-down", "server-hung", "tls-handshake-failure
 _SHOWN_BY_TABLES = frozenset(
     {"advertised-address-wrong", "service-no-endpoints", "service-not-translated", "client-misconfigured"}
 )
+_FROM_TABLES = frozenset({"node-ip-is-vip", "endpoint-is-vip", "node-ip-is-overlay"})
 _DROPS = frozenset({"port-filtered", "intermittent-timeouts"})
 _ENDINGS = {Course.OVER: "later lines show it working", Course.STOPPED: "the log goes on without them"}
 _UNDECIDED = {
@@ -97,6 +99,15 @@ class TextSettlement:
                 f"No control-plane fault in {self.scope}, but text cannot show health",
             )
         return Verdict.INCONCLUSIVE, f"Nothing to judge in {self.scope}. {_LOOKED_FOR}"
+
+    def skipped(self, others: Iterable[Skipped], *, traced: bool) -> list[Skipped]:
+        """Without the rules that the text has spoken for. With no trace, most of the rest need just that."""
+        found = {claim.finding.id for claim in self.claims if claim.finding and claim.is_fault}
+        return [
+            one if traced or one.id in _FROM_TABLES else Skipped(one.id, "a trace, to be ruled out")
+            for one in others
+            if one.id not in found
+        ]
 
 
 def settle_text(case: Case, claims: Sequence[Claim]) -> TextSettlement:

@@ -95,8 +95,13 @@ def cited(entries: Sequence[Entry]) -> list[Evidence]:
 
 
 def _quotation(own: Sequence[Entry]) -> Evidence:
-    first, lines = own[0], sorted({line for entry in own for line in (entry.line, entry.last_line)})
-    times = f" ({count(own):,} times)" if count(own) > 1 else ""
+    first = max(grouped(own, lambda entry: entry.error).values(), key=count)[0]
+    lines = sorted({line for entry in own for line in (entry.line, entry.last_line)})
+    times = (
+        f" ({count(own):,} times{'' if len({e.error for e in own}) == 1 else ', in these or like words'})"
+        if count(own) > 1
+        else ""
+    )
     speaker = "" if clients(own) == "a client" else f"{clients(own)}: "
     return Evidence(
         f"{speaker}{printable(first.error or first.symptom)}{times}.",
