@@ -31,12 +31,13 @@ def test_other_uses_of_that_port_are_not(rows):
 @pytest.mark.live
 def test_the_real_kubectl_is_named_by_its_error_and_by_a_live_trace(tmp_path):
     with Lab() as lab:
-        laptop, said = lab.host("laptop", "192.0.2.50/24"), []
-        command = ("env", "-i", f"HOME={tmp_path}", program("kubectl"), "get", "nodes")
-        traced = tracing.diagnose_live(
-            [laptop], lambda: said.append(laptop.run(*command, check=False).stderr), "--ports", "8080"
-        )
+        laptop, flows = lab.host("laptop", "192.0.2.50/24"), tmp_path / "flows.parquet"
+        with tracing.live_command([laptop], "--ports", "8080", "-o", "none", "-w", flows):
+            kubectl = laptop.run(
+                "env", "-i", f"HOME={tmp_path}", program("kubectl"), "get", "nodes", check=False
+            )
+    traced = tracing.diagnosis_of(flows)
     assert set(tracing.faults(traced)) == {"client-misconfigured"}
-    [(fault, [address])] = faults(diagnosis_of(saved(tmp_path, said[0])))
+    [(fault, [address])] = faults(diagnosis_of(saved(tmp_path, kubectl.stderr)))
     assert fault == "client-misconfigured"
     assert address in tracing.faults(traced)[fault]

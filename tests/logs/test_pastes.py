@@ -58,6 +58,17 @@ ANSWERS = {
     "health-checks-in-a-server-log": None,
     "table-full": ("conntrack-full", ["n1"]),
     "no-source-port": ("port-exhaustion", ["n1"]),
+    "etcd-ids-and-member-list": ("etcd-partition", ["fd00:a::13"]),
+    "etcd-cut-healed": None,
+    "described-service": ("service-no-endpoints", ["fd00:96::9"]),
+    "ready-again": None,
+    "windows-lacks-its-address": ("advertised-address-wrong", ["192.0.2.62"]),
+    "trimmed-to-one-device": None,
+    "debug-shell-vip": ("node-ip-is-vip", ["192.0.2.5"]),
+    "pasted-objects": ("node-ip-is-overlay", ["10.132.9.8"]),
+    "two-hosts-two-answers": ("dns-wrong-address", ["192.0.2.77"]),
+    "verbose-curl-hangs": ("server-hung", ["127.0.0.1"]),
+    "stage-unknown": None,
     "two-holders": ("duplicate-vip", ["192.0.2.100"]),
 }
 

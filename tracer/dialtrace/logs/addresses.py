@@ -8,6 +8,8 @@ from dialtrace.cluster.host import addresses_in
 from dialtrace.cluster.ip import canonical
 from dialtrace.cluster.model import HostAddress
 from dialtrace.logs.prompts import Command
+from dialtrace.logs.section import Section
+from dialtrace.logs.transcript import AddressListing
 
 # Each match becomes a line again, as `ip` printed it.
 _IP_LINE = re.compile(
@@ -24,20 +26,31 @@ _IPCONFIG = re.compile(
     rf"(?: Subnet Mask{_DOTS}(?P<mask>[\d.]{{7,15}}))?"
 )
 _EVERY_DEVICE = re.compile(
-    r"(?:^|\s)(?:ip(?: -\S{1,10}){0,4} a\w{0,6}(?: (?:s|sh|show|l|ls|list))?|ipconfig(?:\.exe)?"
-    r"(?: /all\w{0,12})?)['\"]?$"
+    r"(?:^|\s)ip(?: -\S{1,10}){0,4} a\w{0,6}(?: (?:s|sh|show|l|ls|list))?['\"]?"
+    r"(?: ?\| ?grep (?:-w )?['\"]?inet6? ?['\"]?)?$"
 )
+_HOST_NAME = re.compile(r"Host Name[. ]{0,40}: ([\w.-]{1,253})")
 _CUT = re.compile(r"\[\.\.\.\]|\(\.\.\.\)|(?<!\S)\.\.\.(?!\S)|\u2026|<snip|\[snip")
 
 
-def read_addresses(text: str, command: Command) -> tuple[tuple[HostAddress, ...], bool]:
-    """Those in a Section's text, and whether they are of every device."""
-    found: tuple[HostAddress, ...] = ()
-    if "inet" in text or command.program == "ip" or " UNKNOWN 127.0.0.1/8" in text:
+def read_addresses(bare: Section, command: Command, origin: str, host: str | None) -> AddressListing | None:
+    """`host` is the one that ran the command."""
+    text = bare.text
+    if "IPv" in text and (found := tuple(_ipconfig(text))):
+        named = _HOST_NAME.search(text)
+        host, whole = named[1] if named else host, command.program == "ipconfig" and "|" not in command.text
+    elif "inet" in text or command.program == "ip" or " UNKNOWN 127.0.0.1/8" in text:
         found = addresses_in("\n".join(_IP_LINE.findall(text)))
-    if "IPv" in text:
-        found += tuple(_ipconfig(text))
-    return found, bool(_EVERY_DEVICE.search(command.text)) and not _CUT.search(text)
+        # People trim the output to one device, and `lo` is the first to go.
+        whole = bool(_EVERY_DEVICE.search(command.text)) and any(
+            held.address in ("127.0.0.1", "::1") for held in found
+        )
+    else:
+        return None
+    if not found:
+        return None
+    line = bare.line_at(max(0, text.find(found[0].address)))
+    return AddressListing(host, found, whole and not _CUT.search(text), origin, line)
 
 
 def _ipconfig(text: str) -> Iterator[HostAddress]:

@@ -55,7 +55,7 @@ class Gathered:
             return
         if isinstance(fact, Node):
             self._nodes[fact.name] = _updated(self._nodes.get(fact.name), fact)
-            self._cited.update(dict.fromkeys(fact.internal_ips, (origin, line)))
+            self._cited.update(dict.fromkeys((fact.name, *fact.internal_ips), (origin, line)))
         elif isinstance(fact, Pod):
             self._rows[fact.namespace, fact.name] = fact
         else:

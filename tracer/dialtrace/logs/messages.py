@@ -1,5 +1,6 @@
 """Turns one text's messages into rows, knowing who is speaking and what the lines above have said."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -143,6 +144,12 @@ class MessageReader:
             )
             self._rows.add(rows[-1])
         return rows
+
+    def take_timed(self, rows: Iterable[Said]) -> None:
+        """Rows from objects, which carry their own times."""
+        for said in rows:
+            self._rows.add(said)
+            self._gathered.reached(block_key(*said.speaker[:2]), said.start_time, assumed=False)
 
     def say(self, statement: Statement, line: int) -> None:
         self._rows.add(Said(self._speaker(_NO_FRAME, statement.callee, True, False), statement, line))

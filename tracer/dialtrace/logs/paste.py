@@ -19,7 +19,6 @@ from dialtrace.logs.prompts import Command, host_entered, split_prompt
 from dialtrace.logs.rows import RowWriter, Speaker
 from dialtrace.logs.section import Section
 from dialtrace.logs.tables import read_tables
-from dialtrace.logs.transcript import AddressListing
 
 MOST_LINES_IN_A_MESSAGE = 40
 MOST_MESSAGES_HELD = 5000
@@ -90,6 +89,8 @@ class PasteReader:
 
     def _read_piece(self, number: int, text: str, width: int) -> None:
         reader, above = self._reader, self._open
+        if text.startswith("|"):  # a row of a Markdown table, or of etcdctl's
+            text = text.replace("|", " ").strip()
         frame = peel(text, reader.calendar) if text else None
         if not frame and text and (prompt := split_prompt(text, self._entered)):
             self._begin_command(prompt[0])
@@ -156,8 +157,7 @@ class PasteReader:
             return
         bare = Section(line for message in messages for line in message.lines[bool(message.frame) :])
         if holds_checks(bare.text):
-            for said in read_checks(bare, reader.speaker, reader.calendar):
-                self._rows.add(said)
+            reader.take_timed(read_checks(bare, reader.speaker, reader.calendar))
             messages = [message for message in messages if message.frame]
         for message in messages:
             reader.read(message)
@@ -175,11 +175,9 @@ class PasteReader:
         command, origin = self._reader.command, self._owner.origin
         for offset, fact in read_tables(bare.text, command):
             self._gathered.add_row(fact, origin, bare.line_at(offset))
-        addresses, whole = read_addresses(bare.text, command)
-        if addresses:
-            line = bare.line_at(max(0, bare.text.find(addresses[0].address)))
-            host = None if command.pod else command.host or self._owner.client_node
-            self._gathered.add_listing(AddressListing(host, addresses, whole, origin, line))
+        host = None if command.pod else command.host or self._owner.client_node
+        if listing := read_addresses(bare, command, origin, host):
+            self._gathered.add_listing(listing)
         for topic, value in commands.pings(command, bare.text):
             self._reader.remark(topic, value, bare.line_at(0))
         for topic, value in commands.settings(command):
@@ -212,10 +210,8 @@ class PasteReader:
             with suppress(Unreadable):  # people cut objects short, and what is left is read as text
                 for body in objects_in(iter([text]), []):
                     self._gathered.objects.add(body)
-                    for said in (
-                        read_event(body, self._reader.speaker, first) if body.get("kind") == "Event" else ()
-                    ):
-                        self._rows.add(said)
+                    if body.get("kind") == "Event":
+                        self._reader.take_timed(read_event(body, self._reader.speaker, first))
                     parsed = True
         if (parsed and _READ_AS_OBJECTS.search(text)) or len(lines) > 100_000:
             return

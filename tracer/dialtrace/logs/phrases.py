@@ -191,6 +191,7 @@ PHRASES = (
     Phrase("uccessfully acquired lease", _S.ANSWERED, r"[Ss]uccessfully acquired lease", _C.API),
     Phrase("uccessfully renewed lease", _S.ANSWERED, r"[Ss]uccessfully renewed lease", _C.API),
     Phrase("Successfully retrieved node IP", _S.ANSWERED, callee=_C.API),
+    Phrase("Caches are synced", _S.ANSWERED, callee=_C.API),
     Phrase("Caches populated", _S.ANSWERED, callee=_C.API),
     Phrase("This node has joined the cluster", _S.ANSWERED, callee=_C.API),
     Phrase("The API server is healthy after", _S.ANSWERED, callee=_C.API),
@@ -428,6 +429,7 @@ class Topic(StrEnum):
     TUNNEL_PORT = "tunnel_port"
     TUNNEL_URL = "tunnel_url"
     API_URL = "api_url"
+    ETCD_MEMBER = "etcd_member"  # its id, then anything, then its peer address
     CRASHING = "crashing"
     PINGED = "pinged"
     LARGE_PING_LOST = "large_ping_lost"
@@ -448,6 +450,12 @@ class Aside:
 
 _PROXY_URL = r"(?:\w{4,7}://)?(?:[^\s/@\"]{1,200}@)?({host}:\d{1,5}|{host}(?=[/\"']))"
 ASIDES = (
+    Aside(":2380", Topic.ETCD_MEMBER, r"\b([0-9a-f]{12,16},? started,? \S{1,253} https?://{host}):2380"),
+    Aside(
+        "-peer-urls",
+        Topic.ETCD_MEMBER,
+        r'(?:added|remote)-peer-id":"([0-9a-f]{12,16}","[a-z-]{1,20}-urls":\["https?://{host}):',
+    ),
     Aside("uses proxy ", Topic.PROXY, rf'uses proxy "{_PROXY_URL}'),
     Aside("Uses proxy env variable", Topic.PROXY, rf"variable (?i:https_proxy|all_proxy) == '{_PROXY_URL}"),
     Aside("HTTPS_PROXY", Topic.PROXY, rf"HTTPS_PROXY(?:=|: | value: )[\"']?{_PROXY_URL}"),

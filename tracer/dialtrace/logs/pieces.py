@@ -27,6 +27,7 @@ LIKELY_START = re.compile(
     r"https?://\S{1,300} is (?:un)?healthy"
 )
 _LINE_START = re.compile(rf"(?<= )(?:{LINE_START}|{PROMPT_START}|(?<!: )(?:{_MESSAGE_START}))")
+_PROMPT = re.compile(PROMPT_START)
 _ENTITY = re.compile(r"&(?:quot|gt|lt|amp|nbsp|#\w{2,4});")
 _WORDS = frozenset(word for anchor in phrases.ANCHORS for word in anchor.split() if len(word) > 1) | {
     *("connect:", "read:", "refused", "route", "host", "such", "valid", "not", "Get", "Post", "on")
@@ -51,7 +52,8 @@ def pieces(line: str) -> Iterator[str | Mark]:
         for text in _BREAK.split(part):
             text = html.unescape(text) if _ENTITY.search(text) else text
             start = len(text) - len(text.lstrip())
-            begun, position = 0, start + frame_length(text[start : start + 1000])
+            prompt = _PROMPT.match(text, start)
+            begun, position = 0, prompt.end() if prompt else start + frame_length(text[start : start + 1000])
             while found := _LINE_START.search(text, position + 1):
                 yield text[begun : found.start()]
                 begun = found.start()

@@ -17,6 +17,7 @@ _HOST = r"[\w.-]{1,253}+"
 _NAMED = (
     rf"\[[\w.-]{{1,64}}+@(?P<a>{_HOST})[^\]]{{0,200}}+\] ?[$#%]"
     rf"|[\w.-]{{1,64}}+@(?P<b>{_HOST})(?::[^\s$#%]{{0,200}}+| [^\s$#%]{{1,200}}+)? ?[$#%](?= |$)"
+    rf"|[\w.-]{{1,64}}+@(?P<e>{_HOST}) [A-Z]:\\[^>]{{0,200}}+>"
     rf"|(?:\[(?P<c>{_HOST})\]: )?PS [A-Z]:\\[^>]{{0,200}}+>|[A-Z]:\\[^>\s]{{0,200}}+>|(?P<shell>"
     rf"(?:ba)?sh-[\d.]{{1,8}}[$#])"
 )
@@ -34,7 +35,8 @@ _PROGRAM = re.compile(rf"(?<![\w.=-]){_PROGRAMS}(?:\.exe)?(?![\w./=-])")
 _OUTPUT = re.compile(
     r" (?=NAME(?:SPACE)? |LAST SEEN |Error |error:|Unable to |The connection |curl: |nc: |Ncat: |"
     r"Connection to |\[[A-Za-z]{4,12}[\] ]|\d{1,4}: [\w.@-]{1,40}: <|Windows IP |Name: |Server: |"
-    r"apiVersion: |lo {1,20}UNKNOWN |PING |ok(?: |$)|k8s\.ovn\.org/[\w-]{1,60}: )"
+    r"[;*]{1,2} |\d{1,4}: \S{1,40} {1,9}inet|apiVersion: |lo {1,20}UNKNOWN |PING |ok(?: |$)"
+    r"|k8s\.ovn\.org/[\w-]{1,60}: )"
 )
 _LAST_ARGUMENT = re.compile(
     r"""\| ?e?grep(?: -[ABCm] ?\d{1,4}| -\w{1,8}){0,4}+ """
@@ -99,7 +101,7 @@ def split_prompt(line: str, entered: str | None) -> tuple[Command, str] | None:
     ]
     cut = min([len(rest), *cuts[:1], *(found.end() for found in _LAST_ARGUMENT.finditer(rest[:2000]))])
     text = " ".join(rest[: min(cut, 2000)].split())
-    host = prompt["a"] or prompt["b"] or prompt["c"] or prompt["d"] or (entered if prompt["shell"] else None)
+    host = next(filter(None, prompt.group(*"abcde")), None) or (entered if prompt["shell"] else None)
     start = 0
     if remote := _REMOTE.search(text):
         host, start = remote[1], remote.end()

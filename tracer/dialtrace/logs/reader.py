@@ -4,6 +4,7 @@ import io
 import threading
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import IO
 
 import pyarrow as pa
@@ -20,18 +21,18 @@ from dialtrace.flows.tick import Source, Tick, TraceInfo
 from dialtrace.logs.archives import DAMAGE, Archive, ChunkStream, Member, unpacked
 from dialtrace.logs.checks import read_checks
 from dialtrace.logs.events import read_event
-from dialtrace.logs.framing import Calendar
 from dialtrace.logs.gathered import Gathered
 from dialtrace.logs.layouts import Holding, Place, place_of
 from dialtrace.logs.lines import LineFilter
+from dialtrace.logs.messages import MessageReader
 from dialtrace.logs.paste import PasteReader
 from dialtrace.logs.rows import RowWriter, Speaker
 from dialtrace.logs.section import Section
-from dialtrace.logs.transcript import block_key
 from dialtrace.text import printable
 
 # Rows wait this long for the tables or objects that name their hosts, which may come last.
 ROWS_HELD = 50_000
+LONGEST_CHECK_LINES = 200_000
 MOST_WARNINGS = 10
 UNREAD = "files that could not be read to their end"
 STOPPED = "readings stopped early"
@@ -176,27 +177,22 @@ class _LogReader:
             self._warn(f"skipped a file: {str(error).rstrip('.')}")
 
     def _read_events(self, speaker: Speaker, stream: IO[bytes]) -> None:
+        reader = MessageReader(speaker, self._rows, self._gathered)
         for line, body, _ in documents_in(text_blocks(stream), []):
-            for said in read_event(body, speaker, line) if isinstance(body, dict) else ():
-                self._rows.add(said)
-                self._gathered.reached(block_key(*speaker[:2]), said.start_time, assumed=False)
+            if isinstance(body, dict):
+                reader.take_timed(read_event(body, speaker, line))
 
     def _read_checks(self, speaker: Speaker, stream: IO[bytes]) -> None:
         """An object at a time: a large cluster's list of them runs to many megabytes."""
+        reader = MessageReader(speaker, self._rows, self._gathered)
         lines: list[tuple[int, str]] = []
         every = (line for block in text_blocks(stream) for line in block.removesuffix("\n").split("\n"))
-        for number, line in enumerate(every, 1):
-            if line.startswith("- ") or len(lines) > 200_000:
-                self._add_checks(lines, speaker)
+        for number, line in enumerate(chain(every, ["- "]), 1):
+            if line.startswith("- ") or len(lines) > LONGEST_CHECK_LINES:
+                reader.take_timed(read_checks(Section(lines), speaker, reader.calendar))
+                self._lines += len(lines)
+                lines = []
             lines.append((number, line))
-        self._add_checks(lines, speaker)
-
-    def _add_checks(self, lines: list[tuple[int, str]], speaker: Speaker) -> None:
-        for said in read_checks(Section(lines), speaker, Calendar()):
-            self._rows.add(said)
-            self._gathered.reached(block_key(*said.speaker[:2]), said.start_time, assumed=False)
-        self._lines += len(lines)
-        lines.clear()
 
     def _read_text(self, speaker: Speaker, stream: IO[bytes], *, pasted: bool) -> Iterator[None]:
         before, lines = self._lines, LineFilter(pasted=pasted)

@@ -43,6 +43,13 @@ _API_SERVICE = re.compile(
     rf"(?P<reason>\w{{1,60}})\))?"
 )
 _DESCRIBED = re.compile(rf"\bName: ({_NAME}) Roles: (\S{{1,200}})")
+_DESCRIBED_OBJECT = re.compile(rf"\bName: ({_NAME}) Namespace: ({_NAME})")
+_SERVICE_FIELDS = re.compile(
+    rf" IP: (?P<ip>{_IP})| Port: \S{{1,64}} (?P<port>\d{{1,5}})/TCP| Subsets: Addresses: "
+    rf"(?P<subset>\S{{1,2000}})"
+    r"| Endpoints:(?: (?P<listed>[\d\[][\w.:,\[\]]{4,600}|<none>)(?P<more> \+ )?)?"
+)
+_YAML_NODE = re.compile(rf"kind: Node metadata: .{{0,3000}}?\bname: ({_NAME})")
 _DESCRIBED_READY = re.compile(r" Ready (True|False|Unknown) ")
 _INTERNAL_IP = re.compile(rf"InternalIP: ({_IP})|address\"?: \"?({_IP})\"?,? \"?type\"?: \"?InternalIP")
 _EXTERNAL_IP = re.compile(rf"ExternalIP: ({_IP})")
@@ -78,6 +85,7 @@ def read_tables(text: str, command: Command) -> Iterator[Row]:
         if header[2] == "ENDPOINTS" if header else {"ep", "endpoints"} & set(command.words[:2]):
             yield from table.endpoints()
     yield from _described_nodes(text, command)
+    yield from _described_services(text)
     for found in _VIPS.finditer(text):
         if address := canonical(found[2]):
             role = Role.INGRESS_VIP if "ingress" in found[1] else Role.API_VIP if "api" in found[1] else None
@@ -154,8 +162,7 @@ class _Table:
 
     def endpoints(self) -> Iterator[Row]:
         for row, start, namespace, name in self._rows(_ENDPOINTS):
-            pairs = [each.rpartition(":") for each in (row["listed"] or "").split(",")]
-            yield from _backends(row, start, namespace, name, [(host, port) for host, _, port in pairs])
+            yield from _backends(row, start, namespace, name, _pairs(row["listed"]))
 
     def slices(self) -> Iterator[Row]:
         for row, start, namespace, name in self._rows(_SLICE):
@@ -202,7 +209,9 @@ def _described_nodes(text: str, command: Command) -> Iterator[Row]:
         if not (head or internal or subnets) or len(hostnames) > 1:
             continue
         node = Node(
-            head[1] if head else _node_named(command) or next(iter(hostnames), ""),
+            head[1]
+            if head
+            else _node_named(command) or next(iter(hostnames or _YAML_NODE.findall(part)[:1]), ""),
             _addresses(",".join(found[1] or found[2] for found in internal)),
             _addresses(",".join(_EXTERNAL_IP.findall(part))),
             tuple({subnet.cidr: subnet for subnet in subnets}.values()),
@@ -213,6 +222,28 @@ def _described_nodes(text: str, command: Command) -> Iterator[Row]:
                 node, control_plane=_is_control_plane(head[2]), ready=ready[1] == "True" if ready else None
             )
         yield start + (internal[0].start() if internal else 0), node
+
+
+def _described_services(text: str) -> Iterator[Row]:
+    """`describe service` and `describe endpoints`."""
+    heads = list(_DESCRIBED_OBJECT.finditer(text))
+    for head, end in zip(heads, [*(head.start() for head in heads[1:]), len(text)], strict=False):
+        name, namespace = head.groups()
+        found = list(_SERVICE_FIELDS.finditer(text, head.end(), end))
+        if ports := tuple(number for field in found if (number := port_of(field["port"]))):
+            own = _addresses(next((field["ip"] for field in found if field["ip"]), None))
+            yield head.start(), Service(namespace, name, own, ports, cluster_ips=own)
+        for field in found:
+            if field["subset"]:
+                yield from _backends(
+                    field, field.start(), namespace, name, [(one, "") for one in field["subset"].split(",")]
+                )
+            elif ports and field[0].startswith(" Endpoints"):
+                yield from _backends(field, field.start(), namespace, name, _pairs(field["listed"]))
+
+
+def _pairs(cell: str | None) -> list[tuple[str, str]]:
+    return [each.rpartition(":")[::2] for each in (cell or "").split(",")]
 
 
 def _node_named(command: Command) -> str | None:

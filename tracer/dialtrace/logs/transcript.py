@@ -38,7 +38,7 @@ class Transcript:
     listings: tuple[AddressListing, ...] = ()
     remarks: tuple[Remark, ...] = ()
     ends: Mapping[str, int] = field(default_factory=dict)  # by `block_key`: the latest time in a log
-    cited: Mapping[str, tuple[str, int]] = field(default_factory=dict)  # the table row that gave an address
+    cited: Mapping[str, tuple[str, int]] = field(default_factory=dict)  # the row that gave an address or node
     long_blocks: frozenset[str] = frozenset()
 
     def encoded(self) -> str:

@@ -154,7 +154,7 @@ def _etcd_partition(survey: Survey, trouble: Trouble, others: Others) -> Cause |
     member = (
         only({one.host for one in cut} - lost)
         or only(entry.client_ip for entry in own)
-        or only(members - lost)
+        or only((members | survey.etcd_members) - lost)
         or (lost <= masters and only(masters - lost))
         or only(entry.client_node or (entry.pod and entry.pod.removeprefix("etcd-")) for entry in own)
     )

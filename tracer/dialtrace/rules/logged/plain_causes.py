@@ -47,7 +47,7 @@ def plain_cause(survey: Survey, trouble: Trouble) -> Cause | None:
         case Step.KERNEL:
             return _full_table(survey, trouble)
         case Step.BACKEND:
-            return None
+            return None  # the log names its backends, and gives no address to blame
     vague = trouble.symptom is Symptom.NO_CONNECTION or (
         trouble.symptom is Symptom.TLS_TIMEOUT and not trouble.host
     )

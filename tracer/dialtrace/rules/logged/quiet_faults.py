@@ -15,7 +15,7 @@ from dialtrace.rules.faults import konnectivity_partial_mesh as mesh
 from dialtrace.rules.logged.logbook import Entry
 from dialtrace.rules.logged.survey import Survey
 from dialtrace.rules.logged.telling import Cause, clients, from_table, party, remarked
-from dialtrace.rules.logged.trouble import client_of, count, has_stopped, in_time
+from dialtrace.rules.logged.trouble import client_of, count, has_stopped, in_time, is_reported
 from dialtrace.text import counted, duration, printable
 
 Shown = tuple[Cause, Sequence[Entry]]
@@ -143,6 +143,7 @@ def _partial_meshes(survey: Survey) -> Iterator[Shown]:
         held, wanted = last.tunnels_held or 0, last.tunnels_wanted or 0
         span_us = (redials[-1].last_us or 0) - (redials[0].first_us or redials[-1].last_us or 0)
         persists = count(redials) > mesh.START_UP_REDIALS or span_us > mesh.START_UP_US
+        persists |= starved and is_reported(survey, last)  # someone has waited for it, and it still fails
         # With no counts, the redials could be those of --sync-forever.
         if not persists or not (held < wanted if wanted else starved):
             continue

@@ -6,6 +6,7 @@ from itertools import islice
 
 from dialtrace.cluster.ip import canonical
 from dialtrace.flows.logged import Callee, Symptom
+from dialtrace.flows.summary import UNKNOWN
 from dialtrace.flows.tick import Source
 from dialtrace.rules.advice import tcpdump, trace_nodes
 from dialtrace.rules.arbiter import OVERRIDDEN_BY, with_absorbed
@@ -47,6 +48,7 @@ _UNDECIDED = {
     Symptom.NO_ROUTE: "a firewall, a dead host and a stale address all give this",
     Symptom.NO_CONNECTION: "a port that is filtered and a server that hangs both give this",
     Symptom.NO_REPLY: "the error does not say at which stage",
+    Symptom.NO_BACKEND: "the balancer has no server left, and their own logs would say why",
     Symptom.NO_AGENT: "that konnectivity server has no agent, and the agents' logs would say why",
 }
 _LOOKED_FOR = (
@@ -323,14 +325,12 @@ def _finding(survey: Survey, suspect: _Suspect, severity: Severity = Severity.FA
 
 
 def _paths(entries: Iterable[Entry]) -> tuple[DialPath, ...]:
-    known = (e for e in entries if not e.is_lookup)
-    return tuple(
-        dict.fromkeys(
-            DialPath(e.client_ip, e.server_ip, e.server_port)
-            for e in known
-            if e.client_ip and e.server_ip and e.server_port
-        )
+    paths = (
+        DialPath(e.client_ip or UNKNOWN, e.server_ip or e.server_name or UNKNOWN, e.server_port or 0)
+        for e in entries
+        if not e.is_lookup
     )
+    return tuple(dict.fromkeys(paths))
 
 
 def _working_peers(survey: Survey, suspect: _Suspect) -> list[Evidence]:

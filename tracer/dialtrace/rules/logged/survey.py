@@ -1,5 +1,6 @@
 """The entries by what they dialled, and which of that is the control plane."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from enum import Enum, auto
@@ -73,8 +74,13 @@ class Survey:
         self._node_addresses = {node.name: node.internal_ips for node in cluster.nodes}
         self.addresses_of: dict[str, set[str]] = defaultdict(set)  # by name, or etcd member id
         self._ports: dict[str | None, set[int]] = defaultdict(set)
+        self._answers: dict[tuple[str | None, str | None], str] = {}  # by who asked, and what
         for entry in self.entries:
             self._learn(entry)
+        self.etcd_members = set()
+        for member in self.said(Topic.ETCD_MEMBER):
+            self.etcd_members.add(address := host_of(member.rpartition("//")[2]))
+            self.addresses_of[re.split(r"\W", member)[0]].add(address)
         self._by_symptom = self._api_hosts_by_symptom()
         self.by_dialled = grouped(
             (e for e in self.entries if e.callee not in _NOT_THE_CONTROL_PLANE), self.dialled
@@ -99,6 +105,7 @@ class Survey:
         if entry.is_lookup:
             if entry.server_name and entry.subject:
                 self.addresses_of[entry.server_name].update(entry.subject.split(","))
+                self._answers[entry.client_node, entry.server_name] = entry.subject.partition(",")[0]
             return
         if entry.server_port:
             self._ports[entry.server_ip or entry.server_name].add(entry.server_port)
@@ -137,7 +144,11 @@ class Survey:
         if entry.callee is Callee.KUBELET and entry.subject:
             return next(iter(self._node_addresses.get(self._pod_nodes.get(entry.subject) or "", ())), None)
         alias = entry.server_name or (None if entry.callee is Callee.KONNECTIVITY else entry.subject)
-        return only(self.addresses_of.get(alias or "", ())) or alias
+        return (
+            only(self.addresses_of.get(alias or "", ()))
+            or self._answers.get((entry.client_node, alias))
+            or alias
+        )
 
     def dialled(self, entry: Entry) -> Dialled:
         if entry.is_lookup:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from itertools import pairwise
 
+from dialtrace.flows import ports
 from dialtrace.flows.logged import Callee, Symptom
 from dialtrace.logs.checks import CHECKER
 from dialtrace.logs.events import EVENT
@@ -24,6 +25,7 @@ QUIET_US = 20 * SECOND_US
 QUIET_PAUSES = 3
 QUIET_ON_DEMAND_US = 120 * SECOND_US  # webhooks and kubelets are dialled only when someone asks
 QUIET_AT_MOST_US = 600 * SECOND_US  # for as long again as it lasted, up to this
+LONGEST_PAUSE_US = 3600 * SECOND_US
 BRIEF_US = 10 * SECOND_US
 # In a whole log, trouble must go on this long: a restart refuses for a while, and a failover drops.
 RESTART_US = 30 * SECOND_US
@@ -135,7 +137,35 @@ def _mends(success: Entry, failure: Entry) -> bool:
         # A server that is down is down for all. But one host may be refused while another is let in.
         elsewhere = success.client_node and failure.client_node and success.client_node != failure.client_node
         return _on_one_clock(success, failure) or not (elsewhere or success.last_us)
-    return same_client
+    return same_client or (
+        _on_one_clock(success, failure) and _is_nameless(success) and _is_nameless(failure)
+    )
+
+
+def _is_nameless(entry: Entry) -> bool:
+    return not (entry.client_node or entry.pod)
+
+
+def _tables_show_it_back(survey: Survey, dialled: Dialled, failure: Entry) -> bool:
+    """Further down, kubectl works with the one API server that refused, or the refused kubelet is Ready."""
+    if failure.symptom is not Symptom.REFUSED or failure.callee is not Callee.API:
+        return False
+    nodes = survey.case.cluster.nodes
+    masters = [node for node in nodes if node.control_plane]
+    is_sole = len(masters) == 1 and (
+        dialled.host in masters[0].internal_ips or masters[0].name == failure.client_node
+    )
+    ready = [
+        node
+        for node in nodes
+        if node.ready and node.name == failure.client_node and failure.comm == "kubelet"
+    ]
+    rows = (
+        survey.transcript.cited.get(node.name, ("", 0)) for node in [*ready, *(masters if is_sole else ())]
+    )
+    return dialled.port == ports.API and any(
+        origin == failure.origin and line > failure.last_line for origin, line in rows
+    )
 
 
 def _successes_for(survey: Survey, dialled: Dialled, callee: Callee, sample: Entry) -> list[Entry]:
@@ -155,7 +185,10 @@ def _successes_for(survey: Survey, dialled: Dialled, callee: Callee, sample: Ent
         else ()
     ):
         both_by_hand = entry.comm == sample.comm == KUBECTL and not sample.pod
-        if (entry.comm == sample.comm and client_of(entry) == client_of(sample)) or both_by_hand:
+        may_be_one = sample.symptom is Symptom.REFUSED and _is_nameless(entry) and _is_nameless(sample)
+        if (
+            entry.comm == sample.comm and (client_of(entry) == client_of(sample) or may_be_one)
+        ) or both_by_hand:
             found.append(entry)
     return found
 
@@ -173,7 +206,7 @@ def _episodes(failures: Sequence[Entry], successes: Sequence[Entry]) -> int:
     )
 
 
-def has_stopped(survey: Survey, callee: Callee, failures: Sequence[Entry]) -> bool:
+def has_stopped(survey: Survey, callee: Callee, failures: Sequence[Entry], least_us: int = QUIET_US) -> bool:
     last = failures[-1]
     end_us = survey.transcript.ends.get(block_key(last.origin, last.origin_block))
     if end_us is None or last.last_us is None or is_typed(last):
@@ -190,8 +223,10 @@ def has_stopped(survey: Survey, callee: Callee, failures: Sequence[Entry]) -> bo
     pauses = sorted((after.first_us or 0) - (before.last_us or 0) for after, before in pairwise(spell))
     pause_us = pauses[len(pauses) * 3 // 4] if pauses else 0
     on_demand = callee in (Callee.WEBHOOK, Callee.KUBELET) and lasted_us > BRIEF_US
-    least_us = QUIET_ON_DEMAND_US if on_demand else QUIET_US
-    return end_us - last.last_us > max(least_us, QUIET_PAUSES * pause_us, min(lasted_us, QUIET_AT_MOST_US))
+    least_us = max(least_us, QUIET_ON_DEMAND_US * on_demand)
+    return end_us - last.last_us > max(
+        least_us, min(QUIET_PAUSES * pause_us, LONGEST_PAUSE_US), min(lasted_us, QUIET_AT_MOST_US)
+    )
 
 
 def _symptom(failures: Sequence[Entry]) -> Symptom:
@@ -203,7 +238,7 @@ def _symptom(failures: Sequence[Entry]) -> Symptom:
 
 
 def _course(
-    survey: Survey, callee: Callee, failures: list[Entry], successes: list[Entry]
+    survey: Survey, dialled: Dialled, callee: Callee, failures: list[Entry], successes: list[Entry]
 ) -> tuple[Course, list[Entry]]:
     # The latest of each kind of success is all that can matter, which keeps this linear.
     latest = {(e.symptom, e.origin, e.comm, client_of(e)): e for e in in_time(successes)}
@@ -212,10 +247,15 @@ def _course(
     symptom = _symptom(failures)
     if symptom is Symptom.WENT_SILENT:  # the client reconnects at once each time, so that proves nothing
         open_ = failures
-    recurs = symptom is Symptom.TIMEOUT and _episodes(failures, successes) >= LEAST_EPISODES
+    episodes = _episodes(failures, successes) if symptom is Symptom.TIMEOUT else 0
+    recurs = episodes >= LEAST_EPISODES or (
+        episodes > 1 and count(failures) >= LEAST_EPISODES and is_reported(survey, failures[0])
+    )
     if recurs and count(open_) <= max(2, count(failures) // 2):
-        return Course.OVER if has_stopped(survey, callee, failures) else Course.RECURRING, failures
-    if not open_:
+        return Course.OVER if has_stopped(
+            survey, callee, failures, QUIET_AT_MOST_US
+        ) else Course.RECURRING, failures
+    if not open_ or _tables_show_it_back(survey, dialled, open_[-1]):
         return Course.OVER, failures
     # A check whose last entry is a failure has an outage open, however old.
     if open_[-1].comm != CHECKER and has_stopped(survey, callee, open_):
@@ -271,7 +311,7 @@ def troubles(survey: Survey) -> Iterator[Trouble]:
         courses: dict[Course, list[Entry]] = {}
         for own in grouped(failures, lambda entry: (client_of(entry), entry.comm)).values():
             successes = _successes_for(survey, dialled, callee, own[0])
-            course, shown = _course(survey, callee, in_time(own), successes)
+            course, shown = _course(survey, dialled, callee, in_time(own), successes)
             courses.setdefault(course, []).extend(shown)
         lasting = courses.get(Course.LASTING)
         if lasting and not _is_enough(survey, callee, lasting):
