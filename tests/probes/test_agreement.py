@@ -8,7 +8,7 @@ import pytest
 
 from dialtrace.capture.replay import replay_captures
 from tests.lab import Lab
-from tests.lab.traffic import fetch
+from tests.lab.traffic import fetch, reset
 from tests.probes import conversations as talk
 from tests.probes.tracing import Trace, pick
 
@@ -44,7 +44,8 @@ def converse(worker, master, address):
             time.sleep(0.5)
             master.filter(f"tcp sport {connection.getsockname()[1]} drop")
             connection.sendall(bytes(300))
-            return connection.dup()
+            time.sleep(talk.PAUSE_S)
+            reset(connection)
 
     return [
         request(6443, sni=talk.API_NAME),
@@ -98,6 +99,8 @@ def both(request):
         worker.nat(f"ip daddr {SERVICE} tcp dport 443 dnat ip to {master.address}:6443")
         worker.nat(f"ip daddr {SERVICE} udp dport 53 dnat ip to {master.address}")
         serve(master)
+        for host in (worker, master, pod):  # or a busy machine resends at random
+            host.sysctl("net.ipv4.tcp_early_retrans", 0)
         for address in master.addresses:  # so that no packet waits for a neighbour
             worker.request(address, 1)
         capture = lab.directory / "worker.pcap"
@@ -107,9 +110,7 @@ def both(request):
             talk.look_up(pod, SERVICE, talk.API_NAME)
             pod.request(SERVICE, 443, sni=talk.API_NAME)
             actions = [action for address in master.addresses for action in converse(worker, master, address)]
-            for result in talk.all_at_once(*actions):
-                if hasattr(result, "close"):
-                    lab.cleanup.enter_context(result)
+            talk.all_at_once(*actions)
             time.sleep(2.2)  # a capture shows that a client gave up only once its next SYN is overdue
             worker.request(master.address, 9345)
         ticks = list(replay_captures([str(capture)]))
