@@ -1,36 +1,29 @@
 """What tracing costs a storm of connects, beside tcplife from libbpf-tools. Needs root.
 
-Run as `python -m bench.storm`. Untraced, dialtrace, tcplife and probes that do nothing take turns, one
+Run as `python -m bench.storm`. Untraced, `record`, `live` and tcplife take turns, one
 storm at a time in a namespace of its own, and the medians are shown. Then one tracer sits through
 several storms.
 """
 
 import argparse
-import os
+import shutil
 import signal
 import statistics
-import struct
 import subprocess
 import time
-from contextlib import ExitStack
 from pathlib import Path
 
 import pyarrow.parquet as pq
 
-from dialtrace.probes.hooks import ALWAYS
-from dialtrace.probes.libbpf import libbpf
 from dialtrace.store.parquet import read_info
 from tests.lab import Lab
 from tests.lab.tools import REPOSITORY
-from tests.probes.tracing import eventually, live_command
+from tests.probes.tracing import eventually, live_command, tracing_command
 
 PORT = 6443
 SETTLE_S = 0.6  # the tracer's work just after a storm belongs to it
 IDLE_S = 8
 STORMS_FOR_MEMORY = 3
-
-RAW_TRACEPOINT = 17  # enum bpf_prog_type
-RETURN_AT_ONCE = struct.pack("=B7xB7x", 0xB7, 0x95)  # r0 = 0; exit
 
 
 def cpu_s(pid: int) -> float:
@@ -43,11 +36,17 @@ def memory_mb(pid: int, field: str) -> float:
     return next(int(line.split()[1]) for line in lines if line.startswith(field)) * 1024 / 1e6
 
 
+def counts(*files: Path) -> dict[str, float]:
+    rows = sum(pq.read_metadata(file).num_rows for file in files)
+    return {"rows": rows, "lost": sum(sum(read_info(file).lost.values()) for file in files)}
+
+
 class Bench:
     def __init__(self, lab: Lab, source: Path, connects: int) -> None:
         self.host, self.connects = lab.host("storm"), connects
         self.host.sysctl("net.ipv4.tcp_max_tw_buckets", 0)
         self.program, self.flows = lab.directory / "connect_storm", lab.directory / "flows.parquet"
+        self.recording = lab.directory / "recording"
         self.tcplife_output = lab.directory / "tcplife.txt"
         subprocess.run(["cc", "-O2", source, "-o", self.program], check=True)
 
@@ -62,26 +61,20 @@ class Bench:
     def untraced(self) -> dict[str, float]:
         return {"storm_s": self.storm()}
 
-    def empty_probes(self) -> dict[str, float]:
-        """What the kernel charges for calling anything at all from dialtrace's tracepoints."""
-        with ExitStack() as attached:
-            for tracepoint in (hook.name for hook in ALWAYS):
-                program = libbpf().bpf_prog_load(RAW_TRACEPOINT, None, b"GPL", RETURN_AT_ONCE, 2, None)
-                link = libbpf().bpf_raw_tracepoint_open(tracepoint.encode(), program)
-                if link < 0:
-                    raise SystemExit(f"cannot attach to {tracepoint}: {os.strerror(-link)}")
-                attached.callback(os.close, program)
-                attached.callback(os.close, link)
-            return self.untraced()
+    def record(self) -> dict[str, float]:
+        shutil.rmtree(self.recording, ignore_errors=True)
+        result = self.traced("record", self.recording)
+        return result | counts(*self.recording.rglob("*.parquet"))
 
-    def dialtrace(self) -> dict[str, float]:
+    def live(self) -> dict[str, float]:
+        return self.traced("live", "-o", "none", "-w", self.flows) | counts(self.flows)
+
+    def traced(self, *command) -> dict[str, float]:
         started_s = time.monotonic()
-        with live_command([self.host], "-o", "none", "-w", self.flows) as process:
+        with tracing_command([self.host], *command) as process:
             start_s = time.monotonic() - started_s
             time.sleep(SETTLE_S)
-            result = self.watched_storm(process.pid)
-        rows, lost = pq.read_metadata(self.flows).num_rows, sum(read_info(self.flows).lost.values())
-        return result | {"start_s": start_s, "rows": rows, "lost": lost}
+            return self.watched_storm(process.pid) | {"start_s": start_s}
 
     def tcplife(self) -> dict[str, float]:
         """It cannot be told a namespace, so it is held to the storm's port: a line for each connect."""
@@ -119,14 +112,14 @@ def report(runs: dict[str, list[dict[str, float]]], connects: int) -> None:
     def cell(name: str, key: str, form: str, pick=statistics.median) -> str:
         return format(pick([run[key] for run in runs[name]]), form) if key in runs[name][0] else ""
 
-    untraced_s = statistics.median(run["storm_s"] for run in runs["untraced"])
     print(f"{connects:,} connects; medians of {len(runs['untraced'])} turns (rows and losses: the worst).\n")
     print("| Tracer | Storm, s | Range, s | Slowdown | Tracer's CPU, s | Peak, MB | Rows | Events lost |")
     print("|---|---:|---:|---:|---:|---:|---:|---:|")
     for name, results in runs.items():
-        slowdown = statistics.median(run["storm_s"] for run in results) / untraced_s - 1
+        pairs = zip(results, runs["untraced"], strict=True)
+        slowdown = statistics.median(run["storm_s"] / untraced["storm_s"] for run, untraced in pairs) - 1
         cells = [
-            name.replace("_", " "),
+            name,
             cell(name, "storm_s", ".2f"),
             f"{cell(name, 'storm_s', '.2f', min)} to {cell(name, 'storm_s', '.2f', max)}",
             "" if name == "untraced" else f"{slowdown:+.1%}",
@@ -136,7 +129,7 @@ def report(runs: dict[str, list[dict[str, float]]], connects: int) -> None:
             cell(name, "lost", ",", max),
         ]
         print(f"| {' | '.join(cells)} |")
-    print(f"\nFrom start to `tracing`: {cell('dialtrace', 'start_s', '.2f')} s.")
+    print(f"\nFrom start to `tracing`: {cell('record', 'start_s', '.2f')} s.")
 
 
 def main() -> None:
@@ -147,7 +140,7 @@ def main() -> None:
     arguments = parser.parse_args()
     with Lab() as lab:
         bench = Bench(lab, arguments.storm, arguments.connects)
-        runs = {"untraced": [], "empty_probes": [], "dialtrace": [], "tcplife": []}
+        runs = {"untraced": [], "record": [], "live": [], "tcplife": []}
         for _ in range(arguments.turns):
             for name, results in runs.items():
                 results.append(getattr(bench, name)())

@@ -5,13 +5,18 @@ import sys
 from dataclasses import dataclass
 
 from tests.kernels.guest import run_in_guest
-from tests.kernels.packages import unpacked
-from tests.lab.lock import lab_lock
+from tests.kernels.packages import kernel, programs
 
 OUTCOMES = "tests/probes/test_outcomes.py"
 WHOLE_MACHINE = "tests/kernels/whole_machine.py"
 SOCKETS = "tests/probes/test_connections.py tests/probes/test_nat.py"
 DROPS = "tests/probes/test_drops.py"
+PAYLOAD = "tests/probes/test_payload.py tests/probes/test_paths.py"
+OVN = "tests/kernels/ovn.py"
+OVN_PACKAGES = (
+    *("ovn-central", "ovn-common", "ovn-host", "openvswitch-common", "openvswitch-switch"),
+    *("libnuma1", "libunbound8", "libevent-2.1-7", "libxdp1"),
+)
 HIDE_BTF = "mount -t tmpfs none /sys/kernel/btf"
 
 
@@ -24,9 +29,11 @@ class Guest:
 
 
 GUESTS = {
-    "6.1": Guest("bookworm", "6.1", f"{OUTCOMES} {SOCKETS} {DROPS} -k 'not bcc'"),
+    "6.12": Guest("trixie", "6.12", f"{OUTCOMES} {SOCKETS} {DROPS} {PAYLOAD} -k 'not bcc'"),
+    "6.12-ovn": Guest("trixie", "6.12", OVN),
+    "6.1": Guest("bookworm", "6.1", f"{OUTCOMES} {SOCKETS} {DROPS} {PAYLOAD} -k 'not bcc'"),
     "6.1-whole": Guest("bookworm", "6.1", WHOLE_MACHINE),
-    "5.10": Guest("bullseye", "5.10", f"{OUTCOMES} {SOCKETS} -k 'not bcc and not multipath'"),
+    "5.10": Guest("bullseye", "5.10", f"{OUTCOMES} {SOCKETS} {PAYLOAD} -k 'not bcc and not multipath'"),
     # As on a kernel built without BTF, bcc must work from the kernel's own headers.
     "5.10-no-btf": Guest("bullseye", "5.10", f"{OUTCOMES} -k bcc", HIDE_BTF),
 }
@@ -39,9 +46,9 @@ def main(names: list[str]) -> int:
     passed = {}
     for name in names or GUESTS:
         guest = GUESTS[name]
-        tree = unpacked(guest.suite, guest.series)
-        with lab_lock(shared=True):
-            passed[name] = run_in_guest(tree, f"uname -sr\n{guest.setup}\n{pytest} {guest.tests}")
+        setup = f"export DIALTRACE_OVN={programs('ovn', OVN_PACKAGES)}" if guest.tests == OVN else guest.setup
+        script = f"uname -sr\n{setup}\n{pytest} {guest.tests}"
+        passed[name] = run_in_guest(kernel(guest.suite, guest.series), script)
     for name, result in passed.items():
         print(f"{name}: {'passed' if result else 'FAILED'}")
     return 0 if all(passed.values()) else 1

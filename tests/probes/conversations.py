@@ -45,13 +45,13 @@ def reset_when_idle(connection):
 
 def refuse_connect(connection):
     connection.recv(4096)
-    connection.sendall(b"HTTP/1.1 403 Forbidden\r\nset-cookie: SECRET\r\ncontent-length: 0\r\n\r\n")
+    connection.sendall(b"HTTP/1.1 403 Forbidden\r\nset-cookie: hunter2\r\ncontent-length: 0\r\n\r\n")
     say_nothing(connection)
 
 
 def ask_proxy(host, address, port, target):
     with host.dial(address, port) as connection:
-        connection.sendall(f"CONNECT {target} HTTP/1.1\r\nproxy-authorization: SECRET\r\n\r\n".encode())
+        connection.sendall(f"CONNECT {target} HTTP/1.1\r\nproxy-authorization: hunter2\r\n\r\n".encode())
         connection.recv(4096)
 
 

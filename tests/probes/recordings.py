@@ -3,6 +3,7 @@
 import gzip
 import io
 import socket
+import struct
 from pathlib import Path
 
 from tests.lab import Lab
@@ -12,6 +13,14 @@ from tests.probes.tracing import Trace
 OUTCOMES = Path(__file__).with_name("outcomes.events.gz")
 LOCAL = Path(__file__).with_name("local.events.gz")
 LOCAL_CONNECTS = 60
+
+
+def split(stream):
+    at = 0
+    while at < len(stream):
+        [size] = struct.unpack_from("=H", stream, at)
+        yield stream[at : at + size]
+        at += size
 
 
 def trace_local_connects(event_log):

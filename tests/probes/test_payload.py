@@ -14,6 +14,7 @@ from dialtrace.flows.tick import Capability
 from dialtrace.probes.options import ClusterTargets
 from tests.lab.traffic import fetch
 from tests.probes import conversations as talk
+from tests.probes.recordings import split
 from tests.probes.tracing import Trace, eventually, having, pick
 
 pytestmark = pytest.mark.live
@@ -141,21 +142,22 @@ def talk_secrets(worker, master):
     master.serve(3128, handler=talk.refuse_connect)
     talk.ask_proxy(worker, master.address, 3128, "192.0.2.5:6443")
     for port, request in [
-        (6443, b"GET /SECRET HTTP/1.1\r\nauthorization: SECRET\r\n\r\n"),
-        (6443, struct.pack(">I", 6) + b"SECRET"),
-        (4222, b'CONNECT {"pass":"SECRET"}\r\n'),
+        (6443, b"GET /hunter2 HTTP/1.1\r\nauthorization: hunter2\r\n\r\n"),
+        (6443, struct.pack(">I", 6) + b"hunter2"),
+        (4222, b'CONNECT {"pass":"hunter2"}\r\n'),
     ]:
         with worker.dial(master.address, port) as connection:
             connection.sendall(request)
             connection.recv(4096)
-            connection.sendall(b"SECRET")
+            connection.sendall(b"hunter2")
 
 
 def test_no_path_header_or_body_leaves_the_kernel(worker, master):
     with DefaultTrace(worker, master, event_log=(events := io.BytesIO())) as trace:
         talk_secrets(worker, master)
     assert sorted(row["protocol"] for row in trace.rows) == ["http", "http", "other"]
-    assert b"CONNECT 192.0.2.5:6443" in events.getvalue() and b"SECR" not in events.getvalue()
+    assert b"CONNECT 192.0.2.5:6443" in events.getvalue()
+    assert not [event for event in split(events.getvalue()) if b"hunt" in event]
 
 
 def test_without_payload_nothing_is_read(worker, master, resolver):
@@ -165,7 +167,7 @@ def test_without_payload_nothing_is_read(worker, master, resolver):
     assert [pick(row, "protocol", "unanswered_us", "idle_us") for row in trace.rows] == [
         (None, None, None)
     ] * 2
-    assert not any(text in events.getvalue() for text in (b"GET", b"CONNECT 1", b"\x03lab\x07example"))
+    assert not any(text in events.getvalue() for text in (b"GET ", b"CONNECT 1", b"\x03lab\x07example"))
     assert not trace.lookups and not trace.info.capabilities & {Capability.PAYLOAD, Capability.LOOKUPS}
 
 

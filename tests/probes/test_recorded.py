@@ -2,7 +2,6 @@
 
 import gzip
 import random
-import struct
 from contextlib import suppress
 
 import pytest
@@ -11,6 +10,7 @@ from dialtrace.flows.batches import to_table
 from dialtrace.probes._tracker import ProbeTracker
 from dialtrace.probes.events import EventKind, port_bits
 from tests.probes import outcomes, recordings
+from tests.probes.recordings import split
 from tests.probes.tracing import having, pick
 
 EVENTS, LOCAL_EVENTS = (
@@ -18,14 +18,6 @@ EVENTS, LOCAL_EVENTS = (
 )
 
 EVENT_SYN_SENT = 5
-
-
-def split(stream):
-    at = 0
-    while at < len(stream):
-        [size] = struct.unpack_from("=H", stream, at)
-        yield stream[at : at + size]
-        at += size
 
 
 def with_losses(stream, share, seed):

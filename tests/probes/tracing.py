@@ -89,10 +89,14 @@ def eventually(look):
     return found
 
 
-@contextmanager
 def live_command(hosts, *flags, **popen_options):
-    """`dialtrace live` from its `tracing` line until SIGINT. Then the process has `out` and `err`."""
-    command = [*DIALTRACE, "live", *(f"--netns={host.netns}" for host in hosts), *map(str, flags)]
+    return tracing_command(hosts, "live", *flags, **popen_options)
+
+
+@contextmanager
+def tracing_command(hosts, name, *flags, **popen_options):
+    """`live` or `record` from its `tracing` line until SIGINT. Then the process has `out` and `err`."""
+    command = [*DIALTRACE, name, *(f"--netns={host.netns}" for host in hosts), *map(str, flags)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, **pipes, **popen_options) as process:
         try:

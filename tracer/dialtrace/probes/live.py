@@ -106,7 +106,7 @@ class _LiveTrace:
         self._surveyor.survey_all(owners)
         tracker.start()
         self._exit_check_due = self._recovery_due = 0.0
-        self._lost_at_recovery = 0
+        self._lost_at_recovery, self._has_finished = 0, False
         self._notices = probes.notices + tuple(
             f"using {probes.loader}, because with {name}: {why}" for name, why in probes.passed_over.items()
         )
@@ -130,7 +130,6 @@ class _LiveTrace:
             self._info = replace(self._info, ports=ports | added)
 
     def has_news(self) -> bool:
-        self._follow_targets()
         lost = self._info.lost.get("events", 0)
         if lost > self._lost_at_recovery and time.monotonic() >= self._recovery_due:
             self._surveyor.survey_all(socket_owners())
@@ -139,6 +138,8 @@ class _LiveTrace:
         return self._surveyor.survey_if_due() or self._tracker.news() != self._info.seen
 
     def tick(self, snapshot: bool) -> Tick:
+        if not self._has_finished:
+            self._follow_targets()
         final_rows, open_rows, (clock_us, seen, evicted, unallocated, left_out) = self._tracker.take(snapshot)
         lookups = to_lookups(self._tracker.take_lookups())
         if self._event_log:
@@ -167,6 +168,7 @@ class _LiveTrace:
     def finish(self) -> Tick:
         self._surveyor.survey_known()
         self._probes.detach()
+        self._has_finished = True
         self._tracker.finish()
         self._exit_check_due = 0.0
         return self.tick(snapshot=False)
