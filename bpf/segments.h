@@ -49,13 +49,15 @@ INLINE int is_client_hello(const struct peek *peek)
 
 INLINE __u32 line_bytes(const struct packet *packet, __u64 at)
 {
-	__u32 count = 0;
+	__u64 end = at;
 	__u8 byte = 0;
 
 #pragma nounroll
-	while (count < LINE_BYTES && byte != '\n' && load_payload(packet, &byte, 1, at + count))
-		count++;
-	return count;
+	for (int count = 0; count < LINE_BYTES && byte != '\n' && load_payload(packet, &byte, 1, end); count++) {
+		end++;
+		asm volatile("" : "+r"(end)); /* or the verifier would follow each length on its own */
+	}
+	return end - at;
 }
 
 /* Enough to tell an HTTP method, and none of the path that follows it. */

@@ -5,6 +5,8 @@ import socket
 import pytest
 
 from dialtrace.flows.tick import Capability
+from dialtrace.probes import events
+from dialtrace.probes.drop_reasons import class_of
 from tests.lab.traffic import fetch, reset
 from tests.probes.tracing import Trace, pick
 
@@ -155,3 +157,20 @@ def test_a_smaller_path_mtu_is_noted(lab):
     with Trace(client) as trace, client.dial(server.address, 6443) as connection:
         fetch(connection, request_bytes=5000)
     assert pick(trace.only(), "icmp_mtu", "icmp_error", "stall_side") == (1300, None, None)
+
+
+def test_a_refusal_to_which_the_kernel_gives_no_reason_is_still_one(worker, master, monkeypatch):
+    """Before Linux 5.18, tcp_v6_rcv() frees such a SYN just as it frees a repeated one."""
+    monkeypatch.setattr(
+        events, "class_of", lambda name: class_of("NOT_SPECIFIED" if name == "NO_SOCKET" else name)
+    )
+    master.serve(2379)
+    with Trace(master) as trace:
+        master.serve(10250).stop()
+        for port in (6443, 10250, 2379):
+            worker.request("2001:db8::10", port)
+    assert {row["server_port"]: row["handshake"] for row in trace.rows} == {
+        6443: "refused",
+        10250: "refused",
+        2379: "connected",
+    }

@@ -1,16 +1,19 @@
 """What `live` and `doctor` say where something is missing."""
 
 import os
+import re
+import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from dialtrace.errors import DialtraceError
 from dialtrace.flows.tick import Capability
-from dialtrace.probes import bcc_loader, bpf_calls, libbpf, libbpf_loader
+from dialtrace.probes import bcc_loader, bpf_calls, cgroups, libbpf, libbpf_loader
 from dialtrace.probes.live import buffer_bytes
 from dialtrace.probes.namespaces import named_namespaces
-from tests.probes.tracing import DIALTRACE, Trace
+from tests.probes.tracing import DIALTRACE, Trace, tracing_command
 
 WITHOUT_PRIVILEGE = ["setpriv", "--bounding-set=-bpf,-perfmon,-sys_admin"] if os.geteuid() == 0 else []
 WITHOUT_BTF = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none /sys/kernel/btf && exec "$@"', "sh"]
@@ -107,3 +110,32 @@ def test_a_missing_tracepoint_turns_off_its_feature_and_not_the_tracer(worker, m
     [warning] = trace.info.warnings
     assert "drop reasons" in warning and Capability.DROPS not in trace.info.capabilities
     assert trace.only()["handshake"] == "refused"
+
+
+@pytest.mark.live
+def test_without_cgroup_v2_it_says_what_it_lacks_and_what_it_pays(worker, monkeypatch):
+    monkeypatch.setattr(cgroups, "_MOUNTS", ())
+    with Trace(worker) as trace:
+        worker.request("203.0.113.1", 6443)
+    lacks, pays = trace.info.warnings
+    assert "lookups" in lacks and "cgroup v2" in lacks and "slows every system call" in pays
+    assert Capability.LOOKUPS not in trace.info.capabilities
+    assert trace.only()["errno"] == "ENETUNREACH"
+
+
+def attached_hooks(pid):
+    """Each link's tracepoint, or `cgroup`."""
+    links = [path.read_text() for path in Path(f"/proc/{pid}/fdinfo").iterdir() if path.exists()]
+    return {
+        name for link in links for name in re.findall(r"(?:tp_name:|link_type:(?=\s*cgroup))\s*(\w+)", link)
+    }
+
+
+@pytest.mark.live
+def test_the_recorder_leaves_system_calls_alone_and_doctor_says_what_each_hook_costs(lab, worker):
+    with tracing_command([worker], "record", lab.directory / "recording") as process:
+        process.send_signal(signal.SIGSTOP)
+        hooked = attached_hooks(process.pid)
+    assert {"cgroup", "inet_sock_set_state"} <= hooked and "sys_exit" not in hooked
+    said = run("doctor").stdout
+    assert all(re.search(rf"hook +{name}\S*: .*call", said) for name in hooked)

@@ -62,7 +62,8 @@ class Attachment:
                 f"cannot attach to the {hooks.STATE.name} tracepoint. Live tracing needs Linux 4.17 or "
                 "later, built with CONFIG_BPF_EVENTS"
             )
-        if not self.reasons and hooks.DROPPED in self.attached:  # it still shows NAT and ICMPv6 errors
+        # It still shows NAT and ICMPv6 errors. Linux 5.17 has a few reasons, and none for a firewall.
+        if "NETFILTER_DROP" not in self.reasons.values() and hooks.DROPPED in self.attached:
             self.attached = tuple(hook for hook in self.attached if hook != hooks.DROPPED)
             self.notices += (f"this trace does not show {hooks.DROPPED.gives}: the kernel gives no reasons",)
         if options.payload and sent in self.attached:
