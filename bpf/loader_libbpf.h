@@ -53,7 +53,8 @@ MAP(exchanges, MAP_LRU_HASH, __u64, struct exchange_event, MAX_EXCHANGES);
 
 struct {
 	int (*type)[MAP_RINGBUF];
-} events SECTION(".maps"); /* the loader sets its size */
+	int (*max_entries)[65536]; /* the loader sets it */
+} events SECTION(".maps");
 
 char licence[] SECTION("license") = "Dual BSD/GPL";
 

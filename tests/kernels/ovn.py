@@ -1,4 +1,4 @@
-"""A pod behind real OVN, laid out as OVN-Kubernetes' shared gateway is. It needs a kernel with Open vSwitch."""
+"""A pod behind real OVN, laid out as OVN-Kubernetes' shared gateway is."""
 
 import os
 from pathlib import Path
@@ -18,7 +18,8 @@ HOST_ZONE = 64000  # where OVN-Kubernetes commits all that leaves br-ex
 
 NORTHBOUND = f"""ls-add node -- lsp-add node pod -- lsp-set-addresses pod "{POD_MAC} {POD}"
 -- lr-add gateway -- set logical_router gateway options:chassis=node
--- lrp-add gateway to-node 0a:58:0a:80:00:01 10.128.0.1/24 -- lrp-add gateway to-lan 02:00:00:00:00:01 {NODE}/24
+-- lrp-add gateway to-node 0a:58:0a:80:00:01 10.128.0.1/24
+-- lrp-add gateway to-lan 02:00:00:00:00:01 {NODE}/24
 -- lsp-add node from-node -- lsp-set-type from-node router -- lsp-set-addresses from-node router
 -- lsp-set-options from-node router-port=to-node
 -- ls-add lan -- lsp-add lan from-lan -- lsp-set-type from-lan router -- lsp-set-addresses from-lan router

@@ -57,7 +57,7 @@ DROPPED = Hook(
 ALWAYS = (
     Hook("inet_sk_error_report", "the errno of some ICMP errors", "a call for each socket error"),
     RESENT,
-    Hook("tcp_retransmit_synack", "SYN-ACKs that are sent again", "a call for each of those"),
+    Hook("tcp_retransmit_synack", "SYN-ACKs that are sent again", "a call for each SYN-ACK resent"),
     CONSUMED,
     DROPPED,
     STATE,

@@ -103,6 +103,8 @@ void on_unlisten(struct tracker *tracker, const struct owner_event *event)
 	}
 	if (older >= 0)
 		listener_remove(site, older);
+	else if (site)
+		site->closed = !site->listener_count; /* its owner was never found */
 }
 
 /* A connection is established in an interrupt, on nobody's behalf. It gets what its listeners agree on. */
