@@ -60,3 +60,8 @@ def test_the_context_says_which_name_is_the_apis():
     cluster = replace(CLUSTER, api_locations=(ApiLocation("k8s.corp", 6443, "controlPlaneEndpoint"),))
     assert faults(diagnose(every(5, lookup, result="nxdomain", name="k8s.corp"), cluster=cluster)) == FAULT
     assert faults(diagnose(every(5, lookup, result="nxdomain"), cluster=cluster)) == []
+
+
+def test_a_name_that_the_snap_length_cut_is_still_the_apis():
+    cut = every(5, lookup, result="nxdomain", name=f"{API[:15]}*", type=None)
+    assert faults(diagnose(cut, cluster=CLUSTER)) == FAULT

@@ -44,3 +44,14 @@ def test_a_demand_for_credentials_that_is_met_is_healthy():
 def test_a_refusal_that_is_over_is_a_note():
     found = diagnose(every(5, tunnel, end=20), every(5, tunnel, start=20, status=200))
     assert (found.verdict, notes(found)) == ("healthy", ["proxy-in-the-way"])
+
+
+@pytest.mark.parametrize("target", [f"{VIP}:*", "api-int.oak.ex*"])
+def test_a_target_that_the_snap_length_cut_may_still_tell(target):
+    assert faults(diagnose(every(5, tunnel, target=target), cluster=CLUSTER)) == [("proxy-in-the-way", PROXY)]
+
+
+def test_where_it_does_not_the_rule_says_what_it_lacks():
+    found = diagnose(answered(0), every(5, tunnel, target="[fd00:1*"))
+    assert faults(found) == []
+    assert "-s 256" in {each.id: each.needs for each in found.skipped}["proxy-in-the-way"]

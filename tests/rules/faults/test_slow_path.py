@@ -11,7 +11,7 @@ def taking(ms):
 def test_a_server_far_slower_than_its_peer():
     found = diagnose(every(5, answered, **taking(300)), every(5, answered, server_ip=PEER, **taking(2)))
     assert faults(found) == SLOW
-    assert "about 300 ms on 12 connections; 1 other host 2.0 ms" in found.findings[0].summary
+    assert "about 300 ms on 12 connections; to 1 other host it is 2.0 ms" in found.findings[0].summary
 
 
 def test_a_server_far_slower_than_it_was():

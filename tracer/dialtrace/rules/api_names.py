@@ -3,8 +3,16 @@
 from dialtrace.rules.case import Case, once_per_case
 
 IN_CLUSTER = "kubernetes.default"
+CUT_MARK = "*"  # ends a name that the snap length cut
+_TELLING_LETTERS = 12
 # api.github.com is no cluster's. OpenShift's is api.<cluster>.<base domain>.
 _PUBLIC_ENDINGS = frozenset({"com", "net", "org", "io", "ai", "co", "dev", "app", "cloud"})
+
+
+def is_bare(name: str | None, base: str) -> bool:
+    """Whether it is that name with no suffix, as far as the snap length lets one see."""
+    start = (name or "").removesuffix(CUT_MARK)
+    return name == base or (start != name and len(start) >= _TELLING_LETTERS and base.startswith(start))
 
 
 def _is_suffixed(name: str, base: str) -> bool:
@@ -50,7 +58,12 @@ def api_name(case: Case, name: str | None) -> str | None:
         return None
     if name == IN_CLUSTER or _is_suffixed(name, IN_CLUSTER):
         return in_cluster_name(case)
-    # A cluster that gives the API's address in place of a name has no name to guess.
-    named = any("kubeconfig" not in place.origin for place in case.cluster.api_locations)
-    known = [*case.cluster.api_names, *([] if named else _guessed(case))]
-    return next((base for base in known if name == base or _is_suffixed(name, base)), None)
+    # A cluster that says where its API is, if only by address, leaves little to guess.
+    has_said = any("kubeconfig" not in place.origin for place in case.cluster.api_locations)
+    guessed = (
+        base
+        for base in _guessed(case)
+        if not has_said or (base.startswith("api-int.") and not case.cluster.api_names)
+    )
+    bases = (*case.cluster.api_names, *guessed)
+    return next((base for base in bases if is_bare(name, base) or _is_suffixed(name, base)), None)

@@ -84,7 +84,7 @@ def _claim(case: Case, bad: list[Rollup], behind: list[Rollup], severity: Severi
         bad,
         evidence=[
             *(_told(case, own) for own in list(kinds.values())[:MOST_PATHS_TOLD]),
-            *[inferred("TLS 1.3 hides the alert, but a close comes only after a finished handshake.")]
+            *[inferred("TLS 1.3 hides which alert it is, but at that point it is no ordinary close.")]
             * hidden,
         ],
         next_steps=[

@@ -10,7 +10,7 @@ from dialtrace.flows.schema import NO_ADDRESS
 from dialtrace.flows.tick import Capability, Source
 from dialtrace.rules import wording
 from dialtrace.rules.advice import quoted
-from dialtrace.rules.api_names import api_name, is_declared
+from dialtrace.rules.api_names import api_name, is_bare, is_declared
 from dialtrace.rules.case import SECOND_US, Case, grouped, is_loopback, total
 from dialtrace.rules.claims import Claim, claim
 from dialtrace.rules.diagnosis import Confidence, Evidence, Party, Severity, Unexplained
@@ -71,7 +71,7 @@ def needs(case: Case) -> str | None:
 def _failures(name: str, lookups: Lookups) -> list[LookupRollup]:
     """Leaves out what is normal beside a good answer: the other family, and the search suffixes."""
     useful = {s.type for s in lookups if s.result == LookupResult.ANSWERED}
-    emptied = {s.type for s in lookups if s.result == LookupResult.NO_DATA and s.name == name}
+    emptied = {s.type for s in lookups if s.result == LookupResult.NO_DATA and is_bare(s.name, name)}
 
     def has_failed(lookup: LookupRollup) -> bool:
         if lookup.result in (LookupResult.ANSWERED, LookupResult.TRUNCATED) or (
@@ -81,8 +81,8 @@ def _failures(name: str, lookups: Lookups) -> list[LookupRollup]:
         if lookup.result == LookupResult.PENDING:
             return bool(lookup.retries)
         if lookup.result == LookupResult.NO_DATA:
-            return lookup.name == name and (bool(useful) or emptied != {"AAAA"})
-        return lookup.name == name or lookup.result != LookupResult.NXDOMAIN
+            return is_bare(lookup.name, name) and (bool(useful) or emptied != {"AAAA"})
+        return is_bare(lookup.name, name) or lookup.result != LookupResult.NXDOMAIN
 
     return list(filter(has_failed, lookups))
 

@@ -12,7 +12,7 @@ from dialtrace.rules.fronts import serves_the_api
 from dialtrace.rules.history import ENOUGH
 from dialtrace.rules.replies import LEAST_IDLE_US
 from dialtrace.rules.rollups import Rollup
-from dialtrace.text import counted, duration
+from dialtrace.text import duration
 
 ID = "idle-timeout"
 OVERRIDES = ("silent-connection-loss", "packet-loss")
@@ -134,7 +134,7 @@ def _claim(case: Case, server: Server, dead: list[Rollup]) -> Claim:
         if found_dead
         else "The far side closed them with no last payload"
     )
-    lived = f"; {counted(total(busier), 'busier one')} lived" if busier else ""
+    lived = "; busier ones live" if busier else ""
     return claim(
         case,
         ID,

@@ -1,19 +1,21 @@
 """Clients send the cluster's own traffic to a forward proxy, which will not or cannot carry it."""
 
 import ipaddress
+import re
 from collections.abc import Iterator
 from itertools import islice
 
 from dialtrace.cluster.ip import canonical, host_and_port
 from dialtrace.flows import ports
 from dialtrace.rules import sessions, wording
-from dialtrace.rules.api_names import api_name, is_declared
+from dialtrace.rules.api_names import CUT_MARK, api_name, is_declared
 from dialtrace.rules.case import Case, grouped, in_order, once_per_case, total
 from dialtrace.rules.claims import Claim, claim
 from dialtrace.rules.diagnosis import Severity
 from dialtrace.rules.evidence import MOST_PATHS_TOLD, period, seen
 from dialtrace.rules.fronts import is_api_service
 from dialtrace.rules.history import enough_answers
+from dialtrace.rules.needs import connects
 from dialtrace.rules.rollups import Rollup
 from dialtrace.text import counted, printable
 
@@ -24,14 +26,22 @@ AUTHENTICATE = 407
 
 
 def needs(case: Case) -> str | None:
-    return sessions.lacks_payload(case) or (
-        None if case.has_connects else "a trace with a connect that worked"
-    )
+    if any(
+        _how(case, s) and _place(s.proxy_target)[0].endswith(CUT_MARK) for s in case.rollups if s.proxy_target
+    ):
+        return "the whole of each CONNECT's target (tcpdump -s 256)"
+    return sessions.lacks_payload(case) or connects(case)
+
+
+def _place(target: str) -> tuple[str, int]:
+    """The port is 0 where the snap length cut it off. A host that was cut keeps the mark."""
+    whole = re.sub(r"(:\d*)?\*$", "", target) if re.search(r"\]|^[^[]*:", target) else target
+    return host_and_port(whole, 0) or (target, 0)
 
 
 @once_per_case
 def _is_control_plane(case: Case, target: str) -> bool:
-    host, port = host_and_port(target, 0) or ("", 0)
+    host, port = _place(target)
     name = api_name(case, host)
     return (
         port in (ports.API, ports.KUBELET, *ports.ETCD, 22623)
@@ -45,7 +55,7 @@ def _is_control_plane(case: Case, target: str) -> bool:
 
 @once_per_case
 def _is_inside(case: Case, target: str) -> bool:
-    host, _ = host_and_port(target, 0) or ("", 0)
+    host, _ = _place(target)
     cluster = case.cluster
     if not canonical(host):
         return host.endswith((".svc", f".{cluster.dns_domain}")) or any(host == n.name for n in cluster.nodes)
@@ -72,12 +82,10 @@ def _how(case: Case, rollup: Rollup) -> str | None:
 
 def _claim(case: Case, bad: list[Rollup], good: list[Rollup], severity: Severity) -> Claim:
     by_target = grouped(bad, lambda s: s.proxy_target or "")
-    hosts = ",".join(
-        islice(dict.fromkeys((host_and_port(each, 0) or (each,))[0] for each in by_target), MOST_PATHS_TOLD)
-    )
+    hosts = ",".join(islice(dict.fromkeys(_place(each)[0] for each in by_target), MOST_PATHS_TOLD))
     answers = " or ".join(dict.fromkeys(_how(case, s) or "" for s in bad))
     carried = total(s for s in case.server_of(bad[0]).rollups if _has_worked(s) and not _matters(case, s))
-    behind = {place for target in by_target if (place := host_and_port(target, 0))}
+    behind = set(map(_place, by_target))
     proxy = (
         {bad[0].server_ip, *case.own_addresses(bad[0])}
         if bad[0].direction == "inbound"

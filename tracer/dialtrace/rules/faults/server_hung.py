@@ -199,7 +199,7 @@ def _claim(case: Case, hangs: list[_Hang], victims: list[_Hang]) -> Claim:
     return claim(
         case,
         ID,
-        f"Requests to {who} are acknowledged and never answered:  {counted(total(waits), 'connection')} from "
+        f"Requests to {who} are acknowledged and never answered: {counted(total(waits), 'connection')} from "
         f"{wording.clients(case, waits)} got nothing in the last {duration(silence_us)}",
         waits,
         culprits=culprits,

@@ -69,7 +69,9 @@ def _claim(
 ) -> Claim:
     culprit = wording.party(case, host)
     others = [wording.party(case, s.server_ip if s.rtt_side == "client" else s.client_ip) for s in slow]
-    compared = [f"{counted(len(peers), 'other host')} {duration(peers[len(peers) // 2])}"] if peers else []
+    compared = (
+        [f"to {counted(len(peers), 'other host')} it is {duration(peers[len(peers) // 2])}"] if peers else []
+    )
     compared += [f"it took {duration(_typical_us(past))} before"] if past else []
     by_path = grouped(slow, lambda s: (s.client_ip, s.server_ip, s.server_port))
     return claim(
@@ -112,14 +114,12 @@ def claims(case: Case) -> Iterator[Claim | Unexplained]:
     slow: dict[str, list[Rollup]] = defaultdict(list)
     paths = by_hosts(case, sessions.judged(case, (s for s in case.rollups if s.timed)))
     quick: dict[str, list[Rollup]] = defaultdict(list)  # on the paths that have been slow
-    clear: dict[str, list[int]] = defaultdict(list)  # each host's round trips on its other paths
-    unaffected: list[int] = []
+    clear: dict[str, dict[str, int]] = defaultdict(dict)  # each host's round trips on its other paths
+
     near: dict[str, set[str]] = defaultdict(set)
     for (client, server), own in paths.items():
         if not (late := [s for s in own if s.slow]):
-            unaffected.append(_typical_us(own))
-            for end in (client, server):
-                clear[end].append(unaffected[-1])
+            clear[client][server] = clear[server][client] = _typical_us(own)
             continue
         far, other = (client, server) if late[-1].rtt_side == "client" else (server, client)
         slow[far] += late
@@ -131,7 +131,8 @@ def claims(case: Case) -> Iterator[Claim | Unexplained]:
     @cache
     def peers_of(hosts: frozenset[str]) -> list[int]:
         """The round trips of these hosts' other paths, or else of anyone's, in order."""
-        return sorted([rtt_us for host in hosts for rtt_us in clear[host]] or unaffected)
+        near_by = {peer: rtt_us for host in hosts for peer, rtt_us in clear.get(host, {}).items()}
+        return sorted(near_by.values() or (min(each.values()) for each in clear.values()))
 
     for host, own in found.items():
         usual_us = _typical_us(own) // TIMES_SLOWER
