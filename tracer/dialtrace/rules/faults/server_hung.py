@@ -253,5 +253,5 @@ def claims(case: Case) -> Iterator[Claim]:
     victims = [hang for hang in causes if any(_waits_for(case, hang, cause) for cause in causes)]
     # etcd has two ports, and is dialled at the loopback too.
     first_causes = (hang for hang in hangs if hang not in victims)
-    for own in grouped(first_causes, lambda hang: Role.ETCD if hang.is_etcd else hang.port).values():
-        yield _claim(case, own, [v for v in victims if any(_waits_for(case, v, cause) for cause in own)])
+    for alike in grouped(first_causes, lambda hang: Role.ETCD if hang.is_etcd else hang.port).values():
+        yield _claim(case, alike, [v for v in victims if any(_waits_for(case, v, cause) for cause in alike)])

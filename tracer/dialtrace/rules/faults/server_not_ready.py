@@ -55,7 +55,7 @@ def claims(case: Case) -> Iterator[Claim | Unexplained]:
     failed = case.unclaimed(s for s in case.rollups if s.failed_stage)
     for server, bad in grouped(failed, case.server_of).items():
         # Failed connects and handshakes are listed with those of any trace.
-        if total(bad) > 1 >= total(filter(case.is_trouble, bad)) and set(bad).isdisjoint(lasting):
+        if total(bad) > 1 >= total(s for s in bad if case.is_trouble(s)) and set(bad).isdisjoint(lasting):
             stages = " or ".join(dict.fromkeys(printable(s.failed_stage or "") for s in bad))
             share = f"{total(bad):,} of {counted(total(server.rollups), 'try', 'tries')}"
             yield Unexplained(
