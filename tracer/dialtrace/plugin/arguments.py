@@ -26,7 +26,7 @@ class Invocation:
 
 
 @dataclass(frozen=True)
-class JoinPlan:
+class SplitCommand:
     """Each node writes its rows, and this machine reads them together."""
 
     on_each_node: tuple[str, ...]
@@ -81,7 +81,7 @@ def parse(node: str, arguments: Sequence[str]) -> Invocation:
     return Invocation(tuple(words), output)
 
 
-def plan_join(arguments: Sequence[str], *, recorded: bool, on_terminal: bool) -> JoinPlan | None:
+def plan_join(arguments: Sequence[str], *, recorded: bool, on_terminal: bool) -> SplitCommand | None:
     """None for a command that makes no trace to join, which each node then answers by itself."""
     words = _with_command(arguments)
     if recorded:
@@ -110,7 +110,7 @@ def plan_join(arguments: Sequence[str], *, recorded: bool, on_terminal: bool) ->
                 f"{flag}: there is no '{name}' on this machine, where the traces are joined."
             )
     context = [word for pair in (*files, *_taken(list(words), _CONTEXT_FACTS)) for word in pair]
-    return JoinPlan(
+    return SplitCommand(
         on_each_node=("live" if command == "live" and not recorded else "replay", *words, "-o", "none"),
         command="replay" if command != "diagnose" and shown_as in _ROW_OUTPUTS else "diagnose",
         shown_as=shown_as,

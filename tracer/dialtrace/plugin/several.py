@@ -13,7 +13,7 @@ from dialtrace.cli.console import EXIT_ERROR, say, warn
 from dialtrace.cli.outputs import EXIT_CODES
 from dialtrace.errors import DialtraceError
 from dialtrace.plugin.access import Access
-from dialtrace.plugin.arguments import JoinPlan, parse
+from dialtrace.plugin.arguments import SplitCommand, parse
 from dialtrace.plugin.kubectl import Kubectl, KubectlError
 from dialtrace.plugin.together import run_together
 from dialtrace.text import printable
@@ -28,7 +28,7 @@ def ask_each(access: Access, nodes: Sequence[str], arguments: Sequence[str]) -> 
     return EXIT_CODES["fault"] if EXIT_CODES["fault"] in codes else min(codes - {0}, default=0)
 
 
-def join(access: Access, nodes: Sequence[str], plan: JoinPlan) -> int:
+def join(access: Access, nodes: Sequence[str], plan: SplitCommand) -> int:
     folder = Path(tempfile.mkdtemp(prefix="dialtrace-"))
     traces = {node: folder / f"{number}-{node[:200]}.parquet" for number, node in enumerate(nodes)}
     invocations = {
@@ -51,7 +51,7 @@ def join(access: Access, nodes: Sequence[str], plan: JoinPlan) -> int:
     return exit_code
 
 
-def _show(kubectl: Kubectl, plan: JoinPlan, traces: list[str]) -> int:
+def _show(kubectl: Kubectl, plan: SplitCommand, traces: list[str]) -> int:
     # In a file of no name, which goes with this process: it holds the user's credentials.
     with tempfile.TemporaryFile() as kubeconfig:
         context = list(plan.context)
