@@ -35,7 +35,8 @@ pcaps: $(VENV)/.developer lab-packages ## Record pcaps/ again in the lab; run wi
 screenshots: $(VENV)/.developer ## Draw docs/img/ again from the real program
 	$(BIN)/python -m docs.screenshots
 
-test-kernels: $(VENV)/.developer lab-packages ## Run the probes' tests on Debian's kernels under QEMU; run with sudo
+test-kernels: $(VENV)/.developer ## Run the probes' tests on Debian's kernels under QEMU; run with sudo
+	@tests/lab/install-packages qemu-system-arm qemu-system-x86
 	$(BIN)/python -m tests.kernels.run $(ARGS)
 
 test-image: $(VENV)/.developer lab-packages ## Build the images and trace the lab from them; run with sudo

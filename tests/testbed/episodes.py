@@ -24,7 +24,7 @@ class Episode:
     finds: str | None = None  # the finding's id
     symptom: str | None = None  # the arguments of a kubectl command that a user keeps trying
     flags: tuple[str, ...] = ()  # for diagnose
-    in_ci: bool = True
+    in_ci: bool = False  # which has about ten minutes for all of them
 
     @contextmanager
     def provoked(self, log: IO) -> Iterator[None]:

@@ -98,28 +98,28 @@ def node_ip(node: Node, address: str):
         yield
 
 
-@fault("port-filtered", MASTER_0, symptom=EXEC)
+@fault("port-filtered", MASTER_0, symptom=EXEC, in_ci=True)
 def kubelet_port_filtered():
     """A firewall on worker-0 drops port 10250, so logs and exec time out there."""
     with firewall(WORKER, "input", f"iifname {NIC} tcp dport 10250 drop"):
         yield [WORKER.address]
 
 
-@fault("firewall-reject", MASTER_0, symptom=EXEC, lasts_s=12, in_ci=False)
+@fault("firewall-reject", MASTER_0, symptom=EXEC, lasts_s=12)
 def kubelet_port_rejected():
     """A firewall on worker-0 rejects port 10250, as firewalld does by default."""
     with firewall(WORKER, "input", f"iifname {NIC} tcp dport 10250 reject with icmpx admin-prohibited"):
         yield [WORKER.address]
 
 
-@fault("listener-down", MASTER_2)
+@fault("listener-down", MASTER_2, in_ci=True)
 def apiserver_crash_loop():
     """master-2's API server is given a flag that it does not know, and exits each time it is started."""
     with apiserver_with(MASTER_2, "--no-such-flag"):
         yield [MASTER_2.address]
 
 
-@fault("server-hung", MASTER_0, symptom=f"{THROUGH_MASTER_0} {READ}", lasts_s=25)
+@fault("server-hung", MASTER_0, symptom=f"{THROUGH_MASTER_0} {READ}", lasts_s=25, in_ci=True)
 def etcd_stopped():
     """master-0's etcd is stopped with SIGSTOP, and the API server hangs behind it."""
     with stopped(MASTER_0, "etcd"):
@@ -141,7 +141,7 @@ def api_name_missing():
         yield [GATEWAY]
 
 
-@fault("dns-wrong-address", WORKER, in_ci=False)
+@fault("dns-wrong-address", WORKER)
 def api_name_stale():
     """The API's name gives an address that nothing has, and worker-0's kubelet restarts."""
     with undone_by(daemons.restart_kubelet, WORKER), api_name_giving("192.0.2.77"):
@@ -160,7 +160,7 @@ def kubelet_trusts_wrong_ca():
         yield [VIP]
 
 
-@fault("proxy-in-the-way", WORKER, lasts_s=15, in_ci=False)
+@fault("proxy-in-the-way", WORKER, lasts_s=15)
 def kubelet_behind_proxy():
     """worker-0's kubelet has HTTPS_PROXY set and no NO_PROXY. The proxy lets only port 443 through."""
     (LAPTOP.folder / "tinyproxy.conf").write_text(f"Listen {GATEWAY}\nPort 3128\nConnectPort 443\n")
@@ -169,28 +169,28 @@ def kubelet_behind_proxy():
         yield [GATEWAY]
 
 
-@fault("balancer-no-backend", WORKER, lasts_s=18, in_ci=False)
+@fault("balancer-no-backend", WORKER, lasts_s=18)
 def balancer_has_wrong_port():
     """haproxy is given the wrong port for every API server."""
     with haproxy_with(backend_port=6444):
         yield [VIP]
 
 
-@fault("idle-timeout", WORKER, lasts_s=45, in_ci=False)
+@fault("idle-timeout", WORKER, lasts_s=45)
 def balancer_drops_idle_connections():
     """haproxy closes a connection after 8 s of silence, which cuts the watches."""
     with haproxy_with(idle="8s"):
         yield [VIP]
 
 
-@fault("packet-loss", MASTER_0, in_ci=False)
+@fault("packet-loss", MASTER_0)
 def lossy_link():
     """master-2 loses one in eight of the TCP segments that it is sent."""
     with firewall(MASTER_2, "input", f"iifname {NIC} meta l4proto tcp numgen random mod 8 0 drop"):
         yield [MASTER_2.address]
 
 
-@fault("slow-path", MASTER_0, lasts_s=25, in_ci=False)
+@fault("slow-path", MASTER_0, lasts_s=25)
 def congested_link():
     """The link to master-2 is slow and full, so that its packets queue for a third of a second."""
     queue = ("dev", MASTER_2.name, "root")
@@ -204,6 +204,7 @@ def congested_link():
     "webhook-unreachable",
     MASTER_0,
     symptom=f"{THROUGH_MASTER_0} create configmap probe --namespace=guarded --dry-run=server",
+    in_ci=True,
 )
 def webhook_filtered():
     """worker-0 drops what other nodes send to the webhook's pod. Its own kubelet's probes still pass."""
@@ -219,7 +220,7 @@ def apiservice_without_endpoints():
         yield ["10.96.0.44"]
 
 
-@fault("service-not-translated", WORKER)
+@fault("service-not-translated", WORKER, in_ci=True)
 def kube_proxy_rules_flushed():
     """kube-proxy is down on worker-0, and its rules are flushed."""
     WORKER.stop("kube-proxy")
@@ -235,7 +236,7 @@ def etcd_member_cut_off():
         yield [MASTER_2.address]
 
 
-@fault("advertised-address-wrong", MASTER_0, symptom=EXEC, in_ci=False)
+@fault("advertised-address-wrong", MASTER_0, symptom=EXEC)
 def node_ip_on_wrong_nic():
     """worker-0's kubelet reports the address of a second NIC, on a network that the masters cannot reach."""
     wrong = "10.0.2.15"
@@ -244,7 +245,7 @@ def node_ip_on_wrong_nic():
         yield [wrong]
 
 
-@fault("node-ip-is-vip", MASTER_0, lasts_s=2, flags=("--vip", VIP))
+@fault("node-ip-is-vip", MASTER_0, lasts_s=2, flags=("--vip", VIP), in_ci=True)
 def node_ip_is_declared_vip():
     """master-0's kubelet has the VIP as its --node-ip. dialtrace is told the VIP."""
     with node_ip(MASTER_0, VIP):
@@ -258,7 +259,7 @@ def node_ip_is_plain_vip():
         yield [VIP]
 
 
-@fault("endpoint-is-vip", MASTER_0, lasts_s=8, in_ci=False)
+@fault("endpoint-is-vip", MASTER_0, lasts_s=8)
 def advertise_address_is_vip():
     """master-0's API server advertises the VIP, which joins the kubernetes Service's endpoints."""
     with apiserver_with(MASTER_0, f"--advertise-address={VIP}"):

@@ -15,13 +15,13 @@ def _await_rollouts() -> None:
         kubectl("rollout", "status", f"deployment/{deployment['metadata']['name']}", "--timeout=200s")
 
 
-@life(MASTER_0, WORKER)
+@life(MASTER_0, WORKER, in_ci=True)
 def first_boot():
     """The kubelets start before any API server, and the add-ons follow."""
     cluster.boot()
 
 
-@life(MASTER_0, WORKER)
+@life(MASTER_0, WORKER, in_ci=True)
 def rollouts():
     """Every Deployment is restarted: a webhook, CoreDNS, and a metrics server that listens on 10250."""
     kubectl("rollout", "restart", "deployments")
@@ -63,7 +63,7 @@ def kubelet_restart():
     daemons.start_kubelet(WORKER)
 
 
-@life(MASTER_0, WORKER, symptom="get namespace default")
+@life(MASTER_0, WORKER, symptom="get namespace default", in_ci=True)
 def apiserver_rolling_restart():
     """Each API server's static pod is replaced in turn, as in an upgrade."""
     for node in CONTROL_PLANE:
@@ -71,7 +71,7 @@ def apiserver_rolling_restart():
         api.await_serving(node)
 
 
-@life(MASTER_0, MASTER_1, WORKER, symptom="get namespace default")
+@life(MASTER_0, MASTER_1, WORKER, symptom="get namespace default", in_ci=True)
 def vip_failover():
     """keepalived is stopped on the VIP's holder and started again, so the VIP moves and comes back."""
     MASTER_0.stop("keepalived")

@@ -10,7 +10,16 @@ import pytest
 
 from tests.testbed import cluster, images, machine, programs, workloads
 from tests.testbed.life import LIFE
+from tests.testbed.suite.selection import SHORT
 from tests.testbed.verdicts import Hearings
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "not_in_ci: left out when SHORT is set")
+
+
+def pytest_collection_modifyitems(items):
+    items[:] = [item for item in items if not (SHORT and item.get_closest_marker("not_in_ci"))]
 
 
 @pytest.fixture(scope="session")

@@ -40,6 +40,7 @@ def tracing(nodes, *arguments, expected, **options):
     return plugin
 
 
+@pytest.mark.not_in_ci
 def test_one_node_names_the_pods_that_dial_and_brings_its_file_back(tmp_path):
     flags = ["--duration=8s", "-o", "none", "-w", tmp_path / "worker.parquet"]
     api.kubectl("dialtrace", WORKER.name, "--", *NETNS_FLAGS_IN_A_POD, *flags)
@@ -64,6 +65,7 @@ def test_ctrl_c_joins_the_selected_nodes_into_one_verdict_and_one_file(tmp_path)
     assert {"master-0", WORKER.name} in seen_by
 
 
+@pytest.mark.not_in_ci
 def test_a_fault_between_two_nodes_is_shown_with_its_location_in_one_tui():
     keyboard, terminal = pty.openpty()
     streams = {"stdin": terminal, "stdout": terminal, "env": os.environ | {"TERM": "xterm-256color"}}
@@ -87,6 +89,7 @@ def test_a_fault_between_two_nodes_is_shown_with_its_location_in_one_tui():
     assert "server-node" in last_words, last_words
 
 
+@pytest.mark.not_in_ci
 def test_a_node_that_cannot_be_reached_is_reported_and_the_other_names_the_fault():
     # No API server reaches the worker. The plugin's own tries, through master-0, are the failing connects.
     nodes = ["master-0", WORKER.name, f"--kubeconfig={api.kubeconfig_through(MASTER_0)}"]
@@ -111,6 +114,7 @@ def test_the_recordings_of_both_ends_say_where_an_earlier_fault_lay(hearings):
     assert found == [("port-filtered", {WORKER.address}, "server-node")]
 
 
+@pytest.mark.not_in_ci
 def test_any_other_command_is_answered_by_each_node():
     answers = api.kubectl("dialtrace", "master-1", WORKER.name, "--", "doctor").stdout.split("== ")[1:]
     assert [answer.split()[0] for answer in answers] == ["master-1", WORKER.name]

@@ -82,6 +82,7 @@ def test_logs_time_out(typed, tmp_path):
     assert "port-filtered" in (tmp_path / "report.md").read_text()
 
 
+@pytest.mark.not_in_ci
 def test_the_api_is_slow(typed):
     fault = FAULTS["congested-link"]
     check, trace = commands("The API is slow")
