@@ -109,6 +109,7 @@ def test_direct_server_return_is_healthy():
     def answered(second, **columns):
         return worked(second, server_ip=VIP, server_mac=f"02:00:00:00:00:0{round(second) % 3}", **columns)
 
+    assert diagnose(every(1, answered, next_hop_mac="02:00:00:00:00:99")).verdict == "healthy"
     watch = answered(0, end_time=None, end_reason="open", server_data_time=at(59))
     assert diagnose(watch, every(1, answered)).verdict == "healthy"
     assert faults(diagnose(every(1, answered))) == [("duplicate-vip", VIP)]

@@ -109,3 +109,9 @@ def test_a_connection_that_hangs_as_its_backend_goes_is_the_same_fault():
     good = every(2, worked, server_ip=VIP, backend_ip=SERVER)
     bad = every(4, timed_out, 9, server_ip=VIP, backend_ip=PEER)
     assert faults(diagnose(hung, good, bad)) == [("stale-backend", PEER)]
+
+
+def test_a_lone_backend_that_was_replaced_is_a_note_at_once():
+    old = every(1, refused, end=4, server_ip=VIP, backend_ip=SERVER)
+    diagnosis = diagnose(old, every(1, worked, 4, 8, server_ip=VIP, backend_ip=PEER))
+    assert (diagnosis.verdict, notes(diagnosis)) == ("healthy", ["stale-backend"])

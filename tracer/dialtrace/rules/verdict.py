@@ -64,6 +64,7 @@ def diagnosis_of(case: Case, forgotten: int = 0) -> Diagnosis:
         from dialtrace.rules.logged.settlement import settle_text  # its patterns take a while to compile
 
         text = settle_text(case, settled.claims)
+        settled.skipped = text.skipped(settled.skipped, traced=bool(case.rollups or case.lookups))
         settled.claims, settled.unexplained = text.claims, [*settled.unexplained, *text.unexplained]
     accounted_for = {s for claim in settled.claims for s in claim.accounts_for}
     noted = {s for claim in settled.claims for s in claim.shows}

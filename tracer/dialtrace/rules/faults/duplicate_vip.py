@@ -113,6 +113,8 @@ def _claim(case: Case, rollups: list[Rollup]) -> Claim | None:
 
 def _returns_directly(rollups: list[Rollup], answered: list[Rollup]) -> bool:
     """Whether one balancer takes the SYNs, and each of its backends answers from its own MAC address."""
+    if hops := {s.next_hop_mac for s in answered} - {None}:
+        return len(hops) == 1
     if any(s.second_mac or s.stall_side or s.rival_mac for s in rollups):
         return False
     # Had the address moved, a connection to the earlier holder could not have gone on working.

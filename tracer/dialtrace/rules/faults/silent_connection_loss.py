@@ -121,4 +121,5 @@ def claims(case: Case) -> Iterator[Claim]:
                 "Have them send a reset when they forget a connection, or send keep-alives more often.",
             ],
             severity=Severity.FAULT if fault else Severity.NOTE,
+            is_incident=working > 0,  # otherwise it is not known to have been this fault, or to be over
         )

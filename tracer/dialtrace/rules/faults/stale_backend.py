@@ -10,7 +10,7 @@ from dialtrace.rules.claims import Claim, claim
 from dialtrace.rules.comparison import since
 from dialtrace.rules.diagnosis import Confidence, Evidence, Severity
 from dialtrace.rules.evidence import inferred, path_evidence, period, seen
-from dialtrace.rules.history import CHANCE, History, rows_after
+from dialtrace.rules.history import CHANCE, ENOUGH, History, rows_after
 from dialtrace.rules.lookalikes import failures_behind
 from dialtrace.rules.needs import connects
 from dialtrace.rules.replies import Reply
@@ -85,6 +85,12 @@ def _behind_proxy(case: Case, front: Server) -> Iterator[_Stale]:
             yield _Stale(front, server.address, own, served, legs)
 
 
+def _was_replaced(victims: list[Rollup], served: list[Rollup]) -> bool:
+    """In a rollout of one pod, every connect goes to the old one, and then every connect to the new."""
+    after = min(s.first_us for s in served) > max(s.last_us for s in victims)
+    return after and min(total(victims), total(served)) >= ENOUGH
+
+
 def _symptoms(case: Case, stale: _Stale) -> list[Rollup]:
     """The backend fails when dialled directly too, and the connections that it had hang."""
     ports = {s.backend_port or s.server_port for s in stale.back_legs or stale.victims}
@@ -100,7 +106,7 @@ def _claim(case: Case, found: list[_Stale]) -> Claim:
     legs = sorted({s for stale in found for s in stale.back_legs}, key=lambda s: s.number)
     served = list({s for stale in found for s in stale.served})
     backends = [wording.party(case, stale.backend) for stale in found]
-    over = History(case, victims, served).has_stopped(DROPPED_AFTER_US)
+    over = _was_replaced(victims, served) or History(case, victims, served).has_stopped(DROPPED_AFTER_US)
     worked = rows_after(served, victims[0].first_us)
     evidence: list[Evidence] = path_evidence(case, [*victims, *legs])
     for stale in found:
