@@ -5,7 +5,7 @@ A fault is fixed only if its paths were tried again, often enough that their wor
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 import pyarrow as pa
@@ -16,7 +16,7 @@ from dialtrace.flows.masks import all_of, any_of, one_of
 from dialtrace.flows.schema import Handshake
 from dialtrace.flows.summary import UNKNOWN, is_failure
 from dialtrace.report.ends import Row, client_address, server_address
-from dialtrace.report.peers import percent
+from dialtrace.report.peers import percent, with_peers
 from dialtrace.report.recent import each_row, position_of
 from dialtrace.report.snapshot import Snapshot, keys_of, lookup_failed
 from dialtrace.rules.diagnosis import Finding, Tunnels, Verdict
@@ -67,6 +67,7 @@ class FaultChange:
 
 def compare(before: Snapshot, after: Snapshot) -> list[FaultChange]:
     """One for each fault of either trace, the worst news first."""
+    before, after = (replace(one, paths=with_peers(one.paths, one.paths)) for one in (before, after))
     changes = []
     matched: set[Finding] = set()
     for fault in before.faults:
@@ -146,7 +147,8 @@ class _Retrial:
         self._fault, self._before, self._after = fault, before, after
         keys = keys_of(fault.paths)
         self._then, self._now = self._paths(before, keys), self._paths(after, keys)
-        self._now += [path for path in self._stand_ins() if path["path"] not in keys.to_pylist()]
+        own = set(keys.to_pylist())
+        self._now += [path for path in self._stand_ins() if path["path"] not in own]
         # A resolver or a proxy serves other names too, which say nothing of these.
         self._by_name = fault.id == "dns-failure"
         if self._by_name:
@@ -162,7 +164,7 @@ class _Retrial:
 
     @staticmethod
     def _paths(snapshot: Snapshot, keys: pa.Array) -> list[Row]:
-        return list(each_row(snapshot.judged(snapshot.paths.filter(pc.is_in(snapshot.paths["path"], keys)))))
+        return list(each_row(snapshot.paths.filter(pc.is_in(snapshot.paths["path"], keys))))
 
     def _stand_ins(self) -> list[Row]:
         """Later paths that do the same job as the fault's own."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from dialtrace.cluster.model import Cluster, Role
 from dialtrace.cluster.names import Names, role_title
-from dialtrace.flows.summary import UNKNOWN
+from dialtrace.flows.summary import KEYS, LABELS, UNKNOWN
 from dialtrace.report.ends import Row, client_name, place_of, server_address, server_name
 from dialtrace.rules.diagnosis import Finding
 from dialtrace.text import printable
@@ -15,6 +15,11 @@ from dialtrace.text import printable
 CLIENT_ORDER = ("masters", "workers", "nodes", "agents", "pods")
 SERVER_ORDER = tuple(
     map(role_title, (Role.API_VIP, Role.LOAD_BALANCER, Role.SERVICE, Role.KAS, Role.ETCD, Role.KUBELET))
+)
+# All that a map reads of a path.
+MAP_COLUMNS = (
+    *("path", *KEYS, *LABELS, "attempts", "decided", "failed", "broke", "pending", "connected", "unseen"),
+    *("fault", "latency_us", "peer_latency_us", "slow", "loss", "peer_loss", "lossy"),
 )
 NO_ROLE = "port"  # the group of a server that has none
 _SHORT_ROLES = {
@@ -109,6 +114,11 @@ def map_ends(
 
     for index, path in enumerate(paths):
         source, target = path["client_ip"], (path["server_ip"], path["server_port"])
+        # Log lines that give no address may still name different ends.
+        if source == UNKNOWN:
+            source = client_name(path, names)
+        if target[0] == UNKNOWN:
+            target = (server_name(path, names), target[1])
         for end in (
             clients.get(source) or clients.setdefault(source, client(path)),
             servers.get(target) or servers.setdefault(target, server(path)),

@@ -9,7 +9,7 @@ import jinja2
 from dialtrace.report import wording
 from dialtrace.report.contents import MOST_WITH_PROOF, ReportContents, tone_of
 from dialtrace.report.ends import Row
-from dialtrace.report.grouping import CLIENT_ORDER, SERVER_ORDER, MapSlot, fold, map_ends
+from dialtrace.report.grouping import CLIENT_ORDER, MAP_COLUMNS, SERVER_ORDER, MapSlot, fold, map_ends
 from dialtrace.report.ladder import Tone
 from dialtrace.report.peers import percent
 from dialtrace.text import counted, duration, printable, utc
@@ -76,7 +76,7 @@ def _figures(paths: Sequence[Row]) -> str:
 
 
 def _map(report: ReportContents) -> tuple[list[MapBox], list[MapBox], list[MapLink]]:
-    paths = report.paths.drop_columns(["first_seen", "last_seen"]).to_pylist()
+    paths = report.paths.select(MAP_COLUMNS).to_pylist()
     if not paths:
         return [], [], []
     ends = map_ends(paths, report.snapshot.faults, report.cluster, report.names)

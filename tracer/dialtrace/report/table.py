@@ -8,9 +8,10 @@ from rich.cells import cell_len
 
 from dialtrace.cluster.model import Cluster
 from dialtrace.cluster.names import Names
-from dialtrace.flows.summary import OTHER, RESULTS, UNKNOWN, Summary
+from dialtrace.flows.summary import OTHER, UNKNOWN, Summary
 from dialtrace.report.ends import Row, client_name, server_address, server_name
 from dialtrace.report.peers import percent, with_peers
+from dialtrace.report.wording import COUNTED
 from dialtrace.text import counted, duration, moment, printable
 
 _GAP = "  "
@@ -56,7 +57,7 @@ def _cells(path: Row, names: Names) -> Cells:
         "CLIENT": _end(printable(path["client_ip"]), client),
         "SERVER": _end(server_address(path), server),
         "TRIES": [f"{path['attempts']:,}"],
-        "OUTCOME": [f"{path[result]:,} {result}" for result in (*RESULTS, "broke") if path[result]],
+        "OUTCOME": [f"{path[name]:,} {told}" for name, told in COUNTED.items() if path[name]],
         "P50": ["-" if path["p50_us"] is None else duration(path["p50_us"])],
         "P99": ["-" if path["p99_us"] is None else duration(path["p99_us"])],
         "RTT": ["-" if path["rtt_us"] is None else duration(path["rtt_us"])],

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from dialtrace.flows.schema import Location
+from dialtrace.flows.summary import RESULTS
 from dialtrace.rules.diagnosis import Confidence, Diagnosis, Evidence, Finding, Incident, Party, Unexplained
 from dialtrace.rules.wording import listing
 from dialtrace.text import duration, moment, printable, utc
@@ -16,6 +17,8 @@ LOCATIONS: dict[str, str] = {
     Location.SERVER_NODE: "arrived at the server's node and was dropped there",
     Location.RETURN_PATH: "was answered, and the answer was lost on the way back",
 }
+# A path's counts, the worst first, and the words for each. Those that broke are among the connected too.
+COUNTED = {**{result: result for result in RESULTS}, "broke": "then broke"}
 _PARTIES_LISTED = 5
 _CLOCK_NOTICED_US = 10_000
 _PROGRAMS = "conntrack|curl|dialtrace|dig|getent|ip|journalctl|kubectl|nft|oc|openssl|ping|ss|sudo|tcpdump"

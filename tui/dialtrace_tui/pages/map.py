@@ -7,10 +7,10 @@ from itertools import groupby
 import pyarrow as pa
 from rich.cells import cell_len
 
-from dialtrace.flows.summary import KEYS, LABELS
 from dialtrace.report.ends import Row
 from dialtrace.report.grouping import (
     CLIENT_ORDER,
+    MAP_COLUMNS,
     NO_ROLE,
     OTHER_GROUP,
     SERVER_ORDER,
@@ -29,15 +29,13 @@ from dialtrace_tui.view import WIDE, View
 _HEAD_LINES = 2
 _LEAST_COLUMN = 9
 _COUNTS = ("attempts", "decided", "failed", "broke", "pending", "connected", "unseen", "fault")
-_QUALITY = ("latency_us", "peer_latency_us", "slow", "loss", "peer_loss", "lossy")
 _FIGURES = {"latency_us": "round trip", "loss": "resent"}
-_COLUMNS = ("path", *KEYS, *LABELS, *_COUNTS, *_QUALITY)
 
 
 class PathMap:
     def __init__(self, paths: pa.Table, view: View, height: int) -> None:
         self._view = view
-        self._paths: list[Row] = paths.select(_COLUMNS).to_pylist()
+        self._paths: list[Row] = paths.select(MAP_COLUMNS).to_pylist()
         self._label_limit = 40 if view.width >= WIDE else 16
         self._row_limit = self._label_limit + 4
         clients, servers = self._members()

@@ -73,7 +73,11 @@ class OverviewPage(Page):
             lines += [*_findings(view), *_unexplained(diagnosis, view), *_tunnels(diagnosis.tunnels, view)]
             # Those that are not over are the findings, and can wait until below the map.
             if any(incident.end_us for incident in diagnosis.incidents):
-                at = len(lines) if view.snapshot.faults else len(list(_verdict(diagnosis, view)))
+                at = (
+                    len(lines)
+                    if diagnosis.verdict is not Verdict.HEALTHY
+                    else len(list(_verdict(diagnosis, view)))
+                )
                 lines[at:at], incidents = incidents, []
             lines += _next_steps(diagnosis.next_steps, width)
         lookups = failing_lookups(view)

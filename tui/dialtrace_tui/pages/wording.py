@@ -7,7 +7,7 @@ from rich.cells import cell_len
 from dialtrace.cluster.names import Names, role_title
 from dialtrace.flows.ports import CONTROL_PLANE
 from dialtrace.flows.schema import Handshake
-from dialtrace.flows.summary import FAILURES, RESULTS, UNKNOWN
+from dialtrace.flows.summary import FAILURES, UNKNOWN
 from dialtrace.flows.tick import Source
 from dialtrace.report.ends import (
     Row,
@@ -19,7 +19,7 @@ from dialtrace.report.ends import (
     server_name,
 )
 from dialtrace.report.peers import percent
-from dialtrace.report.wording import by_zone
+from dialtrace.report.wording import COUNTED, by_zone
 from dialtrace.rules.diagnosis import Party
 from dialtrace.text import duration, printable
 from dialtrace_tui.lines import BLANK, Ink, Line, Span, elide, joined, wrapped
@@ -66,8 +66,8 @@ def outcome_ink(outcome: str) -> Ink:
 
 
 def outcomes(totals: Row) -> Line:
-    names = (name for name in (*RESULTS, "broke") if totals[name])
-    return joined([Span(f"{totals[name]:,} {name}", outcome_ink(name))] for name in names)
+    counts = ((name, told) for name, told in COUNTED.items() if totals[name])
+    return joined([Span(f"{totals[name]:,} {told}", outcome_ink(name))] for name, told in counts)
 
 
 def quality(path: Row) -> Line:
