@@ -73,6 +73,17 @@ class User:
         lit = (s.text for s in segments if s.style and s.style.reverse and s.style.color.is_default)
         return " ".join("".join(lit).split())
 
+    @property
+    def settled(self):
+        """Whether the screen shows the latest data, with every key and export dealt with."""
+        app, layouts, shown = self.app, self.app._layouts, self.app.session.visit.shown
+        with layouts._changed:
+            busy = layouts._packets.busy or layouts._stale or layouts._working or app._typed or app._exports
+        current = (
+            shown is not None and shown is layouts.latest and shown.view.snapshot is app.session.snapshot
+        )
+        return current and app.session.answered and not busy
+
     def line_with(self, text):
         return next((line for line in self.lines if text in line), None) or self.fail(f"no {text!r}")
 
@@ -81,7 +92,7 @@ class User:
 
     async def settle(self, until=lambda: True):
         deadline = time.monotonic() + PATIENCE_S
-        while not (until() and self.app.settled):
+        while not (until() and self.settled):
             if time.monotonic() > deadline or self.app.failure:
                 raise self.app.failure or self.fail("still waiting")
             await asyncio.sleep(0.005)

@@ -121,17 +121,6 @@ class DialtraceApp(App[None], inherit_bindings=False):
         self._layouts.close()
         self._exporter.shutdown()
 
-    @property
-    def settled(self) -> bool:
-        """Whether the screen shows the latest data, with every key and export dealt with."""
-        shown = self.session.visit.shown
-        current = (
-            shown is not None
-            and shown is self._layouts.latest
-            and shown.view.snapshot is self.session.snapshot
-        )
-        return current and self.session.answered and self._layouts.idle and not (self._typed or self._exports)
-
     async def on_event(self, event: events.Event) -> None:
         # Over a slow link keys come in bursts. One queue lets each act on the page it was meant for.
         if isinstance(event, events.Key) and event.key == "ctrl+c":

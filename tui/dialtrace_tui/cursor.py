@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 
 from dialtrace_tui.lines import width_of
-from dialtrace_tui.page import Content, Document, Page
+from dialtrace_tui.page import Page, PageContent, StaticContent
 
 
 class Cursor:
     def __init__(self) -> None:
-        self.content: Content = Document([])
+        self.content: PageContent = StaticContent([])
         self.top = 0
         self.line = 0
         self.selected: Page | None = None
@@ -24,7 +24,7 @@ class Cursor:
     def visible(self) -> bool:
         return self.selected is not None and self.top <= self.line < self.top + self.height
 
-    def show(self, content: Content, room: int) -> None:
+    def show(self, content: PageContent, room: int) -> None:
         """Change to new content, staying on the same link at the same height on the screen."""
         was_visible, was_line = self.visible, self.line
         self.content, self._room = content, room

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from dialtrace.cluster.model import Cluster
 from dialtrace.cluster.names import Names
 from dialtrace.report.snapshot import Snapshot
-from dialtrace_tui.page import Content, Page
+from dialtrace_tui.page import Page, PageContent
 from dialtrace_tui.trace.feed import Throttle
 from dialtrace_tui.trace.packets import Captures, PacketReader
 from dialtrace_tui.view import Narrowed, SortOrder, View, ViewSettings
@@ -29,22 +29,22 @@ class LayoutRequest:
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class PageLayout:
     request: LayoutRequest
     view: View
-    content: Content
+    content: PageContent
 
 
 class LayoutThread:
     """Works on the latest request only. A new view is served at once; new data, at a gentle pace."""
 
     def __init__(self, cluster: Cluster, captures: Captures, on_ready: Callable[[], object]) -> None:
-        self.latest: Layout | None = None
+        self.latest: PageLayout | None = None
         self.error: BaseException | None = None
         self._cluster, self._names = cluster, Names(cluster)
         self._packets = PacketReader(captures, self._on_packets)
         self._on_ready = on_ready
-        self._remembered: dict[LayoutRequest, Layout] = {}
+        self._remembered: dict[LayoutRequest, PageLayout] = {}
         self._packets_arrived = False
         self._changed = threading.Condition()
         self._wanted: tuple[LayoutRequest, Snapshot] | None = None
@@ -52,11 +52,6 @@ class LayoutThread:
         self._narrowed: Narrowed | None = None
         self._thread = threading.Thread(target=self._work, daemon=True)
         self._thread.start()
-
-    @property
-    def idle(self) -> bool:
-        with self._changed:
-            return not (self._packets.busy or self._stale or self._working)
 
     def want(self, request: LayoutRequest, snapshot: Snapshot) -> None:
         with self._changed:
@@ -119,7 +114,7 @@ class LayoutThread:
                 self._working = False
                 self._on_ready()
 
-    def _remember(self, layout: Layout) -> Layout:
+    def _remember(self, layout: PageLayout) -> PageLayout:
         """The unfiltered views stay longest: each letter of a filter is a view of its own."""
         self._remembered.pop(layout.request, None)
         if len(self._remembered) >= _REMEMBERED_LAYOUTS:
@@ -127,10 +122,10 @@ class LayoutThread:
         self._remembered[layout.request], self._narrowed = layout, layout.view.narrowed
         return layout
 
-    def _lay_out(self, request: LayoutRequest, snapshot: Snapshot) -> Layout:
+    def _lay_out(self, request: LayoutRequest, snapshot: Snapshot) -> PageLayout:
         narrowed, wanted = self._narrowed, request.settings.narrowing
         if narrowed is None or narrowed.snapshot is not snapshot or narrowed.narrowing != wanted:
             narrowed = Narrowed(snapshot, request.settings, self._names)
         context = (self._cluster, self._names, self._packets)
         view = View(narrowed, request.settings, *context, request.width, request.height, request.order)
-        return Layout(request, view, request.page.lay_out(view))
+        return PageLayout(request, view, request.page.lay_out(view))

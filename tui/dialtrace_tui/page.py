@@ -24,7 +24,7 @@ class Page(ABC):
         return None
 
     @abstractmethod
-    def lay_out(self, view: View) -> "Content": ...
+    def lay_out(self, view: View) -> "PageContent": ...
 
     def rows(self, view: View) -> pa.Table:
         """The connections in view, for export."""
@@ -39,7 +39,7 @@ class Page(ABC):
         return None
 
 
-class Content(ABC):
+class PageContent(ABC):
     """Lines that scroll, between a fixed head and a fixed foot. No method may take long."""
 
     head: Sequence[Line] = ()
@@ -64,7 +64,7 @@ class Content(ABC):
 
 
 @dataclass(frozen=True)
-class Document(Content):
+class StaticContent(PageContent):
     lines: Sequence[Line]
     describe: Callable[[Page | None], Sequence[Line]] | None = None
 

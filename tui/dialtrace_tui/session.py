@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from dialtrace.report.snapshot import Snapshot
 from dialtrace.rules.diagnosis import Incident
 from dialtrace_tui.cursor import Cursor
-from dialtrace_tui.layout import Layout, LayoutRequest, LayoutThread
+from dialtrace_tui.layout import LayoutRequest, LayoutThread, PageLayout
 from dialtrace_tui.lines import Ink, Span
 from dialtrace_tui.page import Page
 from dialtrace_tui.pages.connections import ConnectionsPage
@@ -29,7 +29,7 @@ class Visit:
     page: Page
     order: SortOrder | None = None
     cursor: Cursor = field(default_factory=Cursor)
-    shown: Layout | None = None
+    shown: PageLayout | None = None
 
 
 class UserSession:

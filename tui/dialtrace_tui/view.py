@@ -94,7 +94,7 @@ class Narrowed:
         paths, info = self.snapshot.paths, self.snapshot.info
         if self.mask is not None and info:
             summary = Summary()
-            summary.add(Tick(self._passed(INPUT_COLUMNS), no_rows(), info))
+            summary.add(Tick(self._passed((*INPUT_COLUMNS, "result", "broke")), no_rows(), info))
             paths = summary.paths()
         return self.snapshot.judged(paths)
 

@@ -1,5 +1,6 @@
 """The file of `bundle --key`: the secret behind the pseudonyms, and what each stands for."""
 
+import json
 import os
 from pathlib import Path
 
@@ -22,12 +23,12 @@ def new_key() -> KeyFile:
 
 def read_key(path: Path) -> KeyFile:
     try:
-        saved = msgspec.json.decode(path.read_bytes(), type=KeyFile)
+        saved = msgspec.convert(json.loads(path.read_bytes()), KeyFile)
         if len(saved.key) == _KEY_BYTES:
             return saved
     except FileNotFoundError:
         return new_key()
-    except msgspec.DecodeError:
+    except (ValueError, RecursionError, msgspec.ValidationError):
         pass
     raise DialtraceError(f"{path} is not a key that `dialtrace bundle` wrote. Name that file, or a new one.")
 

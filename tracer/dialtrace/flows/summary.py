@@ -138,7 +138,7 @@ class Summary:
         self.info = tick.info
         self._open = tick.open
         if tick.final.num_rows:
-            self._waiting.append(tick.final.select(INPUT_COLUMNS))
+            self._waiting.append(_inputs(tick.final))
             self._waiting_rows += tick.final.num_rows
         enough = max(_FOLD_ROWS, self._totals.num_rows + sum(one.cells.num_rows for one in self._histograms))
         if self._waiting_rows >= enough or len(self._waiting) >= _FOLD_TICKS:
@@ -195,8 +195,13 @@ class Summary:
         self._histograms = (connects.keeping(keys), round_trips.keeping(keys))
 
 
+def _inputs(rows: pa.Table) -> pa.Table:
+    """Results that a caller has worked out already are kept."""
+    return rows.select([*INPUT_COLUMNS, *(("result", "broke") if "result" in rows.column_names else ())])
+
+
 def _prepared(rows: pa.Table) -> pa.Table:
-    return with_results(with_keys(rows.select(INPUT_COLUMNS)))
+    return with_results(with_keys(_inputs(rows)))
 
 
 def _failed(totals: pa.Table) -> Any:

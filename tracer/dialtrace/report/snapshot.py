@@ -89,12 +89,12 @@ class SnapshotBuilder:
 
     def add(self, tick: Tick) -> None:
         self._open = tick.open
+        if tick.final.num_rows:
+            tick = replace(tick, final=with_results(tick.final))
+            self._rows.add(tick.final)
+            self._timeline = self._timeline.adding(tick.final, tick.info.start_us)
         self._summary.add(tick)
         self._lookups.add(tick.lookups)
-        if tick.final.num_rows:
-            final = with_results(tick.final)
-            self._rows.add(final)
-            self._timeline = self._timeline.adding(final, tick.info.start_us)
 
     def snapshot(self, diagnosis: Diagnosis | None, *, ended: bool = True) -> Snapshot:
         info, still_open = self._summary.info, with_results(self._open)

@@ -26,7 +26,7 @@ from dialtrace_tui.lines import (
     width_of,
     wrapped,
 )
-from dialtrace_tui.page import Content, Document, Page
+from dialtrace_tui.page import Page, PageContent, StaticContent
 from dialtrace_tui.pages import wording
 from dialtrace_tui.pages.ladder import ladder
 from dialtrace_tui.pages.packets import packet_list
@@ -55,14 +55,14 @@ class ConnectionPage(Page):
     def display_filter(self) -> str | None:
         return connection_filter(self.last_known)
 
-    def lay_out(self, view: View) -> Content:
+    def lay_out(self, view: View) -> PageContent:
         current = self.rows(view)
         row = ArrowRow(current, 0) if current.num_rows else self.last_known
         width = view.width // 2 - 2 if view.width >= WIDE else view.width
         story = [*_ends(row, view, width), BLANK, *_ladder(row, view, min(width, 78))]
         facts = [*_sightings(row, width), heading("Details", width), *_details(row, width)]
         lines = beside(story, facts, width + 4) if view.width >= WIDE else [*story, BLANK, *facts]
-        return Document([_outcome(row), *lines, BLANK, *packet_list(row, ConnectionPage.of(row), view)])
+        return StaticContent([_outcome(row), *lines, BLANK, *packet_list(row, ConnectionPage.of(row), view)])
 
 
 def _outcome(row: Row) -> Line:

@@ -15,7 +15,7 @@ from dialtrace.report.ladder import remark, waited_us
 from dialtrace.report.recent import ArrowRow, position_of
 from dialtrace.text import counted, duration
 from dialtrace_tui.lines import BLANK, Ink, Line, Span, brief, clock, joined, labelled
-from dialtrace_tui.page import Content, Document, Page
+from dialtrace_tui.page import Page, PageContent, StaticContent
 from dialtrace_tui.pages import wording
 from dialtrace_tui.pages.chart import chart, since_when
 from dialtrace_tui.pages.connection import ConnectionPage
@@ -54,13 +54,13 @@ class ConnectionsPage(PageOfPaths):
     keys: tuple[str, ...] | None = None
     from_timeline: bool = False  # the overview links to a path twice, and the cursor must tell which it is on
 
-    def lay_out(self, view: View) -> Content:
+    def lay_out(self, view: View) -> PageContent:
         keys = self.key_array
         paths = view.paths(keys)
         above = [] if keys is None else _about(paths, keys, view)
         rows, mask = view.snapshot.rows, view.mask(keys)
         if not rows.num_rows or (mask is not None and not pc.any(mask).as_py()):
-            return Document([*above, *wording.why_empty(view)])
+            return StaticContent([*above, *wording.why_empty(view)])
         one_path = keys is not None and len(keys) == 1
         columns = fit(_columns(rows, mask, paths, view, one_path), view.width - 3)
         order = view.order or SortOrder("TIME" if keys is None else "OUTCOME", True)

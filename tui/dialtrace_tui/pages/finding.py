@@ -25,7 +25,7 @@ from dialtrace_tui.lines import (
     width_of,
     wrapped,
 )
-from dialtrace_tui.page import Content, Document, Page
+from dialtrace_tui.page import Page, PageContent, StaticContent
 from dialtrace_tui.pages import wording
 from dialtrace_tui.pages.chart import chart, since_when
 from dialtrace_tui.pages.connection import ConnectionPage
@@ -62,7 +62,7 @@ class FindingPage(Page):
     def display_filter(self) -> str | None:
         return self.last_known.display_filter
 
-    def lay_out(self, view: View) -> Content:
+    def lay_out(self, view: View) -> PageContent:
         (finding,), width = self.findings(view), view.width
         lines = [title_line(finding)]
         if self._current(view) is None:
@@ -85,7 +85,7 @@ class FindingPage(Page):
         lines += _section("Timeline", _timeline(finding, view), width)
         if finding.display_filter:
             lines += _section("Wireshark", wrapped(finding.display_filter, width), width)
-        return Document([*lines, BLANK, explain_link(finding.id)])
+        return StaticContent([*lines, BLANK, explain_link(finding.id)])
 
     def _current(self, view: View) -> Finding | None:
         return next((page.last_known for page in finding_pages(view.findings) if page == self), None)

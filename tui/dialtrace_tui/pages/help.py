@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from dialtrace_tui.lines import BLANK, Ink, Line, Span, beside, heading, wrapped
-from dialtrace_tui.page import Content, Document, Page
+from dialtrace_tui.page import Page, PageContent, StaticContent
 from dialtrace_tui.pages.wording import FAILING, FAULT, FINE, WAITING
 from dialtrace_tui.view import WIDE, View
 
@@ -69,14 +69,14 @@ class HelpPage(Page):
     def title(self) -> str:
         return "Help"
 
-    def lay_out(self, view: View) -> Content:
+    def lay_out(self, view: View) -> PageContent:
         width = view.width // 2 - 2 if view.width >= WIDE else view.width
         half = min(35, width // 2)
         left = [heading("Keys", width), *beside(_terms(_MOVING, half), _terms(_DOING, width - half), half)]
         left += [BLANK, heading("Filter", width), *_terms(_FILTERS, width)]
         right = [heading("Marks", width), *_list(_MARKS, width), BLANK]
         right += [heading("Outcomes", width), *_terms(_OUTCOMES, width)]
-        return Document(beside(left, right, width + 4) if view.width >= WIDE else [*left, BLANK, *right])
+        return StaticContent(beside(left, right, width + 4) if view.width >= WIDE else [*left, BLANK, *right])
 
 
 def _terms(meanings: dict[str, str], width: int) -> list[Line]:

@@ -7,7 +7,7 @@ from dialtrace.report.wording import period
 from dialtrace.rules.diagnosis import Incident
 from dialtrace.text import duration, moment
 from dialtrace_tui.lines import BLANK, Ink, Line, Span, heading, joined, labelled, linked, padded, wrapped
-from dialtrace_tui.page import Content, Document, Page
+from dialtrace_tui.page import Page, PageContent, StaticContent
 from dialtrace_tui.pages import wording
 from dialtrace_tui.pages.finding import parties
 from dialtrace_tui.pages.manual import explain_link
@@ -33,13 +33,13 @@ class IncidentPage(Page):
     def fault_id(self) -> str:
         return self.incident.id
 
-    def lay_out(self, view: View) -> Document:
+    def lay_out(self, view: View) -> StaticContent:
         incident, width = self.incident, view.width
         lines = [BLANK, joined([[_title(incident)], [Span(period(incident))]], "  ")]
         lines += [*wrapped(incident.summary, width), *parties(incident, width, 3)]
         if incident.affected:
             lines += labelled("Affected", wording.parties(incident.affected, 3), width)
-        return Document([*lines, explain_link(incident.id)])
+        return StaticContent([*lines, explain_link(incident.id)])
 
 
 @dataclass(frozen=True)
@@ -48,9 +48,9 @@ class IncidentsPage(Page):
     def title(self) -> str:
         return "Incidents"
 
-    def lay_out(self, view: View) -> Content:
+    def lay_out(self, view: View) -> PageContent:
         diagnosis = view.snapshot.diagnosis
-        return Document(list(_lines(diagnosis.incidents if diagnosis else (), view.width)))
+        return StaticContent(list(_lines(diagnosis.incidents if diagnosis else (), view.width)))
 
 
 def incident_list(incidents: Sequence[Incident], view: View) -> list[Line]:

@@ -14,7 +14,7 @@ from dialtrace.report.grouping import natural
 from dialtrace.report.recent import ArrowRow
 from dialtrace.text import printable
 from dialtrace_tui.lines import Ink, Line, Span, elide, linked
-from dialtrace_tui.page import Content, Page
+from dialtrace_tui.page import Page, PageContent
 from dialtrace_tui.view import SortOrder
 
 GAP = 2
@@ -107,7 +107,7 @@ def positions(mask: Any) -> pa.Array:
     return pc.indices_nonzero(mask.combine_chunks() if isinstance(mask, pa.ChunkedArray) else mask)
 
 
-class Listing(Content):
+class Listing(PageContent):
     """Subclasses say what a row links to and how to find it again."""
 
     def __init__(

@@ -28,7 +28,7 @@ from dialtrace_tui.lines import (
     linked,
     wrapped,
 )
-from dialtrace_tui.page import Content, Document, Page
+from dialtrace_tui.page import Page, PageContent, StaticContent
 from dialtrace_tui.pages import wording
 from dialtrace_tui.pages.ends import foot_line
 from dialtrace_tui.pages.listing import ListColumn, Listing, by, fit, widest
@@ -43,11 +43,11 @@ class LookupsPage(Page):
     def title(self) -> str:
         return "Lookups"
 
-    def lay_out(self, view: View) -> Content:
+    def lay_out(self, view: View) -> PageContent:
         table = questions(view.narrowed.lookups, view.snapshot.faults)
         if view.settings.failures_only:
             table = table.filter(pc.or_(table["fault"], pc.greater(table["failed"], 0)))
-        return _Questions(table, view) if table.num_rows else Document(_why_empty(view))
+        return _Questions(table, view) if table.num_rows else StaticContent(_why_empty(view))
 
 
 @dataclass(frozen=True)
@@ -63,13 +63,15 @@ class QuestionPage(Page):
         name = printable(self.title).replace("\\", "\\\\").replace('"', '\\"')
         return f'dns.qry.name == "{name}"'
 
-    def lay_out(self, view: View) -> Content:
+    def lay_out(self, view: View) -> PageContent:
         lookups = view.narrowed.lookups
         lookups = lookups.filter(pc.equal(question_keys(lookups), self.key))
         if view.settings.failures_only:
             lookups = lookups.filter(lookup_failed(lookups))
         above = [*(foot_line(*fact, view.width) for fact in _question(self.asked, view)), BLANK]
-        return _Lookups(lookups, view, above) if lookups.num_rows else Document([*above, *_why_empty(view)])
+        return (
+            _Lookups(lookups, view, above) if lookups.num_rows else StaticContent([*above, *_why_empty(view)])
+        )
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,7 @@ class LookupPage(Page):
     def title(self) -> str:
         return clock(self.lookup["start_time"])
 
-    def lay_out(self, view: View) -> Content:
+    def lay_out(self, view: View) -> PageContent:
         row = self.lookup
         facts = {
             "Asked": row["start_time"] and utc(row["start_time"]),
@@ -101,7 +103,7 @@ class LookupPage(Page):
         }
         told = [*_question(row, view), ("Result", [_result(row)])]
         told += [(label, [Span(str(value))]) for label, value in facts.items() if value]
-        return Document([line for label, value in told for line in labelled(label, value, view.width)])
+        return StaticContent([line for label, value in told for line in labelled(label, value, view.width)])
 
 
 def failing_lookups(view: View) -> list[Line]:

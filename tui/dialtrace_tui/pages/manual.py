@@ -7,7 +7,7 @@ from rich.markdown import Markdown
 
 from dialtrace.manual import fault_pages
 from dialtrace_tui.lines import BLANK, Ink, Line, Span, heading, wrapped
-from dialtrace_tui.page import Content, Document, Page
+from dialtrace_tui.page import Page, PageContent, StaticContent
 from dialtrace_tui.view import View
 
 _WIDEST = 100
@@ -23,18 +23,18 @@ class ManualPage(Page):
     def title(self) -> str:
         return f"explain {self.id}" if self.id else "Faults"
 
-    def lay_out(self, view: View) -> Content:
+    def lay_out(self, view: View) -> PageContent:
         pages, width = fault_pages(), min(view.width, _WIDEST)
         lines: list[Line] = []
         if self.id in pages:
             for title, body in pages[self.id].sections:
                 lines += [heading(title, width), *_rendered(body, width), BLANK]
-            return Document(lines)
+            return StaticContent(lines)
         size = max(map(len, pages), default=0) + 2
         for id, page in pages.items():
             lead = [Span(id, Ink.ACCENT, ManualPage(id)), Span(" " * (size - len(id)))]
             lines += wrapped(page.gist, view.width, lead)
-        return Document(lines)
+        return StaticContent(lines)
 
 
 def explain_link(id: str) -> Line:

@@ -24,7 +24,7 @@ from dialtrace_tui.lines import (
     width_of,
     wrapped,
 )
-from dialtrace_tui.page import Content, Document, Page
+from dialtrace_tui.page import Page, PageContent, StaticContent
 from dialtrace_tui.pages import map as who_dials_whom
 from dialtrace_tui.pages import wording
 from dialtrace_tui.pages.chart import axis, legend, strip
@@ -62,10 +62,10 @@ class OverviewPage(Page):
     def findings(self, view: View) -> Sequence[Finding]:
         return view.findings
 
-    def lay_out(self, view: View) -> Content:
+    def lay_out(self, view: View) -> PageContent:
         diagnosis, paths, width = view.snapshot.diagnosis, view.paths(), view.width
         if diagnosis is None:
-            return Document(wording.why_empty(view))
+            return StaticContent(wording.why_empty(view))
         lines, incidents = list(_verdict(diagnosis, view)), incident_list(diagnosis.incidents, view)
         if view.settings.incident:
             lines += IncidentPage.of(view.settings.incident).lay_out(view).lines
@@ -84,7 +84,7 @@ class OverviewPage(Page):
         if not paths.num_rows:
             # Before the first connect nearly every rule is skipped, which is no news.
             waiting = not (view.snapshot.connections or view.snapshot.ended)
-            return Document(
+            return StaticContent(
                 [
                     *lines,
                     *lookups,
@@ -117,7 +117,7 @@ class OverviewPage(Page):
                 foot_line("Server", server, width),
             ]
 
-        return Document([*lines, *closing], describe)
+        return StaticContent([*lines, *closing], describe)
 
 
 def _verdict(diagnosis: Diagnosis, view: View) -> Iterator[Line]:

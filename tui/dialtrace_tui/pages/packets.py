@@ -20,7 +20,7 @@ from dialtrace_tui.lines import (
     width_of,
     wrapped,
 )
-from dialtrace_tui.page import Content, Document, Page
+from dialtrace_tui.page import Page, PageContent, StaticContent
 from dialtrace_tui.trace.packets import PACKETS_SHOWN, SeenPacket, rows_in_captures
 from dialtrace_tui.view import View
 
@@ -42,7 +42,7 @@ class PacketPage(Page):
     def display_filter(self) -> str:
         return f"frame.number == {self.seen.packet.frame}"
 
-    def lay_out(self, view: View) -> Content:
+    def lay_out(self, view: View) -> PageContent:
         title, *texts = details(self.seen.packet).splitlines()
         lines = wrapped(
             joined([[Span(title, Ink.STRONG)], [Span(exact_utc(self.seen.packet.time_us))]]), view.width
@@ -62,7 +62,7 @@ class PacketPage(Page):
             else:
                 lines += wrapped(field, view.width)
             joinable = True
-        return Document(lines)
+        return StaticContent(lines)
 
 
 def packet_list(row: Row, connection: Page, view: View) -> list[Line]:

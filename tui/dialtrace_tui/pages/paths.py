@@ -12,7 +12,7 @@ from dialtrace.report.ends import Row
 from dialtrace.report.peers import percent
 from dialtrace.report.recent import ArrowRow
 from dialtrace_tui.lines import Ink, Line, Span, brief, clock, joined
-from dialtrace_tui.page import Content, Document, Page
+from dialtrace_tui.page import Page, PageContent, StaticContent
 from dialtrace_tui.pages import wording
 from dialtrace_tui.pages.chart import axis, strip
 from dialtrace_tui.pages.connections import ConnectionsPage, PageOfPaths, percentiles, totals_of
@@ -45,9 +45,9 @@ class PathsPage(PageOfPaths):
     name: str = "Paths"
     keys: tuple[str, ...] | None = field(default=None, compare=False)
 
-    def lay_out(self, view: View) -> Content:
+    def lay_out(self, view: View) -> PageContent:
         paths = view.paths(self.key_array)
-        return _Paths(paths, view) if paths.num_rows else Document(wording.why_empty(view))
+        return _Paths(paths, view) if paths.num_rows else StaticContent(wording.why_empty(view))
 
 
 def _failures(path: Row) -> Span:
