@@ -13,6 +13,7 @@ from yaml import events
 from dialtrace.cluster.documents import LARGEST_OBJECT_CHARS, TOO_LARGE, Document
 from dialtrace.cluster.fields import Object
 from dialtrace.cluster.saved_text import Unreadable, line_at
+from dialtrace.cluster.yaml_shortcut import TAG, Shortcut
 
 _Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
@@ -22,9 +23,10 @@ _ALIASED_CHARS, _ALIASED_PER_CHAR = 1 << 20, 4
 
 
 def yaml_documents(blocks: Iterator[str]) -> Iterator[Document]:
-    source = _BlockFile(blocks)
+    shortcut = Shortcut()
+    source = _BlockFile(map(shortcut.applied, blocks))
     try:
-        yield from _Builder(_Parser(source)).documents()
+        yield from _Builder(_Parser(source), shortcut).documents()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise Unreadable(line, f"not valid YAML ({error.problem})") from None
@@ -48,7 +50,8 @@ class _BlockFile:
 
 
 class _Builder:
-    def __init__(self, parser: Any) -> None:
+    def __init__(self, parser: Any, shortcut: Shortcut) -> None:
+        self._shortcut = shortcut
         self._next: Callable[[], Any] = parser.get_event
         self._anchors: dict[str, tuple[Any, int]] = {}  # each with its size if it were written out
         self._aliased = 0
@@ -65,7 +68,8 @@ class _Builder:
 
     def _entries(self, line: int, within: Object | None) -> Iterator[Document]:
         while type(event := self._next()) is not events.SequenceEndEvent:
-            yield Document(line, self._value(event), within)
+            parsed = type(event) is events.ScalarEvent and event.tag == TAG
+            yield Document(line, self._shortcut.take(event.value) if parsed else self._value(event), within)
 
     def _top_mapping(self, line: int) -> Iterator[Document]:
         body: Object = {}
