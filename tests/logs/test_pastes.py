@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.lab.tools import REPOSITORY
 from tests.logs.reading import diagnosis_of, faults, saved
-from tests.scenarios.recordings import REPOSITORY
 
 OWN = Path(__file__).parent / "pastes"
 SHARED = REPOSITORY.parent / "shared" / "pastes"
@@ -88,14 +88,16 @@ def on_a_terminal(text):
     )
 
 
+def in_html(text):
+    return f"<pre>{html.escape(textwrap.indent(text, '    '))}</pre>"
+
+
 FORMS = {
     "as written": str,
     "mailed": mailed,
     "on a terminal": on_a_terminal,
     "flattened": lambda text: " ".join(text.split()),
-    "indented": lambda text: textwrap.indent(text, "    "),
-    "in HTML": lambda text: f"<pre>{html.escape(text)}</pre>",
-    "from Windows": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+    "in HTML from Windows": lambda text: in_html(text).replace("\n", "\r\n").encode("utf-16"),
 }
 # Flattening loses the line that tells two hosts apart.
 LOST = {("works-only-from-elsewhere", "flattened")}

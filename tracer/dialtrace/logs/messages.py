@@ -15,9 +15,9 @@ from dialtrace.logs.rows import RowWriter, Said, Speaker
 from dialtrace.logs.section import Section
 from dialtrace.logs.statements import (
     LEAD_IN,
+    Destination,
     Reading,
     Statement,
-    Target,
     host_of,
     placed,
     plain,
@@ -45,7 +45,7 @@ class Message:
 
 
 @lru_cache(8192)
-def _remembered(message: str, asked: Target) -> Reading:
+def _remembered(message: str, asked: Destination) -> Reading:
     return read_message(plain(message), asked)
 
 
@@ -169,7 +169,7 @@ class MessageReader:
     def _completed(self, statement: Statement) -> Statement:
         """Tunnel clients say once where they connect to, and not in each error."""
         if statement.callee is Callee.KONNECTIVITY and Topic.TUNNEL_HOST in self._told:
-            target = Target(
+            target = Destination(
                 host_of(self._told[Topic.TUNNEL_HOST]), port_of(self._told.get(Topic.TUNNEL_PORT))
             )
         elif (

@@ -450,7 +450,11 @@ class Aside:
 
 _PROXY_URL = r"(?:\w{4,7}://)?(?:[^\s/@\"]{1,200}@)?({host}:\d{1,5}|{host}(?=[/\"']))"
 ASIDES = (
-    Aside(":2380", Topic.ETCD_MEMBER, r"\b([0-9a-f]{12,16},? started,? \S{1,253} https?://{host}):2380"),
+    Aside(
+        ":2380",
+        Topic.ETCD_MEMBER,
+        r"\b([0-9a-f]{12,16}[,| ]{1,3}started[,| ]{1,3}\S{1,253}[| ]{1,3}https?://{host}):2380",
+    ),
     Aside(
         "-peer-urls",
         Topic.ETCD_MEMBER,

@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from dialtrace.logs import phrases
-from dialtrace.logs.statements import NOWHERE, Target, host_of, port_of, url_target
+from dialtrace.logs.statements import NOWHERE, Destination, host_of, port_of, url_target
 
 KUBECTL = "kubectl"
 _PROGRAMS = (
@@ -78,7 +78,7 @@ class Command(NamedTuple):
     program: str | None = None
     words: tuple[str, ...] = ()  # its arguments, without the options
     namespace: str | None = None
-    asked: Target = NOWHERE
+    asked: Destination = NOWHERE
 
     @property
     def shows_logs(self) -> bool:
@@ -134,10 +134,10 @@ def _words(arguments: str) -> tuple[str, ...]:
     )
 
 
-def _asked(text: str) -> Target:
+def _asked(text: str) -> Destination:
     """What curl, nc or telnet was told to dial, even from inside a pod."""
     if (start := text.find("curl")) >= 0 and (urls := list(phrases.URL.finditer(text, start))):
         return url_target(next((url for url in urls if url["scheme"] == "https"), urls[-1]))
     if re.search(r"\b(?:nc|ncat|telnet) ", text) and (pairs := _HOST_AND_PORT.findall(text)):
-        return Target(host_of(pairs[-1][0]), port_of(pairs[-1][1]))
+        return Destination(host_of(pairs[-1][0]), port_of(pairs[-1][1]))
     return NOWHERE

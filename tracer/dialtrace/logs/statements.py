@@ -30,7 +30,7 @@ _BY_ANCHOR = {
 }
 
 
-class Target(NamedTuple):
+class Destination(NamedTuple):
     host: str | None = None  # an address in RFC 5952 form, or a lower-case name
     port: int | None = None
     path: str = ""
@@ -58,7 +58,7 @@ class Reading(NamedTuple):
     asides: tuple[tuple[Topic, str], ...]
 
 
-NOWHERE = Target()
+NOWHERE = Destination()
 
 
 def plain(message: str) -> str:
@@ -76,9 +76,9 @@ def port_of(text: str | None) -> int | None:
     return int(text) if text and 0 < int(text) < 65536 else None
 
 
-def url_target(url: re.Match[str]) -> Target:
+def url_target(url: re.Match[str]) -> Destination:
     default = 80 if url["scheme"] == "http" else 443
-    return Target(host_of(url["host"]), port_of(url["port"]) or default, url["path"] or "")
+    return Destination(host_of(url["host"]), port_of(url["port"]) or default, url["path"] or "")
 
 
 def placed(host: str | None) -> tuple[str | None, str | None]:
@@ -86,7 +86,7 @@ def placed(host: str | None) -> tuple[str | None, str | None]:
     return (host, None) if host and canonical(host) else (None, host)
 
 
-def read_message(text: str, asked: Target = NOWHERE) -> Reading:
+def read_message(text: str, asked: Destination = NOWHERE) -> Reading:
     """`text` is plain. `asked` is what the command that printed it was told to dial."""
     anchors = [anchor for anchor in phrases.ANCHORS if anchor in text]
     if not anchors:
@@ -113,7 +113,7 @@ def _status_change(before: str, after: str, anchors: list[str], turn: int) -> It
     yield from ((turn, statement) for statement in still)
 
 
-def _statements(text: str, anchors: list[str], asked: Target) -> Iterator[tuple[int, Statement]]:
+def _statements(text: str, anchors: list[str], asked: Destination) -> Iterator[tuple[int, Statement]]:
     found = sorted(
         (match.start(), rank, match)
         for anchor in anchors
@@ -136,13 +136,13 @@ def _statements(text: str, anchors: list[str], asked: Target) -> Iterator[tuple[
         end = 0
 
 
-def _wanted(lead_in: str, tail: str) -> Target:
+def _wanted(lead_in: str, tail: str) -> Destination:
     """What the request was for: the last URL before the error, or a `url=` field after it."""
     starts = [request.end() for request in phrases.REQUEST.finditer(lead_in)] if "://" in lead_in else []
     if starts and (url := phrases.URL.match(lead_in, starts[-1])):
         return url_target(url)
     if named := phrases.GRPC_TARGET.search(lead_in) or phrases.CHECKED.search(lead_in):
-        return Target(host_of(named["host"]), port_of(named["port"]))
+        return Destination(host_of(named["host"]), port_of(named["port"]))
     if (field := tail.find(' url="')) >= 0 and (url := phrases.URL.match(tail, field + len(' url="'))):
         return url_target(url)
     return NOWHERE
@@ -165,7 +165,7 @@ def _ending(words: str) -> Symptom:
     return next(symptom for symptom, pattern in _ENDINGS if pattern.fullmatch(words))
 
 
-def _statement(phrase: Phrase, match: re.Match[str], lead_in: str, asked: Target) -> Statement | None:
+def _statement(phrase: Phrase, match: re.Match[str], lead_in: str, asked: Destination) -> Statement | None:
     if (symptom := phrase.symptom) is None:
         return None
     said = match.groupdict()
@@ -178,7 +178,7 @@ def _statement(phrase: Phrase, match: re.Match[str], lead_in: str, asked: Target
         wanted = asked
     if symptom is Symptom.PROXY_DENIED and phrase.needs is Needs.TARGET and not _follows_request(lead_in):
         return None
-    dialled = Target(host_of(said["host"]), port_of(said.get("port"))) if said.get("host") else NOWHERE
+    dialled = Destination(host_of(said["host"]), port_of(said.get("port"))) if said.get("host") else NOWHERE
     port = dialled.port or port_of(said.get("port")) or wanted.port
     # curl names the proxy that it could not reach as it would the server.
     detour = wanted is asked and asked.port and dialled.port and dialled.port != asked.port
@@ -232,7 +232,9 @@ def _follows_request(lead_in: str) -> bool:
     )
 
 
-def _subject(said: dict[str, str | None], callee: Callee | None, wanted: Target, words: str) -> str | None:
+def _subject(
+    said: dict[str, str | None], callee: Callee | None, wanted: Destination, words: str
+) -> str | None:
     if said.get("namespace"):
         return f"{said['namespace']}/{said['subject']}"
     if callee is Callee.ETCD_PEER:

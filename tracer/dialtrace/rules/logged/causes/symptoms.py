@@ -5,10 +5,11 @@ from dialtrace.logs.phrases import Topic
 from dialtrace.logs.statements import host_of
 from dialtrace.rules import wording
 from dialtrace.rules.advice import quoted
-from dialtrace.rules.case import is_loopback
 from dialtrace.rules.evidence import inferred
-from dialtrace.rules.logged.survey import Step, Survey, only
-from dialtrace.rules.logged.telling import Cause, clients, party, remarked, server
+from dialtrace.rules.logged.causes.cause import Cause
+from dialtrace.rules.logged.citations import clients, party, remarked, server
+from dialtrace.rules.logged.entries import only
+from dialtrace.rules.logged.text_case import Phase, TextCase
 from dialtrace.rules.logged.trouble import Course, Trouble
 from dialtrace.text import printable
 
@@ -37,16 +38,16 @@ _UNREACHED = {
 }
 
 
-def plain_cause(survey: Survey, trouble: Trouble) -> Cause | None:
+def plain_cause(text: TextCase, trouble: Trouble) -> Cause | None:
     """None where the symptom fits too many faults."""
-    match trouble.dialled.step:
-        case Step.LOOKUP:
-            return _dns_failure(survey, trouble)
-        case Step.PROXY:
-            return _proxy_in_the_way(survey, trouble)
-        case Step.KERNEL:
-            return _full_table(survey, trouble)
-        case Step.BACKEND:
+    match trouble.dialled.phase:
+        case Phase.LOOKUP:
+            return _dns_failure(text, trouble)
+        case Phase.PROXY:
+            return _proxy_in_the_way(text, trouble)
+        case Phase.KERNEL:
+            return _full_table(text, trouble)
+        case Phase.BACKEND:
             return None  # the log names its backends, and gives no address to blame
     vague = trouble.symptom is Symptom.NO_CONNECTION or (
         trouble.symptom is Symptom.TLS_TIMEOUT and not trouble.host
@@ -55,11 +56,11 @@ def plain_cause(survey: Survey, trouble: Trouble) -> Cause | None:
         vague = trouble.callee is Callee.KUBELET or any(entry.server_name for entry in trouble.failures)
     if vague and not trouble.is_reported:
         return None
-    return _unconnected(survey, trouble) or _unserved(survey, trouble)
+    return _unconnected(text, trouble) or _unserved(text, trouble)
 
 
-def _unconnected(survey: Survey, trouble: Trouble) -> Cause | None:
-    who, where, blamed = clients(trouble.failures), server(survey, trouble), party(survey, trouble.host)
+def _unconnected(text: TextCase, trouble: Trouble) -> Cause | None:
+    who, where, blamed = clients(trouble.failures), server(text, trouble), party(text, trouble.host)
     host = blamed[0].name or blamed[0].address if blamed else "the server"
     port = trouble.dialled.port or "PORT"
     if trouble.course is Course.RECURRING:
@@ -73,7 +74,7 @@ def _unconnected(survey: Survey, trouble: Trouble) -> Cause | None:
             ],
         )
     if trouble.symptom is Symptom.REFUSED:
-        crashing = survey.remarks.get(Topic.CRASHING, [])[:1]
+        crashing = text.remarks.get(Topic.CRASHING, [])[:1]
         return Cause(
             "listener-down",
             f"{where} is not listening: it refuses {who}",
@@ -104,13 +105,13 @@ def _unconnected(survey: Survey, trouble: Trouble) -> Cause | None:
         client = only(entry.client_ip or entry.client_node for entry in trouble.failures)
         step = f"See what holds the ports: ss -tan dport = :{port}"
         return Cause(
-            "port-exhaustion", f"{who} has run out of source ports for {where}", party(survey, client), [step]
+            "port-exhaustion", f"{who} has run out of source ports for {where}", party(text, client), [step]
         )
     return None
 
 
-def _unserved(survey: Survey, trouble: Trouble) -> Cause | None:
-    who, where, blamed = clients(trouble.failures), server(survey, trouble), party(survey, trouble.host)
+def _unserved(text: TextCase, trouble: Trouble) -> Cause | None:
+    who, where, blamed = clients(trouble.failures), server(text, trouble), party(text, trouble.host)
     endpoint = (
         quoted(f"[{trouble.host}]" if ":" in trouble.host else trouble.host or "HOST")
         + f":{trouble.dialled.port or 6443}"
@@ -168,7 +169,7 @@ def _unserved(survey: Survey, trouble: Trouble) -> Cause | None:
     return None
 
 
-def _dns_failure(survey: Survey, trouble: Trouble) -> Cause:
+def _dns_failure(text: TextCase, trouble: Trouble) -> Cause:
     resolvers = list(dict.fromkeys(entry.server_ip for entry in trouble.failures if entry.server_ip))
     name = printable(trouble.host)
     asked = f"the resolver {wording.listing(resolvers)}" if resolvers else "its resolver"
@@ -176,7 +177,7 @@ def _dns_failure(survey: Survey, trouble: Trouble) -> Cause:
         "dns-failure",
         f"{clients(trouble.failures)} cannot look up {name}, and so never dials it: {asked} "
         f"{_LOOKUP_RESULTS[trouble.symptom]}",
-        [blamed for host in resolvers or [trouble.host] for blamed in party(survey, host)],
+        [blamed for host in resolvers or [trouble.host] for blamed in party(text, host)],
         [
             f"Ask it directly: dig {quoted(trouble.host)}"
             + "".join(f" @{quoted(one)}" for one in resolvers[:1])
@@ -185,9 +186,9 @@ def _dns_failure(survey: Survey, trouble: Trouble) -> Cause:
     )
 
 
-def _proxy_in_the_way(survey: Survey, trouble: Trouble) -> Cause:
-    told = survey.remarks.get(Topic.PROXY, [])
-    settings = survey.case.cluster.proxy
+def _proxy_in_the_way(text: TextCase, trouble: Trouble) -> Cause:
+    told = text.remarks.get(Topic.PROXY, [])
+    settings = text.case.cluster.proxy
     configured = [remark.value for remark in told] or [
         ((settings and settings.https_proxy) or "").partition("//")[2]
     ]
@@ -201,7 +202,7 @@ def _proxy_in_the_way(survey: Survey, trouble: Trouble) -> Cause:
         "proxy-in-the-way",
         f"{clients(trouble.failures)} sends its requests for {target} to "
         f"{f'the proxy {printable(proxy)}' if proxy else 'a proxy'}, which {how}",
-        party(survey, proxy),
+        party(text, proxy),
         [
             f"Add {target.rpartition(':')[0] or 'its address'} to that client's NO_PROXY, with the Service "
             f"and pod subnets and .svc."
@@ -211,8 +212,8 @@ def _proxy_in_the_way(survey: Survey, trouble: Trouble) -> Cause:
     )
 
 
-def _full_table(survey: Survey, trouble: Trouble) -> Cause:
-    host, blamed = printable(trouble.host) or "A host", party(survey, trouble.host)
+def _full_table(text: TextCase, trouble: Trouble) -> Cause:
+    host, blamed = printable(trouble.host) or "A host", party(text, trouble.host)
     if trouble.symptom is Symptom.CONNTRACK_FULL:
         step = (
             "Compare its count with its limit: sysctl net.netfilter.nf_conntrack_count "
@@ -233,12 +234,3 @@ def _full_table(survey: Survey, trouble: Trouble) -> Cause:
         blamed,
         [step],
     )
-
-
-def is_local(survey: Survey, trouble: Trouble) -> bool:
-    """Whether a client on the server's own host has the trouble, so that no network is to blame."""
-    node = survey.nodes.get(trouble.host)
-    on_it = any(
-        e.client_ip == trouble.host or (node and e.client_node == node.name) for e in trouble.failures
-    )
-    return on_it or is_loopback(trouble.host) or trouble.host == "localhost"

@@ -1,7 +1,6 @@
 """How findings from text name things and cite their lines."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 
 from dialtrace.cluster.ip import canonical
 from dialtrace.flows.logged import Callee
@@ -11,9 +10,10 @@ from dialtrace.logs.transcript import Remark
 from dialtrace.rules import wording
 from dialtrace.rules.case import grouped
 from dialtrace.rules.diagnosis import Evidence, Party
+from dialtrace.rules.logged.entries import count, span_us
 from dialtrace.rules.logged.logbook import Entry
-from dialtrace.rules.logged.survey import Survey
-from dialtrace.rules.logged.trouble import Trouble, count, span_us
+from dialtrace.rules.logged.text_case import TextCase
+from dialtrace.rules.logged.trouble import Trouble
 from dialtrace.text import counted, duration, printable
 
 MOST_QUOTED = 4
@@ -31,36 +31,24 @@ _CALLEES = {
 }
 
 
-@dataclass(frozen=True)
-class Cause:
-    """A fault that would account for some trouble."""
-
-    id: str
-    summary: str
-    culprits: Sequence[Party]
-    steps: Sequence[str] = ()
-    evidence: Sequence[Evidence] = ()
-    stated: bool = False  # the text says so itself, and nothing is inferred
-
-
-def party(survey: Survey, host: str | None) -> list[Party]:
+def party(text: TextCase, host: str | None) -> list[Party]:
     """Text may give only a name, which then stands for the address, or not even that."""
     if not host:
         return []
     if canonical(host):
-        return [wording.party(survey.case, host)]
-    address = next((address for address, node in survey.nodes.items() if node.name == host), None)
+        return [wording.party(text.case, host)]
+    address = next((address for address, node in text.nodes.items() if node.name == host), None)
     return [Party(address or printable(host), printable(host) if address else None)]
 
 
-def server(survey: Survey, trouble: Trouble) -> str:
+def server(text: TextCase, trouble: Trouble) -> str:
     """Such as "the kubelet on worker-3 (192.0.2.13:10250)"."""
     title = _CALLEES[trouble.callee]
     if not canonical(trouble.host):
         port = f":{trouble.dialled.port}" if trouble.dialled.port else ""
         return f"{title} {printable(trouble.host)}{port}" if trouble.host else title
-    place = party(survey, trouble.host)[0]
-    on_node = trouble.host in survey.nodes and place.name == survey.nodes[trouble.host].name
+    place = party(text, trouble.host)[0]
+    on_node = trouble.host in text.nodes and place.name == text.nodes[trouble.host].name
     name = place.name or next((e.server_name for e in trouble.failures if e.server_name), None)
     label = wording.label(Party(place.address, name and printable(name)), trouble.dialled.port)
     return f"{title} {'on' if on_node else 'at'} {label}"
@@ -111,10 +99,10 @@ def _quotation(own: Sequence[Entry]) -> Evidence:
     )
 
 
-def remarked(text: str, remark: Remark) -> Evidence:
-    return Evidence(text, origin=remark.origin, lines=(remark.line,))
+def remarked(sentence: str, remark: Remark) -> Evidence:
+    return Evidence(sentence, origin=remark.origin, lines=(remark.line,))
 
 
-def from_table(survey: Survey, text: str, address: str) -> Evidence:
-    origin, line = survey.transcript.cited.get(address, (None, 0))
-    return Evidence(text, origin=origin, lines=(line,) if origin else ())
+def from_table(text: TextCase, sentence: str, address: str) -> Evidence:
+    origin, line = text.transcript.cited.get(address, (None, 0))
+    return Evidence(sentence, origin=origin, lines=(line,) if origin else ())

@@ -2,7 +2,6 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -14,6 +13,7 @@ from dialtrace.logs.phrases import Topic
 from dialtrace.logs.prompts import CLIENTS
 from dialtrace.logs.statements import host_of
 from dialtrace.rules.case import Case, grouped
+from dialtrace.rules.logged.entries import only
 from dialtrace.rules.logged.logbook import Entry
 from dialtrace.rules.logged.pasted import transcript_of, transcripts
 
@@ -26,7 +26,7 @@ _API_BACKENDS = ("api", "kub", "k8s", "k3s", "rke", "master", "control", "6443")
 _KUBERNETES = ("default", "kubernetes")
 
 
-class Step(Enum):
+class Phase(Enum):
     """Which part of reaching a server."""
 
     CONNECT = auto()
@@ -37,23 +37,13 @@ class Step(Enum):
 
 
 class Dialled(NamedTuple):
-    step: Step
+    phase: Phase
     host: str | None  # an address where that is known, or else a name
     port: int | None = None
     callee: Callee | None = None  # only where there is no host to tell them apart
 
 
-def only(values: Iterable[str | None]) -> str | None:
-    distinct = set(values) - {None}
-    return distinct.pop() if len(distinct) == 1 else None
-
-
-def is_typed(entry: Entry) -> bool:
-    """Whether a person's command printed it, where a daemon would have tried again."""
-    return entry.first_us is None or entry.comm in CLIENTS
-
-
-class Survey:
+class TextCase:
     def __init__(self, case: Case) -> None:
         self.case, self.entries = case, case.logged
         self.transcript = transcript_of(transcripts(case.info))
@@ -86,7 +76,7 @@ class Survey:
             (e for e in self.entries if e.callee not in _NOT_THE_CONTROL_PLANE), self.dialled
         )
         self.successes = grouped((entry for entry in self.entries if entry.worked), self.dialled)
-        self.backends = [dialled for dialled in self.successes if dialled.step is Step.BACKEND]
+        self.backends = [dialled for dialled in self.successes if dialled.phase is Phase.BACKEND]
         self.by_name = {
             name: list(dict.fromkeys(map(self.dialled, own)))
             for name, own in grouped(
@@ -152,38 +142,38 @@ class Survey:
 
     def dialled(self, entry: Entry) -> Dialled:
         if entry.is_lookup:
-            return Dialled(Step.LOOKUP, entry.server_name)
+            return Dialled(Phase.LOOKUP, entry.server_name)
         if entry.symptom in (Symptom.PROXY_FAILED, Symptom.PROXY_DENIED):
-            return Dialled(Step.PROXY, entry.proxy_target)
+            return Dialled(Phase.PROXY, entry.proxy_target)
         if entry.callee is Callee.BACKEND:
-            return Dialled(Step.BACKEND, entry.subject)
+            return Dialled(Phase.BACKEND, entry.subject)
         if entry.symptom in (Symptom.CONNTRACK_FULL, Symptom.QUEUE_FULL):
-            return Dialled(Step.KERNEL, entry.client_node, entry.server_port)
+            return Dialled(Phase.KERNEL, entry.client_node, entry.server_port)
         host = self._host(entry)
         if host is None and entry.callee is Callee.API and not entry.worked:
             configured = only(map(host_of, self.said(Topic.API_URL)))
             host = only(self._by_symptom[entry.symptom]) or configured or only(self._by_symptom[None])
         if host is None:
-            return Dialled(Step.CONNECT, None, None, entry.callee)
+            return Dialled(Phase.CONNECT, None, None, entry.callee)
         known = self._ports.get(host, set())
         usual = {Callee.KUBELET: ports.KUBELET, Callee.ETCD_PEER: 2380}.get(entry.callee or Callee.API)
         return Dialled(
-            Step.CONNECT, host, entry.server_port or usual or (min(known) if len(known) == 1 else None)
+            Phase.CONNECT, host, entry.server_port or usual or (min(known) if len(known) == 1 else None)
         )
 
     def callee(self, dialled: Dialled) -> Callee | None:
         """What the control plane has there. None for anything else."""
         entries, host = self.by_dialled[dialled], dialled.host or ""
         callee = next((entry.callee for entry in entries if entry.callee), None)
-        if dialled.step is Step.KERNEL:
+        if dialled.phase is Phase.KERNEL:
             return (
                 Callee.API
                 if dialled.port is None or dialled.port in ports.CONTROL_PLANE - {ports.HTTPS}
                 else None
             )
-        if dialled.step is Step.BACKEND:
+        if dialled.phase is Phase.BACKEND:
             return callee if any(word in host.lower() for word in _API_BACKENDS) else None
-        if dialled.step is Step.PROXY:
+        if dialled.phase is Phase.PROXY:
             host = host_of(host.rpartition(":")[0])
         if callee is None:
             return Callee.API if self._is_the_api(host, dialled, entries) else None

@@ -1,0 +1,1 @@
+"""Names the fault behind some trouble, or shown by tables alone."""
