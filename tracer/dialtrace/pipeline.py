@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import socket
 import threading
+from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -194,14 +195,13 @@ def _diagnose_on_dask(
     with dask_workers(address) as workers:
         if len(traces) > 1:
             return _diagnose_joined(traces, cluster, selection, workers, None, watch)
-        diagnosis: Diagnosis
-        diagnosis, info = workers.result(workers.submit(_diagnose_remotely, traces[0], cluster, selection))
-    watch(info)
-    return diagnosis
+        outcome: tuple[Diagnosis, TraceInfo] = workers.result(
+            workers.submit(_diagnose_remotely, traces[0], cluster, selection)
+        )
+    watch(outcome[1])
+    return outcome[0]
 
 
 def _diagnose_remotely(trace: Trace, cluster: Cluster, selection: Selection) -> tuple[Diagnosis, TraceInfo]:
-    from collections import deque
-
     latest: deque[TraceInfo] = deque(maxlen=1)
     return _diagnose_one(trace, cluster, selection, None, latest.append), latest[0]

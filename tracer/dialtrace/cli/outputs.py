@@ -148,14 +148,14 @@ class _Targets:
         return self._targets
 
 
-def _written(ticks: Iterator[Tick], writer: FlowWriter) -> Iterator[Tick]:
+def written(ticks: Iterator[Tick], writer: FlowWriter) -> Iterator[Tick]:
     for tick in ticks:
         writer.add(tick)
         yield tick
     writer.finish(tick.info)
 
 
-def _print(text: str) -> bool:
+def print_text(text: str) -> bool:
     """False once nobody is reading."""
     try:
         sys.stdout.write(text)
@@ -178,9 +178,11 @@ def print_diagnosis(
 
     if output == "text":
         columns, lines = shutil.get_terminal_size()
-        _print(as_text(diagnosis, min(TEXT_WIDTH, columns), height=lines if sys.stdout.isatty() else None))
+        print_text(
+            as_text(diagnosis, min(TEXT_WIDTH, columns), height=lines if sys.stdout.isatty() else None)
+        )
     elif output == "json":
-        _print(as_json(diagnosis))
+        print_text(as_json(diagnosis))
     else:
         from dialtrace.cluster.model import Cluster
         from dialtrace.report.document import as_document
@@ -188,7 +190,7 @@ def print_diagnosis(
 
         if hasattr(sys.stdout, "reconfigure"):
             sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # as the page declares
-        _print(as_document(output, *(traffic or (Snapshot(diagnosis=diagnosis), Cluster()))))
+        print_text(as_document(output, *(traffic or (Snapshot(diagnosis=diagnosis), Cluster()))))
     return EXIT_CODES[diagnosis.verdict]
 
 
@@ -209,7 +211,7 @@ def _json(ticks: Iterator[Tick], stop: threading.Event) -> None:
 
     reading = True
     for tick in ticks:
-        if reading and not all(map(_print, json_lines(tick.final))):
+        if reading and not all(map(print_text, json_lines(tick.final))):
             reading = False
             stop.set()
 
@@ -237,7 +239,7 @@ def present(
             yield tick
 
     with closing(_started(ticks)) as started:
-        flow = watched(_written(started, writer) if writer else started)
+        flow = watched(written(started, writer) if writer else started)
         last_words = ""
         if output == "tui":
             from dialtrace.report.diagnosis import as_text
@@ -256,4 +258,4 @@ def present(
             for _ in flow:
                 pass
     notices.finish()
-    _print(last_words)
+    print_text(last_words)

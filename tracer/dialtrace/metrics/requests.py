@@ -18,10 +18,9 @@ from dialtrace.metrics.series import (
     grouped,
     server_labels,
 )
+from dialtrace.rules.replies import LEAST_REQUEST_BYTES
 
 UNANSWERED_US = 5_000_000  # the API's own objective for a request is 1 s
-# An HTTP/2 window update or acknowledgement, in TLS, is smaller and asks for no answer.
-LEAST_REQUEST_BYTES = 64
 _RECENT_US = 300_000_000  # an older round trip says nothing of the path now
 
 
