@@ -8,6 +8,7 @@ import pytest
 from dialtrace import inputs, pipeline
 from dialtrace.cli.options import TIME
 from dialtrace.cluster.model import Cluster
+from dialtrace.flows.rewind import UNDATED
 from dialtrace.flows.selection import Selection
 from dialtrace.flows.tick import Source
 from dialtrace.inputs.window import window_of
@@ -46,6 +47,15 @@ def test_until_shows_each_connect_as_it_stood_then(tmp_path, joined):
     ]
     assert [row["syn_retries"] for row in shown[2:]] == [0, 0] and shown[1]["retransmits"] is None
     assert max(value for row in shown for name, value in row.items() if "time" in name and value) <= at(30)
+
+
+@pytest.mark.parametrize("nodes", ["a", "ab"])
+def test_resends_that_cannot_be_dated_are_reported(tmp_path, nodes):
+    counts = {"client_segments": 100, "server_segments": 100, "end_time": at(60), "last_activity": at(60)}
+    paths = [save(tmp_path, "a", [dial(1, retransmits=20, **counts), dial(2, retransmits=1, **counts)])]
+    paths += [save(tmp_path, node, []) for node in nodes[1:]]
+    assert read(*paths, until_us=at(30))[1].lost == {UNDATED: 1}
+    assert read(*paths, until_us=at(70))[1].lost == {}
 
 
 def test_a_stall_and_an_unanswered_request_are_as_long_as_they_were_then(tmp_path):

@@ -5,7 +5,7 @@ Every command, the API, the TUI and the metrics get their ticks from `read` or `
 
 from __future__ import annotations
 
-import socket
+import os
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sequence
@@ -113,7 +113,7 @@ def diagnose(
 
 
 def _named(ticks: Ticks, current: Callable[[], Cluster], named_ports: frozenset[int] = frozenset()) -> Ticks:
-    cluster, host_name = current(), socket.gethostname()
+    cluster, host_name = current(), os.uname().nodename
     names = Names(cluster)
     with closing(ticks):
         for tick in map(located, ticks):

@@ -23,6 +23,7 @@ from dialtrace.fleet.partitions import JoinedSpan, JoinPlan, TimeSpan
 from dialtrace.fleet.spill import Piece, assembled, flow_fields, spill_schema
 from dialtrace.fleet.survey import KEYS, Spilled, SpillOptions, Survey, sampled_keys, spill_traces
 from dialtrace.fleet.workers import Pending, Workers, threads
+from dialtrace.flows.rewind import with_undated
 from dialtrace.flows.schema import SCHEMA, no_rows
 from dialtrace.flows.selection import Selection, narrow, select_lookups, select_rows, stretched
 from dialtrace.flows.tick import Source, Tick, TraceInfo
@@ -84,13 +85,14 @@ def merge(
         near = [workers.submit(partitions.rows_near, spill, span, margins) for spill in spills]
         return workers.submit(_finished, finish, partitions.join_span, plan, span, *near)
 
-    claimed = []
+    claimed, undated = [], 0
     waiting, running = deque(spans), deque[Pending]()
     for done in range(1, len(spans) + 1):
         while waiting and len(running) <= workers.slots:
             running.append(start(waiting.popleft()))
         joined = workers.result(running.popleft())
         claimed.append(joined.claimed)
+        undated += joined.undated
         if stop is not None and stop.is_set() and not stopped_reading and running:
             yield Tick(joined.connects, no_rows(), stopped_early(info), joined.lookups)
             return
@@ -98,7 +100,8 @@ def merge(
         yield Tick(joined.connects, no_rows(), replace(info, progress=progress), joined.lookups)
     yield from _logged(surveys, cluster, selection, replace(info, progress=progress))
     last = workers.submit(_finished, finish, partitions.join_unclaimed, plan, pa.concat_arrays(claimed))
-    yield Tick(workers.result(last).connects, no_rows(), info)
+    joined = workers.result(last)
+    yield Tick(joined.connects, no_rows(), with_undated(info, undated + joined.undated))
 
 
 def _logged(

@@ -26,7 +26,7 @@ from dialtrace.flows.combinations import combinations
 from dialtrace.flows.lookups import LOOKUP_SCHEMA, no_lookups
 from dialtrace.flows.masks import all_of
 from dialtrace.flows.schema import with_columns
-from dialtrace.flows.selection import Selection, select_lookups, select_rows
+from dialtrace.flows.selection import Selection, select_lookups, select_rows, undated_in
 
 _LEAST_SLACK_US = 2_000_000  # for delay on the path, and a timestamp taken late
 _LOOKUPS = spill_schema(LOOKUP_SCHEMA)
@@ -92,6 +92,7 @@ class JoinedSpan(NamedTuple):
     connects: pa.Table  # named, and still coded
     lookups: pa.Table
     claimed: pa.Array  # the numbers of the older rows that its connects took
+    undated: int = 0
 
 
 def rows_near(spilled: Spilled, span: TimeSpan, margins: SpanMargins) -> NearbyRows:
@@ -105,10 +106,12 @@ def join_span(plan: JoinPlan, span: TimeSpan, *near: NearbyRows) -> JoinedSpan:
     groups = group_rows(rows, plan.fleet, slack_us(plan.fleet))
     is_older = pc.less(groups.row, plan.older.num_rows)
     groups = _begun_in(span, groups, pc.if_else(is_older, None, micros(rows, "start_time").take(groups.row)))
+    joined = join(rows, groups, plan.fleet)
     return JoinedSpan(
-        _finished(rows, groups, plan),
+        _finished(joined, plan),
         _lookups_in(span, [piece for each in near for piece in each.lookups], plan),
         groups.row.filter(pc.less(groups.row, plan.older.num_rows)),
+        undated_in(joined, plan.selection),
     )
 
 
@@ -116,7 +119,8 @@ def join_unclaimed(plan: JoinPlan, claimed: pa.Array) -> JoinedSpan:
     left = plan.older.filter(pc.invert(pc.is_in(pa.arange(0, plan.older.num_rows), claimed)))
     rows = _on_common_clock(assembled([as_piece(left)], plan.schema), plan.fleet)
     groups = group_rows(rows, plan.fleet, slack_us(plan.fleet))
-    return JoinedSpan(_finished(rows, groups, plan), no_lookups(), claimed[:0])
+    joined = join(rows, groups, plan.fleet)
+    return JoinedSpan(_finished(joined, plan), no_lookups(), claimed[:0], undated_in(joined, plan.selection))
 
 
 def _begun_in(span: TimeSpan, groups: Groups, start_us: pa.Array) -> Groups:
@@ -141,9 +145,9 @@ def _on_common_clock(rows: pa.Table, fleet: Fleet) -> pa.Table:
     return set_back(rows, fleet.each(rows, [v.clock.offset_us for v in fleet.observers]))
 
 
-def _finished(rows: pa.Table, groups: Groups, plan: JoinPlan) -> pa.Table:
+def _finished(joined: pa.Table, plan: JoinPlan) -> pa.Table:
     """Few connects differ in what their names depend on, so one of each kind is named for the rest."""
-    joined = select_rows(join(rows, groups, plan.fleet), plan.selection, plan.clock_us)
+    joined = select_rows(joined, plan.selection, plan.clock_us)
     if not joined.num_rows:
         return joined
     naming = joined.select([name for name in NAMING_COLUMNS if name in joined.column_names])

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pyarrow as pa
@@ -15,6 +15,7 @@ from dialtrace.fleet.spill import Piece, SpillFile, began_unseen, coded, flow_fi
 from dialtrace.flows.arrays import after_nat, decoded, flat, none_of, plain, positions, target
 from dialtrace.flows.lookups import no_lookups
 from dialtrace.flows.masks import all_of, one_of
+from dialtrace.flows.rewind import UNDATED
 from dialtrace.flows.schema import Handshake, no_rows
 from dialtrace.flows.selection import Selection
 from dialtrace.flows.tick import Source, TraceInfo
@@ -116,7 +117,9 @@ def _survey(
                 raise _UnreadableError(error) from error
             if tick is None:
                 break
-            survey.info = tick.info
+            # --until is widened here, so that is counted after the join.
+            lost = {why: count for why, count in tick.info.lost.items() if why != UNDATED}
+            survey.info = replace(tick.info, lost=lost)
             if (rows := _traced(tick.final.select(how.columns), survey.logged_rows)).num_rows:
                 survey.rows += rows.num_rows
                 waiting.append(rows)

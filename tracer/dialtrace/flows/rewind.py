@@ -4,6 +4,7 @@ A row keeps when its main events happened, so most of this is exact. A total tha
 is unknown, and a count of retries is the fewest that the time allows.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
@@ -13,8 +14,11 @@ from dialtrace.flows.arrays import FOREVER_US, flat, micros, none_of, plain
 from dialtrace.flows.lookups import LookupResult
 from dialtrace.flows.masks import all_of, any_of, one_of
 from dialtrace.flows.schema import COLUMNS, EndReason, Handshake, with_columns
+from dialtrace.flows.tick import TraceInfo
 
+UNDATED = "lossy connections whose resends may be from before or after --until"
 REWIND_COLUMNS = (
+    *("retransmits", "client_segments", "server_segments"),
     *("start_time", "end_time", "last_activity", "handshake", "connect_us", "syn_retries"),
     *("client_data_time", "server_data_time", "first_byte_us", "unanswered_us", "tls_hello_time"),
     *("stall_time", "stall_us", "stall_retries", "stall_heard_time"),
@@ -22,6 +26,7 @@ REWIND_COLUMNS = (
 
 _SYN_TIMEOUT_US = 1_000_000  # each doubles with every retry
 _SEGMENT_TIMEOUT_US = 200_000
+_LOSSY_RESENDS, _LOSSY_SHARE = 5, 0.03  # a healthy path resends 1% or less
 
 
 def _family(leader: str) -> tuple[str, ...]:
@@ -110,6 +115,25 @@ def rows_as_of(rows: pa.Table, time_us: int, clock_us: int | None) -> pa.Table:
         all_of(pc.less_equal(waited_us, 0)), None, "unanswered_us", "unanswered_bytes", "unanswered_time"
     )
     return changes.rows
+
+
+def undated(rows: pa.Table, time_us: int) -> int:
+    """How many rows `rows_as_of` would strip of resends that could be a sign of loss by then."""
+    if not rows.num_rows:
+        return 0
+    resends = pc.subtract(flat(rows, "retransmits"), flat(rows, "stall_retries").fill_null(0))
+    segments = pc.min_element_wise(flat(rows, "client_segments"), flat(rows, "server_segments"))
+    lossy = all_of(
+        pc.less_equal(micros(rows, "start_time"), time_us),
+        pc.greater(micros(rows, "last_activity"), time_us),
+        pc.greater_equal(resends, _LOSSY_RESENDS),
+        pc.greater_equal(resends, pc.multiply(segments, _LOSSY_SHARE)),
+    )
+    return int(lossy.true_count)
+
+
+def with_undated(info: TraceInfo, count: int) -> TraceInfo:
+    return replace(info, lost={**info.lost, UNDATED: count}) if count else info
 
 
 def lookups_as_of(lookups: pa.Table, time_us: int) -> pa.Table:

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dialtrace.flows.columns import TIME
-from dialtrace.flows.rewind import REWIND_COLUMNS, lookups_as_of, rows_as_of
+from dialtrace.flows.rewind import REWIND_COLUMNS, lookups_as_of, rows_as_of, undated
 from dialtrace.flows.tick import Source, Tick, TraceInfo
 
 SELECTION_COLUMNS = ("server_port", "backend_port", *REWIND_COLUMNS)
@@ -43,14 +43,26 @@ def select(tick: Tick, selection: Selection) -> Tick:
 
 def select_rows(rows: pa.Table, selection: Selection, clock_us: int | None) -> pa.Table:
     """The rows as they stood at the window's end. `clock_us` is when those still open were last looked at."""
+    rows = _chosen(rows, selection)
+    return (
+        rows
+        if selection.until_us is None or not rows.num_rows
+        else rows_as_of(rows, selection.until_us, clock_us)
+    )
+
+
+def undated_in(rows: pa.Table, selection: Selection) -> int:
+    return 0 if selection.until_us is None else undated(_chosen(rows, selection), selection.until_us)
+
+
+def _chosen(rows: pa.Table, selection: Selection) -> pa.Table:
     if not rows.num_rows:
         return rows
     if selection.ports is not None:
         ports, dialled = pa.array(sorted(selection.ports), pa.int32()), rows["server_port"]
         on_port = pc.or_(pc.is_in(dialled, ports), pc.is_in(rows["backend_port"], ports))
         rows = _where(rows, pc.or_(on_port, dialled.is_null()))
-    rows = _alive(rows, selection)
-    return rows if selection.until_us is None else rows_as_of(rows, selection.until_us, clock_us)
+    return _alive(rows, selection)
 
 
 def select_lookups(lookups: pa.Table, selection: Selection) -> pa.Table:

@@ -9,8 +9,9 @@ from dataclasses import replace
 import pyarrow as pa
 
 from dialtrace.errors import DialtraceError
+from dialtrace.flows.rewind import with_undated
 from dialtrace.flows.schema import with_columns
-from dialtrace.flows.selection import EVERYTHING, Selection, select
+from dialtrace.flows.selection import EVERYTHING, Selection, select, undated_in
 from dialtrace.flows.tick import Source, Tick, TraceInfo
 from dialtrace.inputs.traces import Trace, TraceKind
 
@@ -27,11 +28,14 @@ def read_trace(
     stop: threading.Event | None = None,
 ) -> Generator[Tick, None, None]:
     """Yield the trace's ticks. They may have only `columns`, and with `coded` dictionary-encoded text."""
+    undated = 0
     try:
         with closing(_source(trace, selection, columns, coded, snapshots, stop)) as ticks:
             for tick in ticks:
                 if selection != EVERYTHING:
+                    undated += undated_in(tick.final, selection)
                     tick = select(tick, selection)
+                    tick = replace(tick, info=with_undated(tick.info, undated))
                 tick = _labelled(tick, trace)
                 # The other readers watch `stop` themselves, and then hand over what they hold.
                 stopped = (

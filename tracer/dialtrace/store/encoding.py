@@ -31,23 +31,20 @@ class StoredTable:
         return frozenset(f.name for f in self.schema if f.type == pa.string() and f.name not in _UNREPEATED)
 
     def writer(self, sink: pa.NativeFile, *, tight: bool = False) -> Any:
-        """`tight` takes several times as long, for a file that is a fifth smaller."""
+        """`tight` takes longer, for a slightly smaller file."""
         import pyarrow.parquet as pq
 
         dictionary = {*self.coded, "server_port", "packets"}
-        encodings = {}
         if tight:
             dictionary |= {"pid", "server_pid", "netns", "backend_port", "mss"}
-            for field in self.schema:
-                if (field.type == TIME or pa.types.is_integer(field.type)) and field.name not in dictionary:
-                    encodings[field.name] = "DELTA_BINARY_PACKED"
+        numbers = {f.name for f in self.schema if f.type == TIME or pa.types.is_integer(f.type)} - dictionary
         return pq.ParquetWriter(
             sink,
             self.schema,
             compression="zstd",
             compression_level=3 if tight else 1,
             use_dictionary=sorted(dictionary.intersection(self.schema.names)),
-            column_encoding=encodings or None,
+            column_encoding=dict.fromkeys(numbers, "DELTA_BINARY_PACKED"),
             write_statistics=[
                 name for name in ("start_time", "end_time", "server_port") if name in self.schema.names
             ],

@@ -3,7 +3,6 @@
 Each function raises ValueError with the reason.
 """
 
-import socket
 from functools import lru_cache
 from typing import Any
 
@@ -80,6 +79,8 @@ def _long_text_bytes(column: pa.Array) -> int:
 
 @lru_cache(maxsize=1 << 14)
 def _check_address(address: str, name: str) -> None:
+    import socket  # only reading needs it, and a replay that only writes starts sooner without
+
     try:
         socket.inet_pton(socket.AF_INET6 if ":" in address else socket.AF_INET, address)
     except (OSError, ValueError, TypeError):
