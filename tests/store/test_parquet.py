@@ -260,7 +260,7 @@ def test_a_file_cut_off_anywhere_is_a_clear_error(path):
 
 
 def test_a_flipped_bit_in_the_data_never_reads_as_another_value(path):
-    rows = table(flow(sni=f"host-{number}") for number in range(300))
+    rows = table(flow(sni=f"host-{number}") for number in range(1500))
     write_flows(path, rows, INFO)
     whole, chance, noticed = path.read_bytes(), random.Random(2), 0
     data_bytes = len(whole) - pq.read_metadata(path).serialized_size - 8

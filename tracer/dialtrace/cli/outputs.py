@@ -259,3 +259,6 @@ def present(
                 pass
     notices.finish()
     print_text(last_words)
+
+
+_written, _print = written, print_text

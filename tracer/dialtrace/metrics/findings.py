@@ -21,7 +21,7 @@ from dialtrace.store import coverage
 from dialtrace.text import printable
 
 WINDOW_MINUTES = 15  # long enough to judge an agent that redials once a minute
-MOST_ROLLUPS = 20_000  # past this the window shrinks; judging them takes about 25 MB
+MOST_ROLLUPS = 8_000  # past this the window shrinks; keeping and judging them takes about 30 MB
 MOST_CULPRITS = 50
 _MINUTE_US = 60_000_000
 
