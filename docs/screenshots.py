@@ -58,7 +58,7 @@ def draw_report(incident):
     with tempfile.TemporaryDirectory() as folder:
         page = Path(folder, "report.html")
         page.write_text(result.stdout, encoding="utf-8")
-        chromium(page, "--window-size=1000,1500", f"--screenshot={FOLDER.resolve() / 'report.png'}")
+        chromium(page, "--window-size=1000,1660", f"--screenshot={FOLDER.resolve() / 'report.png'}")
 
 
 async def main():

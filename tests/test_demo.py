@@ -9,8 +9,8 @@ from dialtrace import demos, manual
 from dialtrace.cli.main import dialtrace
 from tests.scenarios.recordings import RECORDINGS
 
-LIVE_ONLY = ["conntrack-full", "listen-queue-full", "port-exhaustion"]
-FAULTS = sorted({recording.truth["fault"] for recording in RECORDINGS} - {None} | {*LIVE_ONLY})
+WITHOUT_A_CAPTURE = ["client-misconfigured", "conntrack-full", "listen-queue-full", "port-exhaustion"]
+FAULTS = sorted({recording.truth["fault"] for recording in RECORDINGS} - {None} | {*WITHOUT_A_CAPTURE})
 
 
 def demo(*arguments):
@@ -60,7 +60,7 @@ def test_an_incident_recorded_from_both_ends_is_joined():
 def test_list_names_every_recording_in_80_columns_and_opens_none():
     lines = demo("--list").stdout.splitlines()
     assert sorted(line for line in lines if not line.startswith(" ")) == sorted(
-        [*(each.name for each in RECORDINGS), *LIVE_ONLY]
+        [*(each.name for each in RECORDINGS), *WITHOUT_A_CAPTURE]
     )
     assert max(map(len, lines)) <= 80
 

@@ -37,7 +37,7 @@ class Demo:
 
 
 def demos() -> list[Demo]:
-    """A capture's folder has a truth.json. A live trace's, in live-ID/, has a demo.json."""
+    """A capture's folder has a truth.json. A log's, or a live trace's in live-ID/, has a demo.json."""
     folder = shipped("pcaps", "pcaps")
     described = [*folder.glob("*/truth.json"), *folder.glob("*/demo.json")]
     return sorted(map(_demo, described), key=lambda demo: demo.id)

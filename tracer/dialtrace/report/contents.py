@@ -98,8 +98,11 @@ class ReportContents:
         on_path = pc.is_in(self._row_keys, keys)
         positions = [found for one in examples if (found := position_of(rows, one)) is not None]
         is_bad = any_of(is_failure(rows), rows["broke"])
-        bad = rows.take(positions) if positions else rows.filter(all_of(on_path, is_bad))
-        failing = each_row(bad.slice(0, _MOST_FAILING))
+        # The rule's own examples come first, and other trouble on its paths fills the room that they leave.
+        others = pc.indices_nonzero(all_of(on_path, is_bad))
+        chosen = list(dict.fromkeys([*positions, *others[:_MOST_FAILING].to_pylist()]))[:_MOST_FAILING]
+        failing = [ArrowRow(rows, index) for index in chosen]
+        shown = sorted(failing, key=lambda row: row["start_time"] or 0)
         peers = self._peers(paths, keys)
         # Where nothing fails, as on a slow path, the path's own connections are no contrast.
         alike = peers.filter(peers["same_port"]) if pc.any(peers["same_port"]).as_py() else peers
@@ -114,7 +117,7 @@ class ReportContents:
         grid = Grid(
             ("Began (UTC)", "TCP source", "TCP destination", "Outcome", "Seen"),
             [
-                *((Tone.BAD, _connection(row)) for row in failing),
+                *((Tone.BAD, _connection(row)) for row in shown),
                 *((Tone.GOOD, _connection(row)) for row in working if failing),
             ],
         )

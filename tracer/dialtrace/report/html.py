@@ -64,11 +64,11 @@ def _elided(text: str, most: int) -> str:
 
 
 def _figures(paths: Sequence[Row]) -> str:
-    bad, tries = (
-        sum(path[name] for path in paths for name in names) for names in (("failed", "broke"), ("attempts",))
+    failed, broke, tries, decided = (
+        sum(path[name] for path in paths) for name in ("failed", "broke", "attempts", "decided")
     )
-    if bad:
-        return f"{bad:,} of {tries:,} failed"
+    if failed or broke:
+        return f"{failed + broke:,} of {tries if broke else decided:,} failed"
     if lossy := [path["loss"] for path in paths if path["lossy"]]:
         return f"{percent(max(lossy))} resent"
     times = [path["latency_us"] for path in paths if path["latency_us"] is not None]
