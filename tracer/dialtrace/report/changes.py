@@ -39,9 +39,8 @@ def _traces(before: Diagnosis, after: Diagnosis) -> list[tuple[str, list[str]]]:
     facts = []
     for title, diagnosis in (("Before", before), ("After", after)):
         span = dict(wording.trace_facts(diagnosis)).get("Traced", [])
-        facts.append(
-            (title, ["; ".join([diagnosis.verdict, counted(diagnosis.connections, "connection"), *span])])
-        )
+        seen = [counted(diagnosis.connections, "connection")] if diagnosis.connections else []
+        facts.append((title, ["; ".join([diagnosis.verdict, *seen, *span])]))
     doubts = {"Unexplained": [one.summary for one in after.unexplained], "Incomplete": list(after.incomplete)}
     return facts + [(f"{title} after", items) for title, items in doubts.items() if items]
 

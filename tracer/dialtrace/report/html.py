@@ -36,7 +36,7 @@ class MapLink:
 
 def as_html(report: ReportContents) -> str:
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("dialtrace.report"),
+        loader=jinja2.PackageLoader("dialtrace.report.templates", ""),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

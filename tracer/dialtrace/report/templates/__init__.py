@@ -1,0 +1,1 @@
+"""The templates of the HTML report. As a package, they are installed with it."""
