@@ -87,3 +87,7 @@ def test_one_etcd_hung_on_its_loopback_and_its_peer_port_is_one_fault():
         addresses=(SERVER,),
     )
     assert faults(found) == HUNG
+
+
+def test_one_request_that_waits_long_in_silence_is_neither_a_fault_nor_health():
+    assert diagnose(in_use(0, 20, **waiting(30), client_data_time=at(30))).verdict == "inconclusive"

@@ -58,3 +58,12 @@ def test_a_long_connection_that_turned_slow_does_not_date_it():
         )
         == SLOW
     )
+
+
+def test_when_all_its_paths_turn_slow_at_once_it_is_the_near_end():
+    rows = [
+        every(5, answered, start=start, end=start + 30, server_ip=server, **taking(ms))
+        for server in (SERVER, PEER)
+        for start, ms in ((0, 1), (30, 300))
+    ]
+    assert faults(diagnose(*rows)) == [("slow-path", CLIENT)]

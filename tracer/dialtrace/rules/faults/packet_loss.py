@@ -77,36 +77,38 @@ def _told(case: Case, own: Sequence[Rollup]) -> Evidence:
     )
 
 
-def _claim(case: Case, host: str, lossy: dict[HostPair, list[Rollup]], peers: str) -> Claim:
+def _claim(
+    case: Case, lossy: dict[HostPair, list[Rollup]], far: dict[HostPair, str], peers: str, over: bool
+) -> Claim:
     rollups = in_order(s for own in lossy.values() for s in own)
-    culprit, others = wording.party(case, host), [wording.party(case, near_end(pair, host)) for pair in lossy]
-    over = _is_over(rollups)
+    culprits = [wording.party(case, far[pair]) for pair in lossy]
+    others = [wording.party(case, near_end(pair, far[pair])) for pair in lossy]
     resent, sent = _worse_way(rollups)
     working_ports = {s.server_port for s in rollups}
     silent = (Outcome.UNANSWERED, Outcome.CONNECTED, Outcome.OLDER)
     return claim(
         case,
         ID,
-        f"The path between {wording.listing(map(wording.label, others))} and {wording.label(culprit)} "
+        f"The path from {wording.listing(map(wording.label, others))} to "
+        f"{wording.listing(map(wording.label, culprits))} "
         f"{'lost' if over else 'loses'} about {_share(rollups):.0%} of its packets: "
         f"{counted(resent, 'resend')} for {counted(sent, 'segment')}{peers}"
         + "; it has been clean since"
         * over,
         [s for s in rollups if s.resend_runs],
-        culprits=[culprit],
+        culprits=culprits,
         affected=others,
         evidence=[_told(case, own) for own in list(lossy.values())[:MOST_PATHS_TOLD]],
         next_steps=[
-            f"Find the hop where the loss begins: mtr -n {quoted(host)}",
+            f"Find the hop where the loss begins: mtr -n {quoted(culprits[0].address)}",
             "Look for errors and drops on the NICs, bonds and switch ports on the way: ip -s -s link; "
             "tc -s qdisc",
         ],
         severity=Severity.NOTE if over else Severity.FAULT,
         covers=[
             s
-            for client, server in lossy
-            for s in case.by_client[client]
-            if (s.backend_ip or s.server_ip) == server
+            for s in case.rollups
+            if (s.client_ip, s.backend_ip or s.server_ip) in lossy
             and s.outcome in silent
             and not s.tls_alert
             and s.server_port in working_ports
@@ -132,5 +134,6 @@ def claims(case: Case) -> Iterator[Claim]:
     }
     worst = max(map(_share, clean.values()), default=0)
     peers = f"; {counted(len(clean), 'other path')} at most {worst:.1%}" if clean else ""
-    for host, pairs in grouped(far_ends(case, lossy, clean).items(), lambda item: item[1]).items():
-        yield _claim(case, host, {pair: lossy[pair] for pair, _ in pairs}, peers)
+    far = far_ends(case, lossy, clean)
+    for over, pairs in grouped(lossy, lambda pair: _is_over(lossy[pair])).items():
+        yield _claim(case, {pair: lossy[pair] for pair in pairs}, far, peers, over)

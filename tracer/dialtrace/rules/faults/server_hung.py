@@ -18,8 +18,8 @@ from dialtrace.rules.case import (
     once_per_case,
     total,
 )
-from dialtrace.rules.claims import Claim, claim
-from dialtrace.rules.diagnosis import Evidence, Severity
+from dialtrace.rules.claims import Claim, claim, paths_of, servers_of
+from dialtrace.rules.diagnosis import Evidence, Severity, Unexplained
 from dialtrace.rules.evidence import MOST_PATHS_TOLD, inferred, seen
 from dialtrace.rules.fronts import is_api_front, is_api_service, serves_the_api
 from dialtrace.rules.history import ENOUGH, History, enough_answers
@@ -44,6 +44,8 @@ OVERRIDES = (
 LEAST_SILENCE_US = {1: 60 * SECOND_US, 2: 10 * SECOND_US, ENOUGH: 4 * SECOND_US}
 # ...but HTTP/2 carries many on one connection, so a client that went on asking counts for more.
 ASKED_AGAIN_US = 2 * SECOND_US
+# Short of a fault, this long after more than a few window updates is still not health.
+DOUBTFUL_US, SURE_REQUEST_BYTES = 20 * SECOND_US, 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,6 +115,15 @@ def _hang(case: Case, place: tuple[str, int], asked: list[Rollup]) -> _Hang | No
 def _is_front(case: Case, rollup: Rollup) -> bool:
     """Whether it is unknown which API server it reached."""
     return not rollup.backend_ip and (is_api_front(case, rollup) or is_api_service(case, rollup.server_ip))
+
+
+def _may_relay(case: Case, hang: _Hang) -> bool:
+    first = hang.waits[0]
+    return (
+        _is_front(case, first)
+        or hang.address in case.own_addresses(first)
+        or any(s.relayed_to for s in hang.waits)
+    )
 
 
 def _waits_for(case: Case, victim: _Hang, cause: _Hang) -> bool:
@@ -224,6 +235,28 @@ def _claim(case: Case, hangs: list[_Hang], victims: list[_Hang]) -> Claim:
     )
 
 
+def _doubt(case: Case, asked: list[Rollup]) -> Iterator[Unexplained]:
+    """A request that is still waiting, at a server that has answered nothing since."""
+    answered_us = max(s.answered_us or 0 for s in _by_destination(case)[final_destination(asked[0])])
+    waiting = [
+        s
+        for s in asked
+        if s.is_open and (s.unanswered_bytes or 0) >= SURE_REQUEST_BYTES and not case.unserved(s)
+    ]
+    if (
+        waiting
+        and (silence_us := case.end_us(waiting[0]) - max(answered_us, waiting[0].asked_us or 0)) > DOUBTFUL_US
+    ):
+        yield Unexplained(
+            f"{wording.servers(case, waiting)} acknowledged a request from "
+            f"{wording.clients(case, waiting)}, and has "
+            f"sent no payload for {duration(silence_us)}",
+            tuple(servers_of(case, waiting)),
+            ("Trace for longer, or try it: dialtrace check",),
+            paths_of(waiting),
+        )
+
+
 def _pause(case: Case, asked: list[Rollup]) -> Iterator[Claim]:
     """One spell without any answer, and answers since."""
     if total(asked) < ENOUGH:
@@ -239,7 +272,7 @@ def _pause(case: Case, asked: list[Rollup]) -> Iterator[Claim]:
         yield claim(case, ID, summary, asked, severity=Severity.NOTE)
 
 
-def claims(case: Case) -> Iterator[Claim]:
+def claims(case: Case) -> Iterator[Claim | Unexplained]:
     asked = sessions.judged(case, (s for s in case.rollups if _has_waited(case, s) and not s.proxy_target))
     hangs = []
     for place, own in grouped(asked, final_destination).items():
@@ -247,11 +280,16 @@ def claims(case: Case) -> Iterator[Claim]:
             hangs.append(hang)
         else:
             yield from _pause(case, own)
+            yield from _doubt(case, own)
     if hangs and _etcd_is_down(case):
         hangs = [hang for hang in hangs if hang.ignores_hellos or not serves_the_api(case, hang.waits[0])]
-    causes = [hang for hang in hangs if hang.is_etcd or hang.waits[0].server_role != Role.KUBELET]
-    victims = [hang for hang in causes if any(_waits_for(case, hang, cause) for cause in causes)]
+    etcds = [hang for hang in hangs if hang.is_etcd]
+    victims = [
+        hang
+        for hang in hangs
+        if any(_waits_for(case, hang, cause) for cause in (hangs if _may_relay(case, hang) else etcds))
+    ]
     # etcd has two ports, and is dialled at the loopback too.
-    first_causes = (hang for hang in hangs if hang not in victims)
+    first_causes = sorted(set(hangs) - set(victims), key=lambda hang: hang.waits[0].number)
     for alike in grouped(first_causes, lambda hang: Role.ETCD if hang.is_etcd else hang.port).values():
         yield _claim(case, alike, [v for v in victims if any(_waits_for(case, v, cause) for cause in alike)])

@@ -1,17 +1,17 @@
 """One host takes hundreds of milliseconds to acknowledge anything, and nothing fails."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import cache
+from dataclasses import dataclass, field
+from functools import cached_property
 
 from dialtrace.flows.tick import Source
 from dialtrace.rules import sessions, wording
 from dialtrace.rules.advice import quoted
 from dialtrace.rules.case import SECOND_US, Case, grouped, in_order, total
-from dialtrace.rules.claims import Claim, claim, paths_of
-from dialtrace.rules.diagnosis import Confidence, Severity, Unexplained
+from dialtrace.rules.claims import MOST_AFFECTED, Claim, claim, paths_of
+from dialtrace.rules.diagnosis import Confidence, Evidence, Severity, Unexplained
 from dialtrace.rules.evidence import MOST_PATHS_TOLD, inferred, period, seen
-from dialtrace.rules.far_ends import by_hosts
+from dialtrace.rules.far_ends import HostPair, by_hosts
 from dialtrace.rules.history import ENOUGH, rows_after
 from dialtrace.rules.replies import QUICKEST_SLOW_US, SURELY_SLOW_US
 from dialtrace.rules.rollups import Rollup
@@ -64,94 +64,110 @@ def _is_current(slow: Sequence[Rollup], quick: Sequence[Rollup]) -> bool:
     return rows_after(quick, max(lasts_us)) < 2 and rows_after(quick, min(firsts_us)) <= total(slow)
 
 
-def _claim(
-    case: Case, host: str, slow: list[Rollup], peers: list[int], past: list[Rollup], severity: Severity
-) -> Claim:
-    culprit = wording.party(case, host)
-    others = [wording.party(case, s.server_ip if s.rtt_side == "client" else s.client_ip) for s in slow]
-    compared = (
+@dataclass
+class _SlowHost:
+    address: str
+    slow: list[Rollup] = field(default_factory=list)
+    quick: list[Rollup] = field(default_factory=list)  # on the same paths
+    near: set[str] = field(default_factory=set)  # their other ends
+
+    @cached_property
+    def past(self) -> list[Rollup]:
+        began_us, usual_us = (
+            min(_measured_us(s)[0] for s in self.slow),
+            _typical_us(self.slow) // TIMES_SLOWER,
+        )
+        return [s for s in self.quick if s.first_us < began_us and _typical_us([s]) < usual_us]
+
+
+def _survey(case: Case) -> tuple[list[_SlowHost], list[int]]:
+    """The hosts that were slow for long, and the round trips to their peers, in order."""
+    hosts: dict[str, _SlowHost] = {}
+    clear: dict[HostPair, int] = {}
+    for pair, own in by_hosts(case, sessions.judged(case, (s for s in case.rollups if s.timed))).items():
+        if late := [s for s in own if s.slow]:
+            far, near = pair if late[-1].rtt_side == "client" else pair[::-1]
+            host = hosts.setdefault(far, _SlowHost(far))
+            host.slow = in_order([*host.slow, *late])
+            host.quick += (s for s in own if not s.slow)
+            host.near.add(near)
+        else:
+            clear[pair] = _typical_us(own)
+    found = [host for host in hosts.values() if _is_sustained(case, host.slow)]
+    observers = {near for host in found for near in host.near}
+    beside = {far: us for pair, us in clear.items() for near, far in (pair, pair[::-1]) if near in observers}
+    return found, sorted((beside or clear).values())
+
+
+def _told(case: Case, own: Sequence[Rollup]) -> Evidence:
+    return seen(
+        f"{wording.client(case, own[0])} to {wording.server(case, own[0])}: about "
+        f"{duration(_typical_us(own))} "
+        f"and at worst {duration(max(s.rtt_us or 0 for s in own))}, {period(own)}.",
+        own,
+    )
+
+
+def _claim(case: Case, hosts: Sequence[_SlowHost], peers: Sequence[int], *, over: bool) -> Claim:
+    slow, past = in_order(s for host in hosts for s in host.slow), [s for host in hosts for s in host.past]
+    far = [wording.party(case, host.address) for host in hosts]
+    near = [wording.party(case, address) for address in sorted({ip for host in hosts for ip in host.near})]
+    if not peers and len(near) == 1 < len(far):  # all that it talks to became slow at once
+        far, near = near, far
+    told = [counted(total(slow), "connection")]
+    told += (
         [f"to {counted(len(peers), 'other host')} it is {duration(peers[len(peers) // 2])}"] if peers else []
     )
-    compared += [f"it took {duration(_typical_us(past))} before"] if past else []
+    told += [f"it took {duration(_typical_us(past))} before"] if past else []
     by_path = grouped(slow, lambda s: (s.client_ip, s.server_ip, s.server_port))
     return claim(
         case,
         ID,
-        f"The round trip from {wording.listing(map(wording.label, others))} to {wording.label(culprit)} "
-        f"{'was' if severity is Severity.NOTE else 'is'} about {duration(_typical_us(slow))} on "
-        + "; ".join([counted(total(slow), "connection"), *compared])
-        + "; later ones were quick" * (severity is Severity.NOTE),
+        f"The round trip from {wording.listing(map(wording.label, near))} to "
+        f"{wording.listing(map(wording.label, far))} {'was' if over else 'is'} about "
+        f"{duration(_typical_us(slow))} on {'; '.join(told + ['later ones were quick'] * over)}",
         slow,
-        culprits=[culprit],
-        affected=others,
+        culprits=far,
+        affected=near,
         evidence=[
-            *(
-                seen(
-                    f"{wording.client(case, own[0])} to {wording.server(case, own[0])}: about "
-                    f"{duration(_typical_us(own))} "
-                    f"and at worst {duration(max(s.rtt_us or 0 for s in own))}, {period(own)}.",
-                    own,
-                )
-                for own in list(by_path.values())[:MOST_PATHS_TOLD]
-            ),
-            inferred(
-                "The kernel sends these ACKs, so the delay is on the path or in the host, not in the process."
-            ),
+            *(_told(case, own) for own in list(by_path.values())[:MOST_PATHS_TOLD]),
+            inferred("The kernel sends these ACKs, so the delay is on the path, not in the process."),
         ],
         next_steps=[
-            f"Find the hop where the delay begins: mtr -n {quoted(host)}",
-            "Look for a full queue there (tc -s qdisc) and for what fills it, or for a route that "
-            "takes a detour.",
+            f"Find the hop where the delay begins: mtr -n {quoted(far[0].address)}",
+            "Look there for a full queue (tc -s qdisc) and what fills it, or for a route that takes a "
+            "detour.",
         ],
-        severity=severity,
-        confidence=Confidence.OBSERVED if compared else Confidence.INFERRED,
+        severity=Severity.NOTE if over else Severity.FAULT,
+        confidence=Confidence.OBSERVED if peers or past else Confidence.INFERRED,
     )
 
 
 def claims(case: Case) -> Iterator[Claim | Unexplained]:
     if not any(s.slow for s in case.rollups):
         return
-    slow: dict[str, list[Rollup]] = defaultdict(list)
-    paths = by_hosts(case, sessions.judged(case, (s for s in case.rollups if s.timed)))
-    quick: dict[str, list[Rollup]] = defaultdict(list)  # on the paths that have been slow
-    clear: dict[str, dict[str, int]] = defaultdict(dict)  # each host's round trips on its other paths
-
-    near: dict[str, set[str]] = defaultdict(set)
-    for (client, server), own in paths.items():
-        if not (late := [s for s in own if s.slow]):
-            clear[client][server] = clear[server][client] = _typical_us(own)
-            continue
-        far, other = (client, server) if late[-1].rtt_side == "client" else (server, client)
-        slow[far] += late
-        quick[far] += (s for s in own if not s.slow)
-        near[far].add(other)
-    found = {host: in_order(own) for host, own in slow.items() if _is_sustained(case, in_order(own))}
-    uncompared = []
-
-    @cache
-    def peers_of(hosts: frozenset[str]) -> list[int]:
-        """The round trips of these hosts' other paths, or else of anyone's, in order."""
-        near_by = {peer: rtt_us for host in hosts for peer, rtt_us in clear.get(host, {}).items()}
-        return sorted(near_by.values() or (min(each.values()) for each in clear.values()))
-
-    for host, own in found.items():
-        usual_us = _typical_us(own) // TIMES_SLOWER
-        beside = peers_of(frozenset(near[host]))
-        peers = beside if beside and beside[len(beside) // 2] < usual_us else []
-        began_us = min(_measured_us(s)[0] for s in own)
-        past = [s for s in quick[host] if s.first_us < began_us and _typical_us([s]) < usual_us]
-        if not _is_current(own, quick[host]):
-            yield _claim(case, host, own, peers, past, Severity.NOTE)
-        elif peers or past or (len(found) == 1 and not beside and _typical_us(own) > SURELY_SLOW_US):
-            yield _claim(case, host, own, peers, past, Severity.FAULT)
-        elif _typical_us(own) > SURELY_SLOW_US:
-            uncompared += own
+    found, peers = _survey(case)
+    faults, over, uncompared = [], [], []
+    for host in found:
+        typical_us = _typical_us(host.slow)
+        stands_out = bool(peers) and peers[len(peers) // 2] * TIMES_SLOWER < typical_us
+        if not _is_current(host.slow, host.quick):
+            over.append(host)
+        elif stands_out or host.past or (len(found) == 1 and not peers and typical_us > SURELY_SLOW_US):
+            faults.append(host)
+        elif typical_us > SURELY_SLOW_US:
+            uncompared.append(host)
+    if faults:
+        yield _claim(case, faults, peers, over=False)
+    if over:
+        yield _claim(case, over, peers, over=True)
     if uncompared:
+        parties = tuple(wording.party(case, host.address) for host in uncompared[:MOST_AFFECTED])
+        slow = [s for host in uncompared for s in host.slow]
         yield Unexplained(
-            f"Round trips to {wording.servers(case, uncompared)} take about "
-            f"{duration(_typical_us(uncompared))}, "
-            "and no quicker path is in view to show which end is at fault",
-            tuple(wording.party(case, host) for host in found),
+            f"Round trips to {wording.listing(map(wording.label, parties))} take about "
+            f"{duration(_typical_us(slow))}, and no much quicker path shows which end is at fault",
+            parties,
             ("Look at this host's own link first, and trace on another node to compare.",),
-            paths_of(uncompared),
+            paths_of(slow),
         )
