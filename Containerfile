@@ -26,6 +26,7 @@ RUN --mount=type=secret,id=ca \
 COPY . /source
 RUN /opt/build/bin/pip wheel --no-build-isolation --no-deps --wheel-dir /wheel /source \
  && /opt/build/bin/pip --python /opt/dialtrace/bin/python install --no-deps --no-index /wheel/*.whl \
+ && find /opt/dialtrace/lib/*/site-packages/dialtrace -name '*.so' -exec strip {} + \
  && sh /source/deploy/image/gather-root /slim
 
 FROM runtime AS bcc

@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+import zipfile
 
 import pytest
 
@@ -77,9 +78,14 @@ def test_logs_time_out(typed, tmp_path):
         capture_on([MASTER_0, WORKER], tcpdump, tmp_path)
         assert_fault(typed(diagnose), *named, "server-node")
         assert_fault(typed(recorded), *named)
-    (report,) = commands("Hand it over")
-    assert typed(report)[0] == 1
-    assert "port-filtered" in (tmp_path / "report.md").read_text()
+    (bundle,) = commands("Hand it over")
+    assert typed(bundle)[0] == 0
+    assert "port-filtered" in zipfile.ZipFile(tmp_path / "incident.zip").read("report.html").decode()
+    trace_again, compare = commands("Prove the fix")
+    with fault.provoked(subprocess.DEVNULL):
+        assert typed(trace_again)[0] == 0
+    exit_code, printed = typed(compare)
+    assert exit_code == 0 and "port-filtered" in printed and "fixed" in printed.lower(), printed
 
 
 @pytest.mark.not_in_ci
