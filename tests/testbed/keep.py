@@ -1,6 +1,6 @@
 """python -m tests.testbed.keep: make pcaps/kubeadm-* from the evidence of the last `make test-cluster`.
 
-They ship in every wheel, so each keeps one node's capture, without etcd's chatter, and only the
+They ship in every wheel, so each keeps one node's capture, cut to the headers on a few ports, and only the
 fields of the objects that say who is where.
 """
 
@@ -17,11 +17,11 @@ from tests.testbed.witness import EVIDENCE
 KEPT = {
     "kubelet-port-filtered": "master-0",
     "apiserver-crash-loop": "master-2",
-    "kubelet-trusts-wrong-ca": "worker-0",
     "kube-proxy-rules-flushed": "worker-0",
     "vip-failover": "worker-0",
 }
-_FILTER = "not tcp portrange 2379-2381 and not host 127.0.0.1"
+_FILTER = "icmp or arp or tcp port (443 or 6443) or (tcp port 10250 and not net 10.244.0.0/16)"
+_SNAP_BYTES = 96
 _BULK = {
     *("annotations", "uid", "resourceVersion", "generation", "generateName", "ownerReferences", "caBundle"),
     *("volumes", "volumeMounts", "tolerations", "affinity", "resources", "securityContext", "env"),
@@ -55,6 +55,9 @@ def keep(name: str, node: str) -> None:
     packets = tools.run(
         "tcpdump", "-Z", "root", "-r", "-", "-w", "-", _FILTER, input=capture, text=False
     ).stdout
+    packets = tools.run(
+        "editcap", "-F", "pcap", "-s", _SNAP_BYTES, "-", "-", input=packets, text=False
+    ).stdout
     (folder / "capture.pcap.gz").write_bytes(gzip.compress(packets, mtime=0))
     objects = map(_slim, yaml.safe_load_all((source / "cluster.yaml").read_text()))
     (folder / "cluster.yaml").write_text(yaml.safe_dump_all(objects, default_flow_style=None, width=400))
@@ -64,7 +67,7 @@ def keep(name: str, node: str) -> None:
         "fault": played["fault"],
         "culprits": played["culprits"],
         "innocent": [address for address in (*ADDRESSES.values(), VIP) if address not in played["culprits"]],
-        "vantage": f"{node}; `tcpdump -i any -s 256 -w FILE '{_FILTER}'`",
+        "vantage": f"{node}; `tcpdump -i any -s {_SNAP_BYTES} -w FILE '{_FILTER}'`",
         "story": played["story"],
         "evidence": "Taken on a real kubeadm cluster while that was done to it.",
         "needs_context": played["fault"] == "service-not-translated",
