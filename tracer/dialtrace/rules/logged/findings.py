@@ -1,11 +1,12 @@
 """Findings, notes and unexplained trouble, from text."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
 from dialtrace.cluster.ip import canonical
 from dialtrace.flows.logged import Callee, Symptom
 from dialtrace.flows.summary import UNKNOWN
+from dialtrace.rules.case import SECOND_US
 from dialtrace.rules.claims import MOST_AFFECTED, MOST_EXAMPLES, Claim
 from dialtrace.rules.diagnosis import (
     Confidence,
@@ -21,12 +22,14 @@ from dialtrace.rules.logged.causes.cause import Cause
 from dialtrace.rules.logged.causes.ranking import deeper_cause
 from dialtrace.rules.logged.causes.symptoms import plain_cause
 from dialtrace.rules.logged.citations import cited, clients, party, server, tally
-from dialtrace.rules.logged.entries import count
+from dialtrace.rules.logged.entries import count, in_time
 from dialtrace.rules.logged.logbook import Entry
 from dialtrace.rules.logged.text_case import Phase, TextCase
 from dialtrace.rules.logged.trouble import Course, Trouble
 from dialtrace.text import printable
 
+MOST_SPELLS = 5
+BETWEEN_SPELLS_US = 300 * SECOND_US
 ENDINGS = {Course.OVER: "later lines show it working", Course.STOPPED: "the log goes on without them"}
 _UNDECIDED = {
     Symptom.NO_ROUTE: "a firewall, a dead host and a stale address all give this",
@@ -53,7 +56,7 @@ def finding_of(text: TextCase, suspect: Suspect, severity: Severity = Severity.F
         id=cause.id,
         severity=severity,
         confidence=Confidence.OBSERVED if cause.stated else Confidence.INFERRED,
-        summary=summary[0].upper() + summary[1:] if summary.startswith(("a ", "the ")) else summary,
+        summary=_as_sentence(summary),
         culprits=tuple(cause.culprits[:MOST_AFFECTED]),
         affected=tuple(islice(dict.fromkeys(victims), MOST_AFFECTED)),
         evidence=tuple(dict.fromkeys([*cited(entries), *cause.evidence, *_working_peers(text, suspect)])),
@@ -90,17 +93,33 @@ def _working_peers(text: TextCase, suspect: Suspect) -> list[Evidence]:
     return [one for one in cited(peers)[:2] if quoted_already.isdisjoint(one.lines)]
 
 
-def note_of(text: TextCase, trouble: Trouble) -> Claim | None:
-    cause = (
-        deeper_cause(text, trouble, ()) if trouble.callee in (Callee.WEBHOOK, Callee.API_SERVICE) else None
-    )
-    if (cause := cause or plain_cause(text, trouble)) is None:
-        return None
-    summary = f"{_place(text, trouble)}: {tally(trouble.failures)}; {ENDINGS[trouble.course]}"
-    past = Suspect(
-        Cause(cause.id, summary, cause.culprits, stated=cause.stated), list(trouble.failures), [trouble]
-    )
-    return Claim(finding_of(text, past, Severity.NOTE))
+def notes_of(text: TextCase, trouble: Trouble) -> Iterator[Claim]:
+    """One for each of its latest spells. A lone failure is not worth a note."""
+    own_rule = trouble.callee in (Callee.WEBHOOK, Callee.API_SERVICE, Callee.ETCD_PEER)
+    cause = (deeper_cause(text, trouble, [trouble]) if own_rule else None) or plain_cause(text, trouble)
+    if cause is None:
+        return
+    for spell in [spell for spell in _spells(trouble.failures) if count(spell) > 1][-MOST_SPELLS:]:
+        summary = f"{_place(text, trouble)}: {tally(spell)}; {ENDINGS[trouble.course]}"
+        past = Suspect(Cause(cause.id, summary, cause.culprits, stated=cause.stated), spell, [trouble])
+        yield Claim(finding_of(text, past, Severity.NOTE))
+
+
+def _spells(failures: Sequence[Entry]) -> list[list[Entry]]:
+    spells: list[list[Entry]] = []
+    for entry in in_time(failures):
+        if (
+            not spells
+            or (entry.first_us or 0) - (spells[-1][-1].last_us or entry.first_us or 0) > BETWEEN_SPELLS_US
+        ):
+            spells.append([])
+        spells[-1].append(entry)
+    return spells
+
+
+def _as_sentence(words: str) -> str:
+    """A program's or a host's name keeps its case."""
+    return words[0].upper() + words[1:] if words.startswith(("a ", "the ")) else words
 
 
 def _place(text: TextCase, trouble: Trouble) -> str:
@@ -109,7 +128,7 @@ def _place(text: TextCase, trouble: Trouble) -> str:
         if trouble.dialled.phase is Phase.LOOKUP
         else server(text, trouble)
     )
-    return place[0].upper() + place[1:]
+    return _as_sentence(place)
 
 
 def unexplained_of(text: TextCase, trouble: Trouble) -> Unexplained:

@@ -23,7 +23,7 @@ from dialtrace.rules.logged.absorption import (
 from dialtrace.rules.logged.causes.ranking import deeper_cause, faults_without_errors
 from dialtrace.rules.logged.causes.symptoms import plain_cause
 from dialtrace.rules.logged.entries import count
-from dialtrace.rules.logged.findings import ENDINGS, finding_of, note_of, unexplained_of
+from dialtrace.rules.logged.findings import ENDINGS, finding_of, notes_of, unexplained_of
 from dialtrace.rules.logged.next_step import what_would_settle
 from dialtrace.rules.logged.text_case import TextCase
 from dialtrace.rules.logged.trouble import Course, Trouble, troubles
@@ -97,7 +97,7 @@ def settle_text(case: Case, claims: Sequence[Claim]) -> TextSettlement:
     past = [
         one for one in found if one.course in ENDINGS and count(one.failures) > 1 and one.host not in blamed
     ]
-    settled += filter(None, (note_of(text, trouble) for trouble in past))
+    settled += (note for trouble in past for note in notes_of(text, trouble))
     first = next(iter([*(t for suspect in suspects for t in suspect.troubles), *left, *past]), None)
     named = [text.nodes[address].name for address in sorted(blamed) if address in text.nodes]
     lines = sum(part.seen for part in case.info.parts or [case.info] if part.source is Source.TEXT)
