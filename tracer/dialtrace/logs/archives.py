@@ -141,7 +141,7 @@ class Archive:
         if self._files is not None:
             for path, size in self._files.items():
                 before = self.done
-                yield Member(os.path.relpath(path, self._location), partial(self._opened, path))
+                yield Member(printable(os.path.relpath(path, self._location)), partial(self._opened, path))
                 self.done = before + size
             return
         raw, chunks = _peeked(self._opened(self._location))

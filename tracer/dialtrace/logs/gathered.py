@@ -18,28 +18,35 @@ _OVERLAY_DEVICE = re.compile(
     r"|kube-bridge|"
     r"vEthernet \((?:VIPEndpoint|Calico_ep|cbr0_ep|\w*HybridOverlay)"
 )
+Block = tuple[str, int]  # a file, and which excerpt of it
 
 
 class Gathered:
     def __init__(self) -> None:
         self.objects = Inventory()
-        self.ends: dict[str, int] = {}
-        self.assumed: set[str] = set()  # the keys of `ends` whose time has no year or zone
-        self._sizes: dict[str, int] = {}
+        self._ends: dict[Block, int] = {}
+        self._assumed: set[Block] = set()  # those whose end has no year or zone
+        self._sizes: dict[Block, int] = {}
         self._nodes: dict[str, Node] = {}
         self._rows: dict[object, Fact] = {}
         self._cited: dict[str, tuple[str, int]] = {}
         self._listings: list[AddressListing] = []
         self._remarks: dict[tuple[object, ...], Remark] = {}
 
-    def reached(self, block: str, time_us: int | None, *, assumed: bool) -> None:
+    def reached(self, block: Block, time_us: int | None, *, assumed: bool) -> None:
         """A log has a line of this time."""
-        if time_us is None or (block not in self.ends and len(self.ends) >= MOST_ROWS):
+        if time_us is None or (block not in self._ends and len(self._ends) >= MOST_ROWS):
             return
         self._sizes[block] = self._sizes.get(block, 0) + 1
-        if time_us > self.ends.get(block, 0):
-            self.ends[block] = time_us
-            (self.assumed.add if assumed else self.assumed.discard)(block)
+        if time_us > self._ends.get(block, 0):
+            self._ends[block] = time_us
+            (self._assumed.add if assumed else self._assumed.discard)(block)
+
+    def share_end(self, origins: set[str]) -> None:
+        """A dump's pods are all read at one time, so one that logs nothing more was quiet until then."""
+        for assumed in (True, False):
+            alike = [one for one in self._ends if one[0] in origins and (one in self._assumed) == assumed]
+            self._ends.update(dict.fromkeys(alike, max((self._ends[one] for one in alike), default=0)))
 
     def add_remark(self, remark: Remark) -> None:
         if len(self._remarks) < MOST_REMARKS:
@@ -76,8 +83,14 @@ class Gathered:
         cluster = overlaid(objects, tables.cluster(lambda _: None))
         held = [vip for listing in listings for vip in nic_vips(listing.addresses)]
         cluster = replace(cluster, vips=distinct([*cluster.vips, *held]))
-        long = frozenset(block for block, size in self._sizes.items() if size > LONGEST_EXCERPT)
-        return Transcript(cluster, listings, tuple(self._remarks.values()), self.ends, self._cited, long)
+        ends: dict[str, dict[int, int]] = {}
+        for (origin, block), end_us in self._ends.items():
+            ends.setdefault(origin, {})[block] = end_us
+        long = {
+            origin: frozenset(block for block in blocks if self._sizes[origin, block] > LONGEST_EXCERPT)
+            for origin, blocks in ends.items()
+        }
+        return Transcript(cluster, listings, tuple(self._remarks.values()), ends, self._cited, long)
 
     def _with_subnets(self, node: Node, listings: tuple[AddressListing, ...]) -> Node:
         """Add those that hold its InternalIP: from a scrap with no name, or from an overlay's own device."""

@@ -25,7 +25,7 @@ from dialtrace.logs.statements import (
     read_message,
     url_target,
 )
-from dialtrace.logs.transcript import Remark, block_key
+from dialtrace.logs.transcript import Remark
 
 _LONGEST_REMEMBERED = 2000
 _NOT_THE_TUNNELS = SUCCESSES | LOOKUPS | {Symptom.PROXY_DENIED, Symptom.PROXY_FAILED}
@@ -73,7 +73,7 @@ class MessageReader:
         self._told: dict[Topic, str] = {}
         self._retried: tuple[int | None, Statement] | None = None
         self._speakers: dict[tuple[object, ...], Speaker] = {}
-        self._key = block_key(speaker.origin, speaker.origin_block)
+        self._key = speaker[:2]
 
     def begin(self, command: Command, *, same_block: bool = False) -> None:
         """What follows is this command's output."""
@@ -85,7 +85,7 @@ class MessageReader:
         else:
             comm = None if command.shows_logs else command.program
             self.speaker = speaker._replace(client_node=command.host or speaker.client_node, comm=comm)
-        self._key = block_key(speaker.origin, speaker.origin_block)
+        self._key = speaker[:2]
 
     def read(self, message: Message) -> None:
         if len(message.lines) == 1:
@@ -149,7 +149,7 @@ class MessageReader:
         """Rows from objects, which carry their own times."""
         for said in rows:
             self._rows.add(said)
-            self._gathered.reached(block_key(*said.speaker[:2]), said.start_time, assumed=False)
+            self._gathered.reached(said.speaker[:2], said.start_time, assumed=False)
 
     def say(self, statement: Statement, line: int) -> None:
         self._rows.add(Said(self._speaker(_NO_FRAME, statement.callee, True, False), statement, line))
@@ -194,7 +194,9 @@ class MessageReader:
                 speaker = self.owner._replace(origin_block=speaker.origin_block, comm="kube-apiserver")
             elif by_kubectl:
                 speaker = speaker._replace(comm=KUBECTL)
-            elif not typed and not self.command.shows_logs:  # a log that was pasted under a command's output
+            elif (
+                not typed and self.command.program in (KUBECTL, "curl") and not self.command.shows_logs
+            ):  # a log that was pasted under a command's output
                 speaker = self.owner._replace(
                     origin_block=speaker.origin_block, client_node=speaker.client_node
                 )

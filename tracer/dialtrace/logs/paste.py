@@ -141,13 +141,10 @@ class PasteReader:
         self._end_output()
         self._entered = host_entered(command) or self._entered
         # Commands typed one after another are one client's, though the prompt names no host.
-        goes_on = (
-            before.text
-            and not (before.shows_logs and not before.pod)
-            and not self._new_block
-            and not command.shows_logs
+        goes_on = before.host == command.host and not (
+            before.shows_logs or command.shows_logs or self._new_block
         )
-        self._reader.begin(command, same_block=bool(goes_on))
+        self._reader.begin(command, same_block=goes_on)
         self._first_output, self._new_block = None, False
 
     def _end_output(self) -> None:

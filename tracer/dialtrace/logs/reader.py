@@ -125,7 +125,7 @@ class _LogReader:
                     name = "/".join(filter(None, (archive.name.rstrip("/"), member.path)))
                     yield from self._read_member(member, name, place)
                     if place.pod or place.holding in (Holding.EVENTS, Holding.CHECKS):
-                        in_step.append(name)
+                        in_step.append(printable(name))
         except DAMAGE as error:
             if not taken:
                 reason = getattr(error, "strerror", None) or f"it is cut off or damaged ({error})"
@@ -138,20 +138,12 @@ class _LogReader:
                 f"{printable(archive.name)} holds no capture, Parquet file, log or Kubernetes object. "
                 f"{_EXPECTED}"
             )
-        self._share_end(set(in_step))
-
-    def _share_end(self, origins: set[str]) -> None:
-        """A dump's pods are all read at one time, so one that logs nothing more was quiet until then."""
-        ends = self._gathered.ends
-        keys = [key for key in ends if key.rpartition(":")[0] in origins]
-        for assumed in (True, False):
-            alike = [key for key in keys if (key in self._gathered.assumed) == assumed]
-            ends.update(dict.fromkeys(alike, max((ends[key] for key in alike), default=0)))
+        self._gathered.share_end(set(in_step))
 
     def _read_member(self, member: Member, name: str, place: Place) -> Iterator[None]:
         source = ChunkStream(unpacked(member.chunks(), name))
         stream = io.BufferedReader(source)
-        speaker = Speaker(name, 1, place.node or self._info.node, None, place.namespace, place.pod)
+        speaker = Speaker(printable(name), 1, place.node or self._info.node, None, place.namespace, place.pod)
         try:
             if place.holding is Holding.OBJECTS:
                 self._read_objects(name, stream)

@@ -37,16 +37,18 @@ class Transcript:
     cluster: Cluster = field(default_factory=Cluster)
     listings: tuple[AddressListing, ...] = ()
     remarks: tuple[Remark, ...] = ()
-    ends: Mapping[str, int] = field(default_factory=dict)  # by `block_key`: the latest time in a log
+    ends: Mapping[str, Mapping[int, int]] = field(default_factory=dict)  # each file's blocks' latest times
     cited: Mapping[str, tuple[str, int]] = field(default_factory=dict)  # the row that gave an address or node
-    long_blocks: frozenset[str] = frozenset()
+    long_blocks: Mapping[str, frozenset[int]] = field(default_factory=dict)
+
+    def end_us(self, origin: str, block: int | None) -> int | None:
+        return self.ends.get(origin, {}).get(block or 0)
+
+    def is_long(self, origin: str, block: int | None) -> bool:
+        return block in self.long_blocks.get(origin, ())
 
     def encoded(self) -> str:
-        return msgspec.json.encode(self, order="deterministic").decode()
-
-
-def block_key(origin: str, block: int | None) -> str:
-    return f"{origin}:{block}"
+        return msgspec.json.encode(self).decode()
 
 
 @lru_cache(4)
@@ -68,7 +70,7 @@ def combined(transcripts: Iterable[Transcript]) -> Transcript:
             whole.remarks + part.remarks,
             {**whole.ends, **part.ends},
             {**whole.cited, **part.cited},
-            whole.long_blocks | part.long_blocks,
+            {**whole.long_blocks, **part.long_blocks},
         )
     return whole
 

@@ -13,7 +13,6 @@ from itertools import pairwise
 from dialtrace.flows.logged import Callee, Symptom
 from dialtrace.logs.checks import CHECKER
 from dialtrace.logs.events import EVENT
-from dialtrace.logs.transcript import block_key
 from dialtrace.rules.case import SECOND_US, grouped
 from dialtrace.rules.logged.entries import client_of, count, in_time, is_after, is_typed, span_us
 from dialtrace.rules.logged.logbook import Entry
@@ -74,7 +73,7 @@ class Trouble:
 
 def is_reported(text: TextCase, entry: Entry) -> bool:
     """Whether someone put it forward, under a sentence or a command. A whole log holds ordinary life too."""
-    return entry.origin_block != 1 and block_key(*entry[:2]) not in text.transcript.long_blocks
+    return entry.origin_block != 1 and not text.transcript.is_long(entry.origin, entry.origin_block)
 
 
 def _episodes(failures: Sequence[Entry], successes: Sequence[Entry]) -> int:
@@ -92,7 +91,7 @@ def _episodes(failures: Sequence[Entry], successes: Sequence[Entry]) -> int:
 
 def has_stopped(text: TextCase, callee: Callee, failures: Sequence[Entry], least_us: int = QUIET_US) -> bool:
     last = failures[-1]
-    end_us = text.transcript.ends.get(block_key(last.origin, last.origin_block))
+    end_us = text.transcript.end_us(last.origin, last.origin_block)
     if end_us is None or last.last_us is None or is_typed(last):
         return False
     # Only the latest spell counts: last week's restart is no pause between retries.
@@ -154,7 +153,7 @@ def _is_whole_log(text: TextCase, failures: Sequence[Entry]) -> bool:
         is_reported(text, entry) or is_typed(entry) or entry.comm in (CHECKER, EVENT) for entry in failures
     ):
         return False
-    goes_on_us = text.transcript.ends.get(block_key(*last[:2]), 0) - (last.last_us or 0)
+    goes_on_us = (text.transcript.end_us(last.origin, last.origin_block) or 0) - (last.last_us or 0)
     return first.line > 1 or goes_on_us > SECOND_US or last.last_line > 10 * count(failures)
 
 
@@ -174,7 +173,9 @@ def _is_enough(text: TextCase, callee: Callee, failures: Sequence[Entry]) -> boo
         most = max(map(count, grouped(failures, lambda entry: entry.origin).values()))  # two logs tell of one
         return most > 2 or (many > 1 and span_us(failures) >= RESTART_US)
     last = failures[-1]
-    last_words = reported and last.pod and text.transcript.ends.get(block_key(*last[:2])) == last.last_us
+    last_words = (
+        reported and last.pod and text.transcript.end_us(last.origin, last.origin_block) == last.last_us
+    )
     return many > 1 or symptom in _DELIBERATE or typed or bool(last_words)
 
 
