@@ -118,12 +118,12 @@ def test_letters_beyond_ascii_survive_each_encoding(tmp_path, encoding):
 
 @pytest.mark.parametrize("dump", [json.dumps, lambda body: yaml.dump(body, Dumper=yaml.CSafeDumper)])
 def test_a_long_list_is_never_held_whole(tmp_path, dump):
-    bulky = [node(f"n{i}", annotations={"note": f"{i}".ljust(100_000, "x")}) for i in range(200)]
+    bulky = [node(f"n{i}", annotations={"note": f"{i}".ljust(100_000, "x")}) for i in range(300)]
     path = save(tmp_path / "nodes", dump(listed(*bulky)))
-    cluster_of(tmp_path, node("pays for the imports"))
+    load(save(tmp_path / "pays-for-the-imports", dump(listed(*bulky[:5]))))
     tracemalloc.start()
     try:
-        assert len(load(path).nodes) == 200
+        assert len(load(path).nodes) == 300
         assert tracemalloc.get_traced_memory()[1] < path.stat().st_size / 2
     finally:
         tracemalloc.stop()

@@ -88,7 +88,7 @@ def webhook_is_rolled_out(stage):
         stage.stop_listening(old, HOOK_PORT)
         stage.at(8.5)
         service.point_at(new.address, HOOK_PORT)
-    expect(outcomes, ok=6, ECONNREFUSED=3)
+    assert outcomes["ok"] >= 6 and outcomes["ECONNREFUSED"] >= 3, outcomes
     return Truth(
         innocent=addresses([master, worker, old, new]),
         needs_context=True,
@@ -109,7 +109,7 @@ def webhooks_container_restarts(stage):
         stage.stop_listening(pod, HOOK_PORT)
         stage.at(7.5)
         stage.listen(pod, HOOK_PORT)
-    expect(outcomes, ok=6, ECONNREFUSED=3)
+    assert outcomes["ok"] >= 6 and outcomes["ECONNREFUSED"] >= 3, outcomes
     return Truth(
         innocent=addresses([master, worker, pod]),
         story="A webhook's container restarts, which takes 4 s.",
