@@ -5,7 +5,9 @@ from dataclasses import replace
 import pytest
 
 from dialtrace.cluster.model import ApiService
+from dialtrace.flows.rewind import UNDATED
 from dialtrace.flows.tick import Source
+from dialtrace.store.lookups import LOOKUPS_MISSING
 from tests.rows import at, flow
 from tests.rules.small_cluster import CLUSTER, GONE_POD, MASTER, TO_API, TO_HOOK, TO_KUBELET, WORKER, changed
 from tests.rules.stories import (
@@ -179,3 +181,8 @@ def test_an_incident_that_is_over_has_the_fault_and_the_culprit_that_it_had_at_t
     others = [every(5, worked, end=900, client_ip=OTHER_CLIENT, server_ip=ip) for ip in (SERVER, PEER)]
     (cut_off,) = diagnose(night(), night(server_ip=PEER), *others).incidents
     assert (cut_off.id, [party.address for party in cut_off.culprits]) == ("port-filtered", [CLIENT])
+
+
+@pytest.mark.parametrize("reason", [UNDATED, LOOKUPS_MISSING])
+def test_a_loss_that_could_hide_a_whole_fault_is_not_health(reason):
+    assert diagnose(every(1, worked), lost={reason: 3}).verdict == "inconclusive"

@@ -9,6 +9,7 @@ from dialtrace.rules import wording
 from dialtrace.rules.advice import tcpdump, trace_nodes
 from dialtrace.rules.case import Case, is_loopback, once_per_case, total
 from dialtrace.rules.diagnosis import Evidence
+from dialtrace.rules.holes import lost_traffic
 from dialtrace.rules.presence import is_cluster_ip
 from dialtrace.rules.rollups import Rollup
 from dialtrace.text import printable
@@ -126,6 +127,6 @@ def _shortfall(witness: TraceInfo, bad: Sequence[Rollup]) -> str:
         return "began after these connects"
     if witness.clock_us is None or witness.clock_us < min(s.first_us for s in bad):
         return "ended before these connects"
-    if any(count for reason, count in witness.lost.items() if not reason.startswith("lookups")):
+    if lost_traffic(witness):
         return "lost some of what it saw"
     return "may have left out these connects' time or port"

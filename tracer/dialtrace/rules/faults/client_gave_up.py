@@ -12,6 +12,7 @@ from dialtrace.rules.claims import Claim, claim
 from dialtrace.rules.diagnosis import Confidence
 from dialtrace.rules.evidence import inferred, period, seen
 from dialtrace.rules.history import ENOUGH, QUIET_US, longest_gap_us, rows_after
+from dialtrace.rules.holes import lost_traffic
 from dialtrace.rules.lookalikes import is_balancer
 from dialtrace.rules.needs import connects
 from dialtrace.rules.presence import has_exited
@@ -74,9 +75,7 @@ def _stayed_away(case: Case, tries: list[Rollup]) -> bool:
         return False
     view = case.view(last)
     # A trace that lost events may have lost the client's return.
-    if any(n for why, n in view.lost.items() if not why.startswith("lookups")) or any(
-        end_us > ended_us for _, end_us in view.gaps
-    ):
+    if lost_traffic(view) or any(end_us > ended_us for _, end_us in view.gaps):
         return False
     server, destination = case.server_of(last), final_destination(last)
     # Another server on the same port is a failover, but for 443, where it could be anything.
