@@ -13,8 +13,14 @@ from tests.lab.tools import REPOSITORY
 from tests.scenarios.catalogue import scenarios
 from tests.scenarios.recordings import PCAPS, RECORDINGS, SHARED_CASES, SHARED_INCIDENTS, Recording
 
-# These rest on what only the kernel or `check` knows, so no capture can show them.
-LIVE_ONLY = {"port-exhaustion", "conntrack-full", "listen-queue-full", "server-not-ready"}
+# These rest on what only the kernel, a log or `check` knows, so no capture can show them.
+LIVE_ONLY = {
+    "port-exhaustion",
+    "conntrack-full",
+    "listen-queue-full",
+    "server-not-ready",
+    "client-misconfigured",
+}
 FOUND_IN_THE_CONTEXT = {"node-ip-is-vip", "endpoint-is-vip", "node-ip-is-overlay"}
 SIZE_BUDGET_BYTES = 5_000_000  # they ship in every wheel
 
