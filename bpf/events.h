@@ -139,6 +139,11 @@ struct socket_event {
 #define PACKET_DISCARDED 16 /* TCP freed it, and gave no reason */
 #define PACKET_TCP 32
 #define PACKET_FROM_CLIENT 64
+#define PACKET_IN_UDP 128 /* `other` is the tunnel around it */
+
+#define VXLAN_PORT 4789
+#define LINUX_VXLAN_PORT 8472
+#define GENEVE_PORT 6081
 
 struct packet_event {
 	struct event_head head;

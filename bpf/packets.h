@@ -11,6 +11,8 @@
 #define PROTOCOL_VRRP 112
 
 #define UDP_HEADER_BYTES 8
+#define TUNNEL_HEADER_BYTES 8 /* VXLAN's, and Geneve's without its options */
+#define ETHERNET_HEADER_BYTES 14
 #define LOOPBACK_INDEX 1
 
 #define CONNTRACK_STATE_MASK 7ULL

@@ -184,7 +184,7 @@ INLINE void report_tunnelled_syn(void *ctx, const struct probe_settings *wanted,
 	if (ip < outer || skip_ip_header(&at) != PROTOCOL_TCP || !is_bare_syn(tcp_flags_at(at)))
 		return;
 
-	struct packet_event event = {.detail = protocol};
+	struct packet_event event = {.detail = protocol, .flags = protocol == PROTOCOL_UDP ? PACKET_IN_UDP : 0};
 	read_ip_addresses(&event.other, outer_ip);
 	read_ports(&event.other, outer);
 	read_ip_addresses(&event.path, ip);
@@ -344,6 +344,32 @@ INLINE void report_dropped_segment(void *ctx, const struct probe_settings *wante
 	emit_packet(ctx, &event, kind, wanted, skb);
 }
 
+/* A firewall that shuts out an overlay drops the tunnel's packet, before anything has looked inside. */
+INLINE void report_dropped_in_tunnel(void *ctx, const struct probe_settings *wanted, __u64 skb, __u64 outer_ip,
+				     __u64 udp, __u32 reason)
+{
+	__u16 port = NET32(read_u32(udp));
+	__u64 ip = udp + UDP_HEADER_BYTES + TUNNEL_HEADER_BYTES + ETHERNET_HEADER_BYTES;
+
+	if (port == GENEVE_PORT)
+		ip += (read_u8(udp + UDP_HEADER_BYTES) & 63) * 4;
+	else if (port != VXLAN_PORT && port != LINUX_VXLAN_PORT)
+		return;
+
+	__u64 at = ip, linear_end = packet_end(skb) - read_u32(skb + AT(sk_buff, data_len));
+	if (skip_ip_header(&at) != PROTOCOL_TCP || at >= linear_end || !is_bare_syn(tcp_flags_at(at)))
+		return;
+
+	struct packet_event event = {.detail = reason, .flags = PACKET_IN_UDP};
+	read_ip_addresses(&event.other, outer_ip);
+	read_ports(&event.other, udp);
+	read_ip_addresses(&event.path, ip);
+	read_tcp_header(&event, at);
+	if (read_u32(skb + AT(sk_buff, skb_iif)))
+		event.flags |= PACKET_RECEIVED;
+	emit_packet(ctx, &event, EVENT_DROPPED, wanted, skb);
+}
+
 SECTION("raw_tp/kfree_skb")
 int on_kfree_skb(struct bpf_raw_tracepoint_args *ctx)
 {
@@ -371,6 +397,8 @@ int on_kfree_skb(struct bpf_raw_tracepoint_args *ctx)
 		report_icmp_error(ctx, wanted, skb, protocol, ip, at, 0);
 	} else if (protocol == PROTOCOL_UDP) {
 		report_dropped_datagram(ctx, wanted, noted, skb, ip, at);
+		if (verdict == REASON_FAULT)
+			report_dropped_in_tunnel(ctx, wanted, skb, ip, at, reason);
 	}
 	return 0;
 }

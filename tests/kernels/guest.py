@@ -43,20 +43,24 @@ def run_in_guest(tree: Path, script: str) -> bool:
     exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in settings.items())
     with tempfile.TemporaryDirectory() as scratch:
         initramfs = _initramfs(Path(scratch), tree, f"{exports}cd {shlex.quote(str(REPOSITORY))}\n{script}\n")
-        command = [
-            *("timeout", "--foreground", str(TIME_LIMIT_S), program("qemu-system-x86_64")),
-            *("-accel", "tcg", "-cpu", "Nehalem", "-smp", "1", "-m", "2G", "-nic", "none"),
-            *("-display", "none", "-no-reboot", "-kernel", kernel, "-initrd", initramfs),
-            *("-append", "console=ttyS0 quiet loglevel=1 panic=-1 mitigations=off"),
-            *("-virtfs", "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap"),
-            *("-serial", "stdio", "-monitor", "none"),
-        ]
-        passed = False
-        with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as qemu:
-            for line in qemu.stdout:
-                text = line.decode(errors="replace").rstrip()
-                passed |= text.endswith(PASSED)
-                print(text, flush=True)
+        files = "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap"
+        return boot("x86_64", "ttyS0", kernel, initramfs, "-cpu", "Nehalem", "-virtfs", files)
+
+
+def boot(architecture: str, console: str, kernel: Path, initramfs: Path, *machine: str) -> bool:
+    command = [
+        *("timeout", "--foreground", str(TIME_LIMIT_S), program(f"qemu-system-{architecture}"), *machine),
+        *("-accel", "tcg", "-smp", "1", "-m", "2G", "-nic", "none"),
+        *("-display", "none", "-no-reboot", "-kernel", kernel, "-initrd", initramfs),
+        *("-append", f"console={console} quiet loglevel=1 panic=-1 mitigations=off"),
+        *("-serial", "stdio", "-monitor", "none"),
+    ]
+    passed = False
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as qemu:
+        for line in qemu.stdout:
+            text = line.decode(errors="replace").rstrip()
+            passed |= text.endswith(PASSED)
+            print(text, flush=True)
     return passed
 
 
@@ -69,10 +73,14 @@ def _initramfs(scratch: Path, tree: Path, script: str) -> Path:
     for index, module in enumerate(_boot_modules(tree)):
         shutil.copy(module, root / "boot-modules" / f"{index:02}-{module.name}")
     (root / "script").write_text(script)
-    (root / "init").write_text(INIT.format(tree=tree, passed=PASSED))
+    return archived(root, INIT.format(tree=tree, passed=PASSED))
+
+
+def archived(root: Path, init: str) -> Path:
+    (root / "init").write_text(init)
     (root / "init").chmod(0o755)
     names = "\n".join(str(path.relative_to(root)) for path in sorted(root.rglob("*")))
-    archive = scratch / "initramfs.cpio"
+    archive = root.with_name("initramfs.cpio")
     cpio = [program("cpio"), "--quiet", "--create", "--format=newc", "-O", archive]
     subprocess.run(cpio, input=names, text=True, cwd=root, check=True)
     return archive

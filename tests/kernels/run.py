@@ -4,6 +4,7 @@ import shlex
 import sys
 from dataclasses import dataclass
 
+from tests.kernels import arm64
 from tests.kernels.guest import run_in_guest
 from tests.kernels.packages import kernel, programs
 
@@ -17,6 +18,7 @@ OVN_PACKAGES = (
     *("ovn-central", "ovn-common", "ovn-host", "openvswitch-common", "openvswitch-switch"),
     *("libnuma1", "libunbound8", "libevent-2.1-7", "libxdp1"),
 )
+LOAD_ON_ARM64 = "tests/kernels/arm64.py"
 HIDE_BTF = "mount -t tmpfs none /sys/kernel/btf"
 
 
@@ -31,6 +33,7 @@ class Guest:
 GUESTS = {
     "6.12": Guest("trixie", "6.12", f"{OUTCOMES} {SOCKETS} {DROPS} {PAYLOAD} -k 'not bcc'"),
     "6.12-ovn": Guest("trixie", "6.12", OVN),
+    "6.12-arm64": Guest("trixie", "6.12", LOAD_ON_ARM64),
     "6.1": Guest("bookworm", "6.1", f"{OUTCOMES} {SOCKETS} {DROPS} {PAYLOAD} -k 'not bcc'"),
     "6.1-whole": Guest("bookworm", "6.1", WHOLE_MACHINE),
     "5.10": Guest("bullseye", "5.10", f"{OUTCOMES} {SOCKETS} {PAYLOAD} -k 'not bcc and not multipath'"),
@@ -46,6 +49,9 @@ def main(names: list[str]) -> int:
     passed = {}
     for name in names or GUESTS:
         guest = GUESTS[name]
+        if guest.tests == LOAD_ON_ARM64:
+            passed[name] = arm64.probes_load(guest.suite, guest.series)
+            continue
         setup = f"export DIALTRACE_OVN={programs('ovn', OVN_PACKAGES)}" if guest.tests == OVN else guest.setup
         script = f"uname -sr\n{setup}\n{pytest} {guest.tests}"
         passed[name] = run_in_guest(kernel(guest.suite, guest.series), script)

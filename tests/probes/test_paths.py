@@ -5,6 +5,7 @@ import struct
 
 import pytest
 
+from dialtrace.flows.tick import Capability
 from tests.probes.tracing import Trace, pick
 
 pytestmark = pytest.mark.live
@@ -51,13 +52,28 @@ def test_a_syn_ack_from_another_address_is_named(worker, master, family):
     assert trace.only(server_port=2379)["reply_ip"] is None
 
 
-def test_a_tunnel_is_named_with_its_ends(worker, master):
+def add_overlay(worker, master):
     worker.ip(
         f"link add overlay type vxlan id 1 dstport 8472 local {worker.address} remote {master.address}",
         "address add 10.244.0.1/16 dev overlay",
         "link set overlay up",
         "neighbour add 10.244.1.5 lladdr 02:00:00:00:00:05 dev overlay",
     )
+
+
+def test_a_syn_whose_tunnel_this_node_shuts_out_has_a_row(worker, master):
+    add_overlay(worker, master)
+    master.filter("udp dport 8472 drop")
+    with Trace(master) as trace:
+        worker.request("10.244.1.5", 9443, timeout_s=0.5)
+    if Capability.DROPS not in trace.info.capabilities:
+        pytest.skip("this kernel gives no drop reasons")
+    row = trace.only(server_ip="10.244.1.5", drop_reason="NETFILTER_DROP")
+    assert pick(row, "tunnel", "tunnel_from", "tunnel_to") == ("vxlan", worker.address, master.address)
+
+
+def test_a_tunnel_is_named_with_its_ends(worker, master):
+    add_overlay(worker, master)
     with Trace(worker) as trace:
         worker.request("10.244.1.5", 9443, timeout_s=0.5)
         worker.request(master.address, 10250)

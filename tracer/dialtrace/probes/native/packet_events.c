@@ -6,7 +6,6 @@
 
 /* No stack resends a SYN this soon, so the two reports are of one packet. */
 #define SAME_SYN_NS (100 * MILLISECOND_NS)
-#define GENEVE_PORT 6081
 
 static bool is_bare_syn(const struct packet_event *event)
 {
@@ -61,11 +60,14 @@ static void note_leaving(struct flow *flow, const struct packet_event *event)
 	flow->left_as = event->path.destination;
 }
 
-static const char *tunnel_name(const struct packet_event *event)
+static void note_tunnel(struct flow *flow, const struct packet_event *event)
 {
-	if (event->detail == IPPROTO_UDP)
-		return event->other.destination_port == GENEVE_PORT ? "geneve" : "vxlan";
-	return event->detail == IPPROTO_GRE ? "gre" : "ipip";
+	if (event->flags & PACKET_IN_UDP)
+		flow->tunnel = event->other.destination_port == GENEVE_PORT ? "geneve" : "vxlan";
+	else
+		flow->tunnel = event->detail == IPPROTO_GRE ? "gre" : "ipip";
+	flow->tunnel_from = event->other.source;
+	flow->tunnel_to = event->other.destination;
 }
 
 static void on_syn_leaving(struct tracker *tracker, const struct packet_event *event)
@@ -77,10 +79,9 @@ static void on_syn_leaving(struct tracker *tracker, const struct packet_event *e
 	if (!flow || !is_here(flow, CLIENT))
 		return;
 	if (event->head.kind == EVENT_SYN_LEFT)
-		return note_leaving(flow, event);
-	flow->tunnel = tunnel_name(event);
-	flow->tunnel_from = event->other.source;
-	flow->tunnel_to = event->other.destination;
+		note_leaving(flow, event);
+	else
+		note_tunnel(flow, event);
 }
 
 /* It has the client's own address, port and sequence number, and the wrong sender. */
@@ -101,6 +102,8 @@ static void note_stray_answer(struct flow *flow, const struct packet_event *even
 static void note_drop(struct tracker *tracker, struct flow *flow, const struct packet_event *event)
 {
 	flow->has_left &= !is_bare_syn(event);
+	if (event->flags & PACKET_IN_UDP)
+		note_tunnel(flow, event);
 	flow->drop_reason = reason_name(tracker, event->detail);
 	if (!strcmp(flow->drop_reason, "TCP_LISTEN_OVERFLOW"))
 		flow->limit_hit = "listen_queue";
