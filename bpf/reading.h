@@ -47,6 +47,9 @@ INLINE void read_words(void *to, __u32 size, __u64 from)
 
 		__builtin_memcpy(__builtin_assume_aligned((char *)to + at, sizeof(word)), &word, sizeof(word));
 	}
+	/* Or clang holds an address's words back, and spills them to a stack that has no room. */
+	if (size >= sizeof(struct ip_address) && size % sizeof(struct ip_address) == 0)
+		asm volatile("" : : "r"(to) : "memory");
 }
 #endif
 

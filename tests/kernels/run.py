@@ -42,6 +42,11 @@ GUESTS = {
 }
 
 
+def ovn_setup() -> str:
+    """ovsdb-server wants to write in /tmp, whatever TMPDIR says."""
+    return f"mount -t tmpfs none /tmp; export DIALTRACE_OVN={programs('ovn', OVN_PACKAGES)}"
+
+
 def main(names: list[str]) -> int:
     if unknown := set(names) - GUESTS.keys():
         sys.exit(f"there is no guest called {', '.join(unknown)}. There are: {', '.join(GUESTS)}")
@@ -52,7 +57,7 @@ def main(names: list[str]) -> int:
         if guest.tests == LOAD_ON_ARM64:
             passed[name] = arm64.probes_load(guest.suite, guest.series)
             continue
-        setup = f"export DIALTRACE_OVN={programs('ovn', OVN_PACKAGES)}" if guest.tests == OVN else guest.setup
+        setup = ovn_setup() if guest.tests == OVN else guest.setup
         script = f"uname -sr\n{setup}\n{pytest} {guest.tests}"
         passed[name] = run_in_guest(kernel(guest.suite, guest.series), script)
     for name, result in passed.items():
