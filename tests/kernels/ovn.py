@@ -58,7 +58,8 @@ def start_ovn(node, pod):
     pod.bring_up("eth0", [f"{POD}/24"])
     pod.route("default", via="10.128.0.1")
     shell(
-        f"""ovs-vsctl --timeout=90 set open . external_ids:system-id=node external_ids:ovn-remote=unix:{run}/ovnsb_db.sock
+        f"""ovs-vsctl --timeout=90 set open . external_ids:system-id=node
+        external_ids:ovn-remote=unix:{run}/ovnsb_db.sock
         external_ids:ovn-encap-type=geneve external_ids:ovn-encap-ip={NODE}
         external_ids:ovn-bridge-mappings=physnet:br-ex
         -- add-br br-ex -- add-port br-ex eth0 -- add-br br-int -- set bridge br-int fail-mode=secure
