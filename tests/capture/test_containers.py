@@ -193,6 +193,12 @@ def test_a_compression_bomb_is_stopped_early_and_its_rows_are_kept():
     assert "compression bomb" in info.warnings[0]
 
 
+def test_a_bomb_of_tiny_packets_is_stopped_by_their_number():
+    filler = CODECS["zstd"](pcap([Talk().syn()])[24:] * 100_000)
+    _, info = replay_bytes(CODECS["zstd"](PLAIN) + filler * 30)
+    assert info.seen < 2 * reader.BOMB_PACKETS and "more packets than bytes" in info.warnings[0]
+
+
 def test_a_bomb_of_padding_inside_a_second_compression_is_stopped_too():
     padding = CODECS["zstd"](bytes(16 << 20))
     rows, info = replay_bytes(CODECS["zstd"](gzip.compress(PLAIN)) + padding * 1000)  # 16 GB

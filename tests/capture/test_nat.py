@@ -200,6 +200,23 @@ def test_the_backend_is_the_one_that_answered_the_retry():
     assert_has(row_of(first + second, SLL2), backend_ip=BACKEND[0], syn_retries=1, handshake="connected")
 
 
+@pytest.mark.parametrize("answered", [True, False])
+@pytest.mark.parametrize("timestamps", [True, False])
+def test_behind_ovns_gateway_the_backend_is_the_one_on_the_uplink(answered, timestamps):
+    """Open vSwitch shows nothing between the pod's veth and the NIC, and its routers take several hops."""
+    talk = Talk(timestamps=timestamps)
+    talk.connect().exchange(1) if answered else talk.syn(0, 1, 3)
+    sent = []
+    for each in talk.sent:
+        outside = Sent(each.seconds, translated(each, NODE, BACKEND), OTHER_MAC, 2, outgoing=is_up(each))
+        first, second = (each, outside) if is_up(each) else (outside, each)
+        second.seconds += 0.0005
+        second.packet.ttl -= 2
+        sent += [first, second]
+    row = row_of(sent + later(30), SLL2)
+    assert_has(row, backend_ip=BACKEND[0], snat_ip=NODE[0], handshake="connected" if answered else "timeout")
+
+
 def test_a_port_filter_matches_the_dialled_port_or_the_backends():
     data = pcap(through_a_node(whole_talk(), NODE, BACKEND), SLL2)
     counts = [len(replay_bytes(data, ports=frozenset({port}))[0]) for port in (6443, 8443, 40000)]

@@ -41,7 +41,7 @@ static bool same(struct span a, struct span b)
 	return a.size == b.size && (!a.size || !memcmp(a.data, b.data, a.size));
 }
 
-static void compare(const struct rows *whole, const struct rows *pieces)
+static void compare(struct rows *whole, struct rows *pieces)
 {
 	struct column_view a, b;
 

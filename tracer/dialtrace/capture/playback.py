@@ -80,6 +80,7 @@ class Playback:
                     yield
                 if rest:
                     break
+                reader.limit_packets(self._tracker.totals()["frames"] - before["frames"])
                 if not chunk:
                     self._tracker.settle()
                     self._note_jumps()

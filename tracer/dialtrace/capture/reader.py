@@ -22,7 +22,12 @@ MAX_COMPRESSIONS = 2  # a gzipped capture may have been compressed again for upl
 # Captures shrink 2 to 50 times. One that is both this large and this much larger than its file is a bomb.
 BOMB_BYTES = 256 << 20
 BOMB_RATIO = 250
-NESTED_BOMB_BYTES = 4 << 20  # what is compressed already does not shrink again
+# What is compressed already hardly shrinks again.
+NESTED_BOMB_BYTES = 1 << 20
+NESTED_BOMB_RATIO = 4
+# Tiny packets cost the most. A real one takes several bytes however it is compressed, if only for its time.
+BOMB_PACKETS = 500_000
+_LIKE_A_BOMB = "like a compression bomb (if it is sound, decompress it into `dialtrace replay -`)"
 
 
 def name_of(path: str) -> str:
@@ -59,6 +64,10 @@ class Reader:
         self._prefetch = Prefetch(self._chunks(), PREFETCHED_CHUNKS, "capture reader")
         return iter(self._prefetch)
 
+    def limit_packets(self, packets: int) -> None:
+        if self.compressed and packets > max(BOMB_PACKETS, self.bytes_read):
+            raise BrokenStreamError(f"has more packets than bytes, {_LIKE_A_BOMB}")
+
     def _chunks(self) -> Generator[Chunk, None, None]:
         chunks = self._raw_chunks()
         for _ in range(MAX_COMPRESSIONS + 1):
@@ -70,12 +79,12 @@ class Reader:
                 yield b""
             chunks = itertools.chain([head], chunks)
             if formats.is_capture(head):
-                yield from self._short_of_a_bomb(chunks, BOMB_BYTES)
+                yield from self._short_of_a_bomb(chunks, BOMB_BYTES, BOMB_RATIO)
                 return
             if (codec := codec_of(head)) is None:
                 raise formats.not_a_capture(self.name, head[:512])
             self.compressed = True
-            chunks = decompressed(codec, self._short_of_a_bomb(chunks, NESTED_BOMB_BYTES))
+            chunks = decompressed(codec, self._short_of_a_bomb(chunks, NESTED_BOMB_BYTES, NESTED_BOMB_RATIO))
         raise DialtraceError(
             f"{self.name} is compressed more than {MAX_COMPRESSIONS} times over. Decompress it first."
         )
@@ -100,15 +109,12 @@ class Reader:
         self.waited_s += time.monotonic() - began
         return bool(ready)
 
-    def _short_of_a_bomb(self, chunks: Iterator[Chunk], harmless_bytes: int) -> Iterator[Chunk]:
+    def _short_of_a_bomb(self, chunks: Iterator[Chunk], harmless_bytes: int, ratio: int) -> Iterator[Chunk]:
         expanded = 0
         for chunk in chunks:
             expanded += len(chunk)
-            if expanded > max(harmless_bytes, BOMB_RATIO * self.bytes_read):
-                raise BrokenStreamError(
-                    f"expands more than {BOMB_RATIO} times, like a compression bomb "
-                    "(if it is sound, decompress it into `dialtrace replay -`)"
-                )
+            if expanded > max(harmless_bytes, ratio * self.bytes_read):
+                raise BrokenStreamError(f"expands more than {ratio} times, {_LIKE_A_BOMB}")
             yield chunk
 
 

@@ -194,7 +194,7 @@ void connection_segment(struct connection *connection, struct leg *leg, int end,
 			struct hellos *hellos)
 {
 	struct stream *stream = &connection->streams[end], *peer = &connection->streams[!end];
-	uint32_t place = place_of(packet, leg->hash);
+	uint32_t place = packet->payload.length || packet->flags & (TCP_SYN | TCP_FIN) ? place_of(packet, leg->hash) : 0;
 
 	connection->packets++;
 	connection->last_frame = packet->frame;

@@ -51,10 +51,10 @@ void container_feed(struct container *container, const uint8_t *data, size_t siz
 		data += taken;
 		size -= taken;
 	}
-	for (size_t fetched = 0; size && !container->damage;) {
+	while (size && !container->damage) {
 		/* A record's place is known only from the one before, so no processor can guess it. */
-		for (; fetched < MIN(size, PREFETCH_BYTES); fetched += CACHE_LINE_BYTES)
-			__builtin_prefetch(data + fetched);
+		if (size > 2 * PREFETCH_BYTES)
+			prefetch_all(data + PREFETCH_BYTES, 6 * CACHE_LINE_BYTES);
 
 		size_t used = read_record(container, data, size);
 
@@ -65,7 +65,6 @@ void container_feed(struct container *container, const uint8_t *data, size_t siz
 		container->offset += used;
 		data += used;
 		size -= used;
-		fetched -= MIN(fetched, used);
 	}
 }
 

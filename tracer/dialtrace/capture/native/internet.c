@@ -186,8 +186,9 @@ static enum layer read_tcp(struct decoder *decoder)
 	NEED(decoder, TCP_UP_TO_FLAGS);
 
 	uint32_t header_size = (at[12] >> 4) * 4;
+	struct view rest = {at, captured, decoder->rest.length};
 
-	if (header_size < 20 || !view_skip(&decoder->rest, header_size))
+	if (header_size < 20 || !view_skip(&rest, header_size))
 		return SKIP_MALFORMED;
 	packet->ack = be32(at + 8);
 	packet->flags = at[13];
@@ -195,7 +196,7 @@ static enum layer read_tcp(struct decoder *decoder)
 	packet->options_size = header_size - 20;
 	packet->timestamp = packet->mss = 0;
 	packet->duplicate_sack = false;
-	packet->payload = decoder->rest;
+	packet->payload = rest;
 	if (captured > 20)
 		read_tcp_options(packet, at + 20, at + MIN(header_size, captured));
 	return FOUND_SEGMENT;

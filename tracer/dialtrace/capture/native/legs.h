@@ -34,7 +34,8 @@ static inline uint64_t hash_of_leg(uint64_t seed, const struct leg *leg)
 
 static inline bool leg_end_is(const struct leg *leg, int end, const struct ip *ip, uint16_t port)
 {
-	return leg->ports[end] == port && same_ip(&leg->ips[end], ip);
+	/* No branch, since which end sends next cannot be predicted. */
+	return (leg->ports[end] == port) & same_ip(&leg->ips[end], ip);
 }
 
 static inline const struct slot *legs_slot(const struct legs *legs, uint32_t hash)
@@ -53,7 +54,7 @@ static inline struct leg *legs_find(const struct legs *legs, const struct packet
 		if (slot->hash != hash)
 			continue;
 		*end = !leg_end_is(leg, 0, &packet->source, packet->source_port);
-		if (leg_end_is(leg, *end, &packet->source, packet->source_port) &&
+		if (leg_end_is(leg, *end, &packet->source, packet->source_port) &
 		    leg_end_is(leg, !*end, &packet->destination, packet->destination_port))
 			return leg;
 	}

@@ -40,8 +40,17 @@ static inline struct sighting *slot_of(struct nat *nat, const struct packet *pac
 	return &nat->segments[mix(packet->seq, packet->ack) % RECENT_SEGMENTS];
 }
 
+/* A handshake that was seen whole, and under one pair of addresses, has shown that there is no NAT to find. */
+static inline bool may_be_translated(const struct connection *connection)
+{
+	return !(connection->start_seen && connection->handshake_acked && connection->dialled->answer) ||
+	       connection->dialled->inner;
+}
+
 static inline void nat_note(struct nat *nat, const struct leg *leg, int end, const struct packet *packet)
 {
+	if (!may_be_translated(leg->connection))
+		return;
 	*slot_of(nat, packet) = (struct sighting){
 		leg,         leg->connection, leg->connection->first_frame, packet->time_us, packet->seq,
 		packet->ack, packet->timestamp, packet->point,            packet->ip_id,   end,

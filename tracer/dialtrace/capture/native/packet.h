@@ -12,7 +12,7 @@ struct ip {
 
 static inline bool same_ip(const struct ip *a, const struct ip *b)
 {
-	return a->halves[0] == b->halves[0] && a->halves[1] == b->halves[1];
+	return !((a->halves[0] ^ b->halves[0]) | (a->halves[1] ^ b->halves[1]));
 }
 
 /* A MAC address in the low 48 bits. 0 is none. */

@@ -183,7 +183,8 @@ static inline void on_timed_frame(void *receiver, const struct frame *frame)
 		decoded->hash = hash_of_packet(tracker->legs.seed, packet);
 		__builtin_prefetch(legs_slot(&tracker->legs, decoded->hash));
 		if (decoded->outcome == FOUND_SEGMENT) {
-			__builtin_prefetch(slot_of(&tracker->nat, packet));
+			if (packet->flags & TCP_SYN)
+				__builtin_prefetch(slot_of(&tracker->nat, packet));
 			if (packet->timestamp)
 				witnesses_note(&tracker->clock.witnesses, testimony_of(packet), packet->time_us);
 		}

@@ -36,7 +36,7 @@ struct limits {
 	size_t connections[PHASE_COUNT];
 };
 
-/* At about 750 bytes each, the three queues would need 235 MB if all were full. */
+/* At about 1 KB each, the three queues would need 330 MB if all were full. */
 #define DEFAULT_LIMITS ((struct limits){{[PHASE_WAITING] = 100000, [PHASE_OPEN] = 200000, [PHASE_CLOSED] = 16384}})
 
 struct tracker {

@@ -101,4 +101,4 @@ struct column_view {
 };
 
 /* False past the last column. */
-bool rows_column(const struct rows *rows, size_t index, struct column_view *view);
+bool rows_column(struct rows *rows, size_t index, struct column_view *view);

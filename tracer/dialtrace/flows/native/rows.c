@@ -31,6 +31,7 @@ const struct lookup_row LOOKUP_ROW_EMPTY = {LOOKUP_COLUMNS(X)};
 #undef X
 
 struct column {
+	uint64_t recent; /* the validity of the rows since the last multiple of 64, which is not in the bitmap yet */
 	uint8_t *validity;
 	void *values; /* for text, each row's end offset after a leading 0; 0 too for a null */
 	char *text;
@@ -45,7 +46,7 @@ struct rows {
 
 static size_t bitmap_size(size_t count)
 {
-	return (count + 7) / 8;
+	return (count + 63) / 64 * 8;
 }
 
 static size_t values_size(enum kind kind, size_t count)
@@ -96,11 +97,11 @@ void rows_clear(struct rows *rows)
 	for (size_t i = 0; i < rows->width; i++) {
 		struct column *column = &rows->columns[i];
 
-		if (!column->known)
+		if (!column->known && !column->recent)
 			continue;
 		memset(column->validity, 0, bitmap_size(rows->count));
 		memset(column->values, 0, values_size(rows->layout[i].kind, rows->count));
-		column->known = column->text_size = 0;
+		column->recent = column->known = column->text_size = 0;
 	}
 	rows->count = 0;
 }
@@ -167,8 +168,23 @@ static inline bool has_room(struct column *column)
 
 static inline void mark_known(struct column *column, size_t at)
 {
-	column->validity[at / 8] |= 1 << at % 8;
-	column->known++;
+	column->recent |= UINT64_C(1) << at % 64;
+}
+
+/* Safe to repeat as more rows come. A store for each value would cost a cache miss for each. */
+static void store_validity(struct rows *rows)
+{
+	for (size_t i = 0; rows->count && i < rows->width; i++) {
+		struct column *column = &rows->columns[i];
+		uint8_t *bytes = column->validity + (rows->count - 1) / 64 * 8;
+
+		if (!column->recent)
+			continue;
+		for (int byte = 0; byte < 8; byte++)
+			bytes[byte] |= column->recent >> 8 * byte;
+		column->known += __builtin_popcountll(column->recent);
+		column->recent = 0;
+	}
 }
 
 static inline void put_INT(struct column *column, size_t at, const row_INT *value)
@@ -272,7 +288,8 @@ static inline void put_MAC(struct column *column, size_t at, const row_MAC *valu
 	COLUMNS(RESERVE) \
 	column = rows->columns; \
 	COLUMNS(PUT) \
-	rows->count++; \
+	if (++rows->count % 64 == 0) \
+		store_validity(rows); \
 	return true
 
 bool rows_append(struct rows *rows, const struct row *given)
@@ -292,10 +309,12 @@ bool lookup_rows_append(struct rows *rows, const struct lookup_row *row)
 	APPEND(LOOKUP_COLUMNS);
 }
 
-bool rows_column(const struct rows *rows, size_t index, struct column_view *view)
+bool rows_column(struct rows *rows, size_t index, struct column_view *view)
 {
 	if (index >= rows->width)
 		return false;
+	if (rows->columns[index].recent)
+		store_validity(rows);
 
 	const struct column *column = &rows->columns[index];
 	enum kind kind = rows->layout[index].kind;
