@@ -63,6 +63,12 @@ def test_rotated_files_in_any_order_are_one_trace(rotated):
         assert (rows, info.inputs, info.warnings) == (whole, tuple(map(str, rotated)), ())
 
 
+def test_a_replay_can_end_at_a_time_and_shows_nothing_later(rotated):
+    (row,), info = replay_paths(*rotated, until_us=at(0.0005))
+    assert (row["packets"], row["handshake"], info.clock_us, info.gaps) == (1, "pending", at(0.0005), ())
+    assert replay_paths(*rotated, until_us=at(900))[1].clock_us == at(SENT[-1].seconds)
+
+
 def test_a_file_named_twice_is_read_once(rotated, tmp_path):
     (tmp_path / "link").symlink_to(rotated[0])
     assert replay_paths(*rotated, tmp_path / "link")[1].seen == len(SENT)

@@ -8,6 +8,7 @@ class Totals(TypedDict):
     start_us: int  # -1 before the first packet, as is the next
     clock_us: int
     offset_us: int  # added to the file's times, to undo the steps of its clock
+    until_us: int
     dropped: int
     evicted_waiting: int
     evicted_open: int
@@ -35,6 +36,7 @@ class Tracker:
         *,
         ports: Iterable[int] | None = None,
         watch: Iterable[int] | None = None,
+        until_us: int | None = None,
         max_waiting: int = ...,
         max_open: int = ...,
         max_closed: int = ...,

@@ -50,10 +50,11 @@ class Decoding:
         paths: Sequence[str],
         *,
         ports: frozenset[int] | None = None,
+        until_us: int | None = None,
         snapshots: bool = False,
         stop: threading.Event | None = None,
     ) -> None:
-        self._tracker = new_tracker(ports=ports)
+        self._tracker = new_tracker(ports=ports, until_us=until_us)
         self._step_rows = SNAPSHOT_STEP_ROWS if snapshots else STEP_ROWS
         self._playback = Playback(paths, self._tracker, self._step_rows)
         self.paths, self.ports = self._playback.paths, ports

@@ -19,8 +19,10 @@ COMPARED_BYTES = 4 << 20
 OVERLAP_US = 2_000_000  # at a rotation, the interfaces' last packets may be this far out of order
 
 
-def new_tracker(*, ports: Iterable[int] | None = None, watch: Iterable[int] | None = None) -> Tracker:
-    return Tracker(int.from_bytes(os.urandom(8)), ports=ports, watch=watch)
+def new_tracker(
+    *, ports: Iterable[int] | None = None, watch: Iterable[int] | None = None, until_us: int | None = None
+) -> Tracker:
+    return Tracker(int.from_bytes(os.urandom(8)), ports=ports, watch=watch, until_us=until_us)
 
 
 class Playback:
@@ -129,7 +131,10 @@ class Playback:
 
     def _note_join(self, path: str) -> None:
         totals = self._tracker.totals()
-        if self._starts_us.get(path, -1) < 0 or (clock_us := totals["clock_us"]) < 0:
+        if (
+            self._starts_us.get(path, -1) < 0
+            or not 0 <= (clock_us := totals["clock_us"]) < totals["until_us"]
+        ):
             return
         earlier = self.paths[self.paths.index(path) - 1]
         start_us = self._starts_us[path] + totals["offset_us"]

@@ -25,11 +25,15 @@ def replay_captures(
     paths: Sequence[str],
     *,
     ports: frozenset[int] | None = None,
+    until_us: int | None = None,
     snapshots: bool = False,
     stop: threading.Event | None = None,
 ) -> Generator[Tick, None, None]:
-    """Read one node's captures, given in any order, as one trace. `-` is standard input."""
-    yield from ticks_of(Decoding(paths, ports=ports, snapshots=snapshots, stop=stop))
+    """Read one node's captures, given in any order, as one trace. `-` is standard input.
+
+    With `until_us`, the trace is as if capturing had stopped then.
+    """
+    yield from ticks_of(Decoding(paths, ports=ports, until_us=until_us, snapshots=snapshots, stop=stop))
 
 
 def ticks_of(decoding: Decoding) -> Generator[Tick, None, None]:

@@ -53,6 +53,12 @@ static bool set_ports(struct tracker *tracker, PyObject *ports)
 	return !PyErr_Occurred();
 }
 
+static bool set_until(struct tracker *tracker, PyObject *until)
+{
+	tracker->until_us = PyLong_AsLongLong(until);
+	return !PyErr_Occurred();
+}
+
 static bool set_watched(Tracker *self, PyObject *ids)
 {
 	self->tracker->wants = wants;
@@ -63,12 +69,12 @@ static bool set_watched(Tracker *self, PyObject *ids)
 
 static PyObject *Tracker_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
 {
-	static char *names[] = {"seed", "ports", "watch", "max_waiting", "max_open", "max_closed", NULL};
+	static char *names[] = {"seed", "ports", "watch", "until_us", "max_waiting", "max_open", "max_closed", NULL};
 	unsigned long long seed;
-	PyObject *ports = Py_None, *watch = Py_None;
+	PyObject *ports = Py_None, *watch = Py_None, *until = Py_None;
 	struct limits limits = DEFAULT_LIMITS;
 
-	if (!PyArg_ParseTupleAndKeywords(args, keywords, "K|$OOnnn", names, &seed, &ports, &watch,
+	if (!PyArg_ParseTupleAndKeywords(args, keywords, "K|$OOOnnn", names, &seed, &ports, &watch, &until,
 					 &limits.connections[PHASE_WAITING], &limits.connections[PHASE_OPEN],
 					 &limits.connections[PHASE_CLOSED]))
 		return NULL;
@@ -80,6 +86,7 @@ static PyObject *Tracker_new(PyTypeObject *type, PyObject *args, PyObject *keywo
 	if (!(self->tracker = tracker_new(seed, limits, watch == Py_None)))
 		PyErr_NoMemory();
 	else if ((ports == Py_None || set_ports(self->tracker, ports)) &&
+		 (until == Py_None || set_until(self->tracker, until)) &&
 		 (watch == Py_None || set_watched(self, watch)))
 		return (PyObject *)self;
 	Py_DECREF(self);
@@ -281,6 +288,7 @@ static PyObject *Tracker_totals(Tracker *self, PyObject *Py_UNUSED(ignored))
 		{"start_us", tracker->start_us},
 		{"clock_us", tracker->clock_us},
 		{"offset_us", tracker->clock.offset_us},
+		{"until_us", tracker->until_us},
 		{"dropped", container_drops(&tracker->container) & INT64_MAX},
 		{"evicted_waiting", tracker->evicted[PHASE_WAITING]},
 		{"evicted_open", tracker->evicted[PHASE_OPEN]},

@@ -134,6 +134,11 @@ static void track(struct tracker *tracker, const struct decoded *decoded)
 {
 	const struct packet *packet = &decoded->packet;
 
+	if (packet->time_us > tracker->until_us) {
+		if (tracker->start_us >= 0)
+			tracker->clock_us = tracker->until_us;
+		return;
+	}
 	tracker->clock_us = MAX(tracker->clock_us, packet->time_us);
 	if (packet->time_us < tracker->start_us || tracker->start_us < 0)
 		tracker->start_us = packet->time_us;
@@ -235,6 +240,7 @@ struct tracker *tracker_new(uint64_t seed, struct limits limits, bool wants_rows
 	tracker->clock.deliver = on_timed_frame;
 	tracker->container.receiver = tracker->clock.receiver = tracker;
 	tracker->limits = limits;
+	tracker->until_us = INT64_MAX;
 	tracker->start_us = tracker->clock_us = -1;
 	memset(tracker->ports, 0xff, sizeof(tracker->ports));
 	if (legs_init(&tracker->legs, seed) &&

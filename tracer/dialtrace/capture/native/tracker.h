@@ -58,6 +58,7 @@ struct tracker {
 	size_t watch_count;
 
 	int64_t start_us, clock_us; /* -1 before the first packet */
+	int64_t until_us; /* later packets are passed over */
 	int64_t lookups_checked_us;
 	uint64_t outcomes[LAYER_COUNT];
 	uint64_t evicted[PHASE_COUNT];
