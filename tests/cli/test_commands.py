@@ -62,7 +62,7 @@ def test_the_evidence_holds_only_the_connections_behind_the_finding(tmp_path):
     assert b"port-filtered: " in (tmp_path / "e.pcapng").read_bytes()
 
 
-@pytest.mark.parametrize("content", [None, b"", b"apiVersion: v1\nkind: List\n" * 3])
+@pytest.mark.parametrize("content", [None, b"", bytes(range(32)) * 3])
 def test_a_missing_empty_or_foreign_file_is_one_message_and_spares_the_old_output(tmp_path, content):
     given, old = tmp_path / "given.pcap", tmp_path / "old.parquet"
     old.write_bytes(b"precious")

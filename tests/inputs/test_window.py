@@ -77,6 +77,14 @@ def test_a_window_that_reaches_past_the_trace_has_a_hole(tmp_path, nodes):
     assert verdict(*paths, since_us=at(-1), until_us=at(101)) == "healthy"
 
 
+@pytest.mark.parametrize("nodes", ["a", "ab"])
+@pytest.mark.parametrize("window", [{"since_us": at(500)}, {"since_us": at(9000)}, {"until_us": at(-500)}])
+def test_a_window_with_no_traced_time_is_not_healthy(tmp_path, nodes, window):
+    paths = [save(tmp_path, node, [dial(1, end_time=None, end_reason="open")]) for node in nodes]
+    assert read(*paths, **window)[1].gaps
+    assert verdict(*paths, **window) == "inconclusive"
+
+
 def test_a_window_that_ends_in_a_recording_s_missing_segments_has_a_hole(tmp_path):
     with Run(tmp_path) as run:
         run.segments(range(1, 7))

@@ -14,7 +14,7 @@ from dialtrace.store.upload import destination
 from tests.lab import Lab
 from tests.rows import at
 from tests.store import object_store
-from tests.store.recorded import Run, client_ports, read_back, watch
+from tests.store.recorded import Run, client_ports, lookup, read_back, ticks_of, watch
 
 SMALL_BYTES = 80_000
 
@@ -83,13 +83,14 @@ def test_segments_are_stored_by_date_and_node_and_read_back_the_same(tmp_path, p
     with Run(tmp_path, retention=Retention(1 << 30, prefix)) as run:
         run.segments([1])
         run.tick(86_400, open_rows=[tunnel])
-        run.tick(86_410, open_rows=[tunnel])
-    stored = [location for location, _ in list_files(prefix)]
+        run.tick(86_410, open_rows=[tunnel], lookups=[lookup(86_405)])
+    assert sum(tick.lookups.num_rows for tick in ticks_of(prefix)) == 1
+    stored = [location for location, _ in list_files(prefix) if location.endswith(".parquet")]
     days = ["2026-09-21", "2026-09-21", "2026-09-22"]
-    names = [each.name for each in segments(tmp_path)]
-    assert stored == [
-        f"{prefix}/date={day}/node=master-0/{name}" for day, name in zip(days, names, strict=True)
+    assert [location.rpartition("/")[0] for location in stored] == [
+        f"{prefix}/date={day}/node=master-0" for day in days
     ]
+    assert stored[-1].endswith(segments(tmp_path)[-1].name)
     assert read_back(prefix)[0].equals(read_back(tmp_path)[0])
     assert client_ports(prefix, since_us=at(86_405)) == [50000]
     assert read_info(stored[0]).clock_us == at(10)

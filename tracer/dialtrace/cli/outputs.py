@@ -259,6 +259,3 @@ def present(
                 pass
     notices.finish()
     print_text(last_words)
-
-
-_written, _print = written, print_text

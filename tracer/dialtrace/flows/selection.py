@@ -33,6 +33,9 @@ EVERYTHING = Selection()
 
 def select(tick: Tick, selection: Selection) -> Tick:
     clock_us = tick.info.clock_us
+    if tick.info.source is not Source.TEXT and clock_us is not None and clock_us < (selection.since_us or 0):
+        # What was open when the trace ended says nothing of a later window.
+        tick = replace(tick, final=tick.final[:0], open=tick.open[:0])
     return Tick(
         select_rows(tick.final, selection, clock_us),
         select_rows(tick.open, selection, clock_us),
@@ -126,9 +129,11 @@ def stretched(info: TraceInfo, since_us: int | None, until_us: int | None) -> Tr
         return info  # it never claimed to cover any time
     info = replace(info, parts=tuple(stretched(part, since_us, until_us) for part in info.parts))
     if info.start_us is None or info.clock_us is None:
-        if since_us is None or until_us is None:
+        if not (edges_us := [edge_us for edge_us in (since_us, until_us) if edge_us is not None]):
             return info
-        return replace(info, start_us=since_us, clock_us=until_us, gaps=((since_us, until_us),))
+        # None of the window was recorded. One that has a single edge is given a second's length.
+        window = edges_us[0], max(edges_us[-1], edges_us[0] + 1_000_000)
+        return replace(info, start_us=window[0], clock_us=window[1], gaps=(window,))
     first_us = info.start_us if since_us is None else since_us
     last_us = info.clock_us if until_us is None else until_us
     allowed_us = max(_OVERSHOOT_US, (last_us - first_us) * _OVERSHOOT_SHARE)
