@@ -106,6 +106,7 @@ def originals_of(recording):
         "konnectivity-partial-mesh",
         "location-return-path",
         "node-ip-is-overlay",
+        "dns-failure",
     ],
 )
 def test_redaction_leaves_nothing_original_and_the_same_diagnosis(name, tmp_path):

@@ -94,3 +94,9 @@ def test_a_fault_in_the_objects_is_fixed_only_if_the_later_objects_say_so():
     assert run(*traces, "--cluster", broken / "cluster.yaml").exit_code == 1
     result = run(*traces, "--cluster", broken / "cluster.yaml", "--cluster-after", mended / "cluster.yaml")
     assert result.exit_code == 0, result.stdout
+
+
+def test_a_log_that_shows_the_fault_ending_does_not_say_that_it_is_still_there():
+    pastes = PCAPS.parent / "tests" / "logs" / "pastes"
+    result = run(pastes / "rke2-tunnel.txt", pastes / "rke2-tunnel-back.txt", "-o", "json")
+    assert [finding["status"] for finding in json.loads(result.stdout)["findings"]] == ["untested"]

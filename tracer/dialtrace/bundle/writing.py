@@ -28,12 +28,15 @@ def write_bundle(
     ticks: Iterable[Tick],
     cluster: Cluster,
     pseudonyms: Pseudonyms | None,
+    watch: pipeline.Watch,
     warn: Callable[[str], None],
 ) -> Diagnosis:
     """Returns the bundle's own diagnosis. With no `ticks`, it holds only the context."""
     with temporary_folder("bundle") as scratch:
         rows, mentions = scratch / ROWS, Mentions()
-        original = pipeline.diagnose_ticks(_saved(ticks, rows), cluster, mentions.add)
+        original = pipeline.diagnose_ticks(
+            _saved(ticks, rows), cluster, mentions.add, lambda tick: watch(tick.info)
+        )
         # A rule may argue from what is absent, so the cut stands only if it changes no finding.
         relevant = mentions.relevant(cluster)
         snapshot = _snapshot(rows, relevant)

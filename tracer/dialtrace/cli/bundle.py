@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,17 +11,8 @@ from dialtrace.cli.options import Wanted, context_options, selection_options
 
 if TYPE_CHECKING:
     from dialtrace.cluster.options import ContextOptions
-    from dialtrace.flows.tick import Tick
 
 _FILE = click.Path(path_type=Path, readable=False)
-
-
-def _noticed(ticks: Iterable[Tick]) -> Iterator[Tick]:
-    notices = Notices()
-    for tick in ticks:
-        notices(tick.info)
-        yield tick
-    notices.finish()
 
 
 @click.command("bundle")
@@ -65,6 +55,7 @@ def command(
         raise click.UsageError("--key goes with --redact, and names another file than -w.")
     if str(path) == "-":
         raise click.UsageError("-w needs the name of a file.")
+    notices = Notices()
     with streams.stop_for(arguments) as stop:
         inputs, cluster, selection = streams.open_inputs(arguments, context, wanted, stop)
         for output in filter(None, (path, key_path)):
@@ -72,8 +63,9 @@ def command(
             check_writable(output)
         key = read_key(key_path) if key_path else new_key()
         pseudonyms = Pseudonyms(key.key, (node.name for node in cluster.nodes)) if redact else None
-        ticks = _noticed(pipeline.read(inputs, cluster, selection, stop=stop)) if inputs.traces else ()
-        diagnosis = write_bundle(path, ticks, cluster, pseudonyms, warn)
+        ticks = pipeline.read(inputs, cluster, selection, stop=stop) if inputs.traces else ()
+        diagnosis = write_bundle(path, ticks, cluster, pseudonyms, notices, warn)
+    notices.finish()
     if key_path and pseudonyms:
         key.originals |= {pseudonym: original for original, pseudonym in pseudonyms.given.items()}
         write_key(key_path, key)

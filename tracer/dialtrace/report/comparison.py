@@ -202,7 +202,8 @@ class _Retrial:
             return FixStatus.UNTESTED, f"{other.id} is now in the way"
         if self._is.failed and not self._has_recovered():
             as_often = self._is.failed * self._was.tries * 2 >= self._was.failed * self._is.tries
-            if as_often and later.verdict is not Verdict.HEALTHY:
+            ended = not later.unexplained and any(_is_same(fault, note) for note in later.findings)
+            if as_often and not ended and later.verdict is not Verdict.HEALTHY:
                 return FixStatus.STILL, "they still fail, though the rules do not name the cause"
             return FixStatus.UNTESTED, "too few have worked since the last failure"
         if lack := self._too_little():
