@@ -24,5 +24,7 @@ def test_a_check_and_a_capture_give_a_connection_the_same_id():
 def test_a_checked_connect_has_its_id():
     with socket.create_server(("127.0.0.1", 0)) as server:
         target = Target(*server.getsockname())
-        row = Attempt(target).give_up()
+        attempt = Attempt(target)
+        with attempt.socket:
+            row = attempt.give_up().row
     assert row["community_id"] == community_id("127.0.0.1", row["client_port"], target)

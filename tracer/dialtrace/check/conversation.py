@@ -3,9 +3,11 @@
 No credential is sent and nothing that comes back is trusted, so the certificate is read, not verified.
 """
 
+import fcntl
 import re
 import socket
 import ssl
+import termios
 import time
 from contextlib import suppress
 from functools import cache
@@ -95,10 +97,22 @@ class Conversation:
             self._read(received)
 
     def give_up(self) -> None:
-        if not self._judge_answer():
-            waited = {"unanswered_us": _now_us() - self._asked_us, "unanswered_bytes": self._unanswered_bytes}
-            self._columns |= waited
-            self._end("no answer", failed=True)
+        if self._judge_answer():
+            return
+        if self._is_acknowledged():
+            self._columns |= {
+                "unanswered_time": self._asked_us,
+                "unanswered_us": _now_us() - self._asked_us,
+                "unanswered_bytes": self._unanswered_bytes,
+            }
+        self._end("no answer", failed=True)
+
+    def _is_acknowledged(self) -> bool:
+        """Whether the server's kernel has all that was sent, which clears the path."""
+        try:
+            return not any(fcntl.ioctl(self._connection, termios.TIOCOUTQ, bytes(4)))
+        except OSError:  # only Linux tells
+            return False
 
     def columns(self) -> dict[str, object]:
         sizes = {"client_bytes": self._sent_bytes, "server_bytes": self._received_bytes}

@@ -103,11 +103,7 @@ def _hang(case: Case, place: tuple[str, int], asked: list[Rollup]) -> _Hang | No
     if any(s.outcome == Outcome.REFUSED and s.last_us > max(w.last_us for w in waits) for s in everything):
         return None  # it has been killed since
     # A process that closes when its client does is running. It, or something before it, dislikes the hello.
-    if (
-        answered_us is None
-        and all(case.unserved(s) for s in waits)
-        and any(s.server_closed or s.failed_stage for s in waits)
-    ):
+    if answered_us is None and all(case.unserved(s) for s in waits) and any(s.server_closed for s in waits):
         return None
     return _Hang(*place, waits, since_us, answered_us)
 
