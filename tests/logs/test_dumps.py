@@ -213,3 +213,13 @@ def test_what_inflates_beyond_reason_is_refused(tmp_path):
     bomb = gzip.compress((b"x" * 2_000_000 + b"\n") * 5) * 20
     with pytest.raises(DialtraceError, match="times its size"):
         ticks_of(saved(tmp_path, bomb, "bomb.gz"))
+
+
+def test_an_old_error_in_a_short_log_of_cluster_info_dump_is_no_fault(tmp_path):
+    logs = {"kube-scheduler-x": lease_failure(1) + lease_failure(4), "etcd-m0": chatter(9000)}
+    dump = "".join(
+        f"==== START logs for container c of pod kube-system/{pod} ====\n{log}"
+        f"==== END logs for container c of pod kube-system/{pod} ====\n"
+        for pod, log in logs.items()
+    )
+    assert [finding.severity for finding in diagnosis_of(saved(tmp_path, dump)).findings] == ["note"]

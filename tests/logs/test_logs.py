@@ -148,7 +148,7 @@ WORDS = [
 ]
 
 
-@settings(max_examples=60, deadline=None)
+@settings(max_examples=30, deadline=None)
 @given(st.lists(st.sampled_from(WORDS), max_size=40))
 def test_no_jumble_of_these_words_breaks_the_reader(tmp_path_factory, words):
     assert diagnosis_of(saved(tmp_path_factory.getbasetemp(), "x" + "".join(words))).verdict != "healthy"

@@ -27,6 +27,7 @@ class Gathered:
         self._ends: dict[Block, int] = {}
         self._assumed: set[Block] = set()  # those whose end has no year or zone
         self._sizes: dict[Block, int] = {}
+        self.dumped: set[Block] = set()  # the logs that `cluster-info dump` brackets
         self._nodes: dict[str, Node] = {}
         self._rows: dict[object, Fact] = {}
         self._cited: dict[str, tuple[str, int]] = {}
@@ -45,7 +46,11 @@ class Gathered:
     def share_end(self, origins: set[str]) -> None:
         """A dump's pods are all read at one time, so one that logs nothing more was quiet until then."""
         for assumed in (True, False):
-            alike = [one for one in self._ends if one[0] in origins and (one in self._assumed) == assumed]
+            alike = [
+                one
+                for one in self._ends
+                if (one[0] in origins or one in self.dumped) and (one in self._assumed) == assumed
+            ]
             self._ends.update(dict.fromkeys(alike, max((self._ends[one] for one in alike), default=0)))
 
     def add_remark(self, remark: Remark) -> None:
@@ -87,7 +92,11 @@ class Gathered:
         for (origin, block), end_us in self._ends.items():
             ends.setdefault(origin, {})[block] = end_us
         long = {
-            origin: frozenset(block for block in blocks if self._sizes[origin, block] > LONGEST_EXCERPT)
+            origin: frozenset(
+                block
+                for block in blocks
+                if self._sizes[origin, block] > LONGEST_EXCERPT or (origin, block) in self.dumped
+            )
             for origin, blocks in ends.items()
         }
         return Transcript(cluster, listings, tuple(self._remarks.values()), ends, self._cited, long)

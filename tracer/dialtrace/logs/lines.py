@@ -21,6 +21,7 @@ PASTE_CHARS = 256 << 10
 # Further on, so are the lines after a prompt, a table's row or an object's kind, until a log resumes.
 LINES_AFTER_OPENER = 2000
 MOST_OPEN_RUNS = 200
+LONGEST_USUAL_LINE = 16 << 10  # a longer one is read only if it has a known string
 _OPENER = (
     r"^(?:NAME|NAMESPACE|Name:) |[$#>] (?:sudo )?(?:kubectl|oc|ip|ipconfig|curl|nc|dig|nslookup|getent)\b|"
     r"^\{$|^ {0,12}(?:- )?\"?(?:kind|apiVersion)\"?: |^\d+: \S+ <|"
@@ -101,7 +102,8 @@ class LineFilter:
                 continue
             end = first
             while end < len(lines) and (end in fresh or self._open_for):
-                if frame_length(lines[end].as_py()):
+                line = lines[end].as_py()
+                if frame_length(line) or (len(line) > LONGEST_USUAL_LINE and end not in fresh):
                     self._open_for = 0
                     break
                 self._open_for = LINES_AFTER_OPENER if end in fresh else self._open_for - 1
@@ -117,7 +119,12 @@ class LineFilter:
         # klog indents the further lines of a value, and CRI ends a partial line on the next one.
         before = pc.subtract(wanted.filter(pc.starts_with(texts, "\t")), 1)
         after = pc.add(wanted.take(_matching(texts, r"^\S{20,40} std(?:out|err) P ")), 1)
-        beside = [*before.to_pylist(), *after.to_pylist(), *range(end - _LAST_LINES, end)]
+        sizes = pc.binary_length(lines[max(0, end - _LAST_LINES) : end]).to_pylist()
+        beside = [
+            *before.to_pylist(),
+            *after.to_pylist(),
+            *(end - 1 - back for back, size in enumerate(reversed(sizes)) if size <= LONGEST_USUAL_LINE),
+        ]
         extra = pa.array([index for index in beside if start <= index < end], pa.int64())
         indices = pc.unique(pa.concat_arrays([wanted, extra])).sort()
         return PickedLines(pc.add(indices, self.count + 1).to_pylist(), lines.take(indices))

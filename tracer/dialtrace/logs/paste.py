@@ -66,6 +66,7 @@ class PasteReader:
         pod = self._owner._replace(namespace=found[3], pod=found[4], comm=found[2])
         self._reader.owner = pod if found[1] == "START" else self._owner
         self._reader.begin(Command())
+        self._gathered.dumped.add(self._reader.speaker[:2])
         return True
 
     def _read_closely(self, number: int, line: str) -> None:
