@@ -68,7 +68,13 @@ def _source(
     if trace.kind is TraceKind.CAPTURE:
         from dialtrace.capture.replay import replay_captures
 
-        return replay_captures(trace.locations, ports=selection.ports, snapshots=snapshots, stop=stop)
+        return replay_captures(
+            trace.locations,
+            ports=selection.ports,
+            until_us=selection.until_us,
+            snapshots=snapshots,
+            stop=stop,
+        )
     if trace.kind is TraceKind.TEXT:
         from dialtrace.logs.reader import read_logs
 
