@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 from tests.rules.sessions import CLUSTER, answered, diagnose
 from tests.rules.stories import PEER, SERVER, VIP, every, faults, health_check, notes, refused, unserved
 
@@ -33,3 +35,8 @@ def test_checks_that_the_client_closes_are_healthy():
 def test_a_gap_that_is_over_is_a_note():
     found = diagnose(CLOSED[:5], every(3, answered, start=20, server_ip=VIP), cluster=CLUSTER)
     assert (found.verdict, notes(found)) == ("healthy", ["balancer-no-backend"])
+
+
+def test_a_vip_known_only_from_vrrp_may_be_a_balancer():
+    found = diagnose(CLOSED, cluster=replace(CLUSTER, vips=()), vrrp_addresses=(VIP,))
+    assert faults(found) == [("balancer-no-backend", VIP)]

@@ -17,10 +17,15 @@ def is_api_service(case: Case, address: str) -> bool:
     return service is not None and (service.namespace, service.name) == ("default", "kubernetes")
 
 
+def is_unplaced(case: Case, address: str) -> bool:
+    """Whether it is no known node, pod or Service. A VIP is none of those."""
+    return not (case.names.node_of(address) or case.names.pod_at(address) or case.names.service_at(address))
+
+
 def is_api_front(case: Case, rollup: Rollup) -> bool:
     """A VIP or balancer; or what has the API's port, where the context has no API server there."""
     unlisted = (
-        not rollup.server_role and rollup.server_port == ports.API and not case.names.of(rollup.server_ip)
+        not rollup.server_role and rollup.server_port == ports.API and is_unplaced(case, rollup.server_ip)
     )
     return rollup.server_role in _BALANCERS or unlisted
 

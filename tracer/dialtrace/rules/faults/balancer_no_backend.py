@@ -11,7 +11,7 @@ from dialtrace.rules.claims import Claim, claim
 from dialtrace.rules.comparison import attempts_beside, related
 from dialtrace.rules.diagnosis import Confidence, Evidence, Severity
 from dialtrace.rules.evidence import MOST_PATHS_TOLD, by_server, inferred, period, seen
-from dialtrace.rules.fronts import BALANCED_PORTS
+from dialtrace.rules.fronts import BALANCED_PORTS, is_unplaced
 from dialtrace.rules.history import History, enough_answers
 from dialtrace.rules.replies import Reply
 from dialtrace.rules.rollups import Rollup
@@ -40,7 +40,7 @@ def _is_known_front(rollup: Rollup) -> bool:
 def _may_be_front(case: Case, rollup: Rollup) -> bool:
     """An API server never closes without a word, so an unknown address that does is taken for a balancer."""
     address = rollup.backend_ip or rollup.server_ip
-    is_unknown = address in case.cluster.api_addresses or not case.names.of(address)
+    is_unknown = address in case.cluster.api_addresses or is_unplaced(case, address)
     return _is_known_front(rollup) or (is_unknown and rollup.server_port in BALANCED_PORTS)
 
 
@@ -88,6 +88,12 @@ def _claim(case: Case, bad: list[Rollup], severity: Severity) -> Claim:
             "Try the API servers themselves: dialtrace check --kubeconfig FILE",
         ],
         severity=severity,
+        covers=(
+            s
+            for server in grouped(bad, case.server_of)
+            for s in server.connected
+            if _is_closed(case, s) and s.last_us > bad[0].first_us - RETRYING_US
+        ),
         confidence=Confidence.OBSERVED if known else Confidence.INFERRED,
     )
 
