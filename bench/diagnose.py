@@ -13,7 +13,7 @@ from pathlib import Path
 from bench.large_cluster import FILTERED_NODE, LargeCluster, node_ip
 from dialtrace import inputs, pipeline
 from dialtrace.cluster.load import load_cluster
-from dialtrace.cluster.model import Cluster
+from dialtrace.cluster.model import Cluster, Node
 from dialtrace.cluster.options import ContextOptions
 from tests.rows import tick
 from tests.rules.stories import refused, timed_out, worked
@@ -53,10 +53,11 @@ def failing_servers(count: int, fails: Callable[[int], bool], make: Callable) ->
         (make if fails(n) else worked)(n * 60 / count, server_ip=node_ip(n % count), server_port=10250)
         for n in range(10 * count)
     ]
+    nodes = tuple(Node(f"node-{n}", (node_ip(n),), ready=True) for n in range(count))
     ticks, times_s = [tick(rows)], []
     for _ in range(3):
         started_s = time.process_time()
-        assert pipeline.diagnose_ticks(ticks, Cluster()).verdict == "fault"
+        assert pipeline.diagnose_ticks(ticks, Cluster(nodes)).verdict == "fault"
         times_s.append(time.process_time() - started_s)
     return min(times_s)
 

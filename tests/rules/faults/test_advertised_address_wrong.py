@@ -11,7 +11,7 @@ from tests.rules.small_cluster import (
     WORKER,
     changed,
 )
-from tests.rules.stories import diagnose, every, faults, held, timed_out, worked
+from tests.rules.stories import diagnose, every, faults, held, refused, timed_out, worked
 
 WRONG = "203.0.113.57"
 FAULT = [("advertised-address-wrong", WRONG)]
@@ -67,3 +67,24 @@ def test_an_api_server_that_answers_at_its_nodes_address_advertises_a_wrong_one(
     diagnosis = diagnose(rows, every(5, worked, **TO_API), cluster=cluster)
     assert faults(diagnosis) == FAULT
     assert f"--advertise-address={MASTER}" in diagnosis.findings[0].next_steps[0]
+
+
+def test_an_endpoint_that_every_machine_has_sends_a_workers_pods_to_the_worker():
+    nat = "10.0.2.15"
+    cluster = replace(
+        CLUSTER,
+        endpoints=(Endpoint("default", "kubernetes", nat, (6443,)),),
+        webhooks=(),
+        host_addresses=(*ON_THE_WORKER, HostAddress(nat, 24, "eth1")),
+        node="worker-0",
+    )
+    rows = every(
+        6,
+        refused,
+        client_ip=SHOP_POD,
+        server_ip=API_SERVICE,
+        server_port=443,
+        backend_ip=nat,
+        backend_port=6443,
+    )
+    assert faults(diagnose(rows, held(0, **TO_API), cluster=cluster)) == [("advertised-address-wrong", nat)]

@@ -7,7 +7,7 @@ from dialtrace.flows.schema import NO_ADDRESS, Location
 from dialtrace.flows.tick import TraceInfo
 from dialtrace.rules import wording
 from dialtrace.rules.advice import tcpdump, trace_nodes
-from dialtrace.rules.case import Case, is_loopback, once_per_case, total
+from dialtrace.rules.case import Case, is_loopback, total
 from dialtrace.rules.diagnosis import Evidence
 from dialtrace.rules.holes import lost_traffic
 from dialtrace.rules.presence import is_cluster_ip
@@ -70,7 +70,7 @@ def where_to_look(case: Case, bad: Sequence[Rollup]) -> str:
         return f"Both ends are on {client}, where a live trace says why the kernel drops them: dialtrace live"
     hosts = [near, *(host for host in far[: wording.NAMED_IN_A_SENTENCE + 1] if host != near)]
     where = wording.listing(map(printable, hosts), len(hosts)) if far else f"{client} and on {server}"
-    if far and all(host in _node_names(case) for host in hosts):
+    if far and all(host in wording.nodes_by_name(case) for host in hosts):
         step = f"To see where they die, trace both ends at once: {trace_nodes(*hosts)}"
     else:
         step = (
@@ -78,11 +78,6 @@ def where_to_look(case: Case, bad: Sequence[Rollup]) -> str:
             "then run: dialtrace diagnose NODE=FILE NODE=FILE"
         )
     return f"{_why_not_known(case, first, bad)} {step}" if len(case.info.parts) > 1 else step
-
-
-@once_per_case
-def _node_names(case: Case) -> set[str]:
-    return {node.name for node in case.cluster.nodes}
 
 
 def _near_end(case: Case, rollup: Rollup) -> str:

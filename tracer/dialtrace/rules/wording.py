@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 
-from dialtrace.cluster.model import Role
+from dialtrace.cluster.model import Node, Role
 from dialtrace.cluster.names import role_title
 from dialtrace.flows.outcome import Outcome
-from dialtrace.rules.case import Case, grouped, total
+from dialtrace.rules.case import Case, grouped, once_per_case, total
 from dialtrace.rules.diagnosis import Evidence, Party
 from dialtrace.rules.rollups import Rollup
 from dialtrace.text import counted, endpoint, printable
@@ -29,9 +29,14 @@ def party(case: Case, address: str, fallback: str | None = None) -> Party:
     return Party(address, name and printable(name), zone and printable(zone))
 
 
+@once_per_case
+def nodes_by_name(case: Case) -> dict[str | None, Node]:
+    return {node.name: node for node in case.cluster.nodes}
+
+
 def node_party(case: Case, name: str | None, near: str) -> Party:
     """A node by its own address, in the family of `near`, which stands in where the Node is not known."""
-    declared = [ip for node in case.cluster.nodes if node.name == name for ip in node.internal_ips]
+    declared = node.internal_ips if (node := nodes_by_name(case).get(name)) else ()
     return party(case, min(declared, key=lambda ip: (":" in ip) != (":" in near), default=near), name)
 
 

@@ -1,5 +1,6 @@
 """A Node or an API server advertises an address that is not its machine's."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -80,6 +81,11 @@ def _failing(case: Case, address: str) -> bool | None:
     return True if case.unclaimed(bad) and (enough_silence(bad) or enough_answers(bad)) else None
 
 
+def _refuses_the_api(case: Case, address: str) -> bool:
+    dials = [s for s in _sent_to(case).get(address, []) if final_destination(s)[1] == ports.API]
+    return bool(dials) and all(s.outcome >= Outcome.REFUSED for s in dials) and enough_answers(dials)
+
+
 def _by_ip_addr(case: Case, node: Node, address: str, *, by_subnet: bool) -> _Elsewhere | None:
     held = [one.address for one in case.cluster.host_addresses]
     own = [one for one in _own(case) if _same_family(one, address)]
@@ -106,18 +112,43 @@ def _by_its_pods(case: Case, node: Node, address: str) -> _Elsewhere | None:
     return None
 
 
+@once_per_case
+def _outer_addresses(case: Case) -> dict[str | None, str]:
+    """For each node, an address that no object names and that its pods' working traffic travels by."""
+    working = (s for s in case.rollups if s.outcome <= Outcome.OLDER)
+    ends = (
+        end
+        for s in working
+        for end in ((s.client_node, s.tunnel_from or s.snat_ip), (s.server_node, s.tunnel_to))
+    )
+    return {node: ip for node, ip in ends if ip and not case.names.of(ip) and not is_pod_address(case, ip)}
+
+
+@once_per_case
+def _node_networks(case: Case) -> Counter[str]:
+    return Counter(around(ip) for node in case.cluster.nodes for ip in node.internal_ips)
+
+
+@once_per_case
+def _strangers(case: Case) -> list[str]:
+    """Hosts among the nodes that stay connected to the API, and that no Node reports."""
+    to_api = (
+        s for s in case.rollups if s.outcome <= Outcome.OLDER and ports.API in (s.server_port, s.backend_port)
+    )
+    callers = {s.client_ip for s in to_api if s.lasting}
+    return [ip for ip in callers if around(ip) in _node_networks(case) and not case.names.of(ip)]
+
+
 def _by_traffic(case: Case, node: Node, address: str) -> _Elsewhere | None:
-    working = [s for s in case.rollups if s.outcome <= Outcome.OLDER]
-    for s in working:
-        outer = s.tunnel_from or s.snat_ip if s.client_node == node.name else None
-        outer = outer or (s.tunnel_to if s.server_node == node.name else None)
-        if outer and outer != address and not case.names.of(outer) and not is_pod_address(case, outer):
-            return _Elsewhere(outer, Evidence(f"Its pods' traffic travels from and to {outer}."))
+    if outer := _outer_addresses(case).get(node.name):
+        return _Elsewhere(outer, Evidence(f"Its pods' traffic travels from and to {outer}."))
     # A Ready node talks to the API. If it is never heard from, one stranger among its peers may be it.
-    peers = {around(ip) for other in case.cluster.nodes if other is not node for ip in other.internal_ips}
-    callers = {s.client_ip for s in working if ports.API in (s.server_port, s.backend_port) and s.lasting}
-    strangers = [ip for ip in callers if around(ip) in peers and not case.names.of(ip)]
-    if node.ready and around(address) not in peers and len(strangers) == 1:
+    strangers = [ip for ip in _strangers(case)[:2] if around(ip) != around(address)]
+    if (
+        node.ready
+        and _node_networks(case)[around(address)] == 1
+        and len(strangers) == len(_strangers(case)) == 1
+    ):
         text = f"It is Ready, and {strangers[0]}, which no Node reports, stays connected to the API."
         return _Elsewhere(strangers[0], inferred(text))
     return None
@@ -175,7 +206,12 @@ def _master_behind(case: Case, address: str, listed: set[str]) -> tuple[Node, _E
 
 def _of_endpoint(case: Case, address: str, origin: str, listed: set[str]) -> Claim | None:
     held = any(one.address == address for one in case.cluster.host_addresses)
-    if held or not _failing(case, address) or not (found := _master_behind(case, address, listed)):
+    # Where every machine has the same NAT address, a worker's pods are sent to the worker itself.
+    misled = held and any(
+        node.name == case.cluster.node and not node.control_plane for node in case.cluster.nodes
+    )
+    failing = _refuses_the_api(case, address) if misled else not held and _failing(case, address)
+    if not failing or not (found := _master_behind(case, address, listed)):
         return None
     name, real = printable(found[0].name), found[1]
     return wrong_address.wrongly_advertised(

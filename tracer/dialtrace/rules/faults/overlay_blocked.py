@@ -95,19 +95,23 @@ def _plain(case: Case) -> dict[str, list[Rollup]]:
     return found
 
 
-def _party(case: Case, host: str, bad: list[Rollup]) -> Party:
-    outer = (ip for s in bad for ip in (s.tunnel_to, s.tunnel_from) if ip and _host(case, ip) == host)
-    address = next(outer, None)
-    return wording.party(case, address) if address else wording.node_party(case, host, bad[0].server_ip)
+def _parties(case: Case, hosts: list[str], bad: list[Rollup]) -> list[Party]:
+    outer = {_host(case, ip): ip for s in bad for ip in (s.tunnel_from, s.tunnel_to) if ip}
+    return [
+        wording.party(case, outer[host])
+        if host in outer
+        else wording.node_party(case, host, bad[0].server_ip)
+        for host in hosts
+    ]
 
 
 def _fault(case: Case, hosts: list[str], bad: list[Rollup], covers: list[Rollup]) -> Claim | None:
     plain = [s for host in hosts for s in _plain(case).get(host, [])]
     working = [s for s in plain if _worked_us(s) > bad[0].first_us]
-    ready = all(any(node.name == host and node.ready for node in case.cluster.nodes) for host in hosts)
+    ready = all((node := wording.nodes_by_name(case).get(host)) and node.ready for host in hosts)
     if not working and (not ready or any(s.outcome == Outcome.UNANSWERED for s in plain)):
         return None  # the node may simply be down
-    nodes = [_party(case, host, bad) for host in hosts]
+    nodes = _parties(case, hosts, bad)
     kind = next((s.tunnel for s in bad if s.tunnel), None)
     where = wording.listing(map(wording.label, nodes))
     pods = counted(len({final_destination(s)[0] for s in bad}), "pod")
@@ -143,9 +147,9 @@ def claims(case: Case) -> Iterator[Claim]:
         return
     tunnelled = [(ends, s) for s in case.rollups if (ends := _ends(case, s))]
     broken: dict[HostPair, list[Rollup]] = {}
-    covers: list[Rollup] = []
+    covers: dict[frozenset[str], list[Rollup]] = {}
     working: set[HostPair] = set()
-    for link in grouped(tunnelled, lambda pair: frozenset(pair[0])).values():
+    for hosts, link in grouped(tunnelled, lambda pair: frozenset(pair[0])).items():
         rollups = [s for _, s in link]
         # An application's dials show the state of the tunnel as well as any.
         silent = [
@@ -158,24 +162,24 @@ def claims(case: Case) -> Iterator[Claim]:
         if bad and worked_us < bad[0].first_us + SECOND_US and _is_every_pod(case, bad, rollups):
             for s in bad:
                 broken.setdefault(_ends(case, s) or link[0][0], []).append(s)
-            covers += (s for s in rollups if case.is_trouble(s) and s.active_us > worked_us)
+            covers[hosts] = [s for s in rollups if case.is_trouble(s) and s.active_us > worked_us]
         elif worked_us and not bad:
             working.add(link[0][0])
-            yield from _healed(case, silent, rollups)
+            yield from _healed(case, link[0][0][1], silent, rollups)
     for pairs in apart(sorted(broken, key=lambda pair: -total(broken[pair]))):
         bad = in_order(s for pair in pairs for s in broken[pair])
-        own = [s for s in covers if (ends := _ends(case, s)) and (ends in pairs or ends[::-1] in pairs)]
+        own = [s for link in set(map(frozenset, pairs)) for s in covers[link]]
         yield from filter(None, [_fault(case, cut_off(pairs, working), bad, own)])
 
 
-def _healed(case: Case, silent: list[Rollup], rollups: list[Rollup]) -> Iterator[Claim]:
+def _healed(case: Case, far: str, silent: list[Rollup], rollups: list[Rollup]) -> Iterator[Claim]:
     """A gap in which nothing crossed the tunnel is over once anything does, whichever pod was dialled."""
     if not silent or not _is_every_pod(case, silent, []):
         return
     began_us, ended_us = silent[0].first_us, max(s.last_us for s in silent)
     crossed = (s for s in rollups if s.outcome == Outcome.CONNECTED and not s.retried)
     if not any(began_us < moment < ended_us for s in crossed for moment in (s.first_us, s.last_us)):
-        node = _party(case, (_ends(case, silent[0]) or ("", ""))[1], silent)
+        (node,) = _parties(case, [far], silent)
         summary = (
             f"The overlay to {wording.label(node)} was blocked {period(silent)}: "
             f"{tally(case, silent)}; it is over"
