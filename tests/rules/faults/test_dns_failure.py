@@ -65,3 +65,12 @@ def test_the_context_says_which_name_is_the_apis():
 def test_a_name_that_the_snap_length_cut_is_still_the_apis():
     cut = every(5, lookup, result="nxdomain", name=f"{API[:15]}*", type=None)
     assert faults(diagnose(cut, cluster=CLUSTER)) == FAULT
+
+
+def test_a_name_that_led_to_the_apis_port_is_the_apis_and_ends_the_guessing():
+    worked = [lookup(1, name="k8s.corp.example"), answered(1, server_name="k8s.corp.example")]
+    assert (
+        faults(diagnose(worked, every(5, lookup, start=5, result="servfail", name="k8s.corp.example")))
+        == FAULT
+    )
+    assert faults(diagnose(worked, every(5, lookup, result="nxdomain", name="api.vendor.example"))) == []

@@ -1,5 +1,6 @@
 """Which DNS names are the API's."""
 
+from dialtrace.flows import ports
 from dialtrace.rules.case import Case, once_per_case
 
 IN_CLUSTER = "kubernetes.default"
@@ -28,7 +29,11 @@ def _guessed(case: Case) -> list[str]:
     for name in sorted(asked, key=len):
         if not any(_is_suffixed(name, base) for base in bases[:100]):
             bases.append(name)
+    # A name that led to the API's port is the API's, whatever its form.
+    dialled = {s.server_name for server in case.by_port.get(ports.API, ()) for s in server.rollups}
+    proven = sorted(name for name in dialled if name and "svc" not in name.split("."))
     domains = {name.partition(".")[2] for name in bases if name.startswith("api-int.")}
+    domains.update(name.partition(".")[2] for name in proven)
 
     def is_likely(name: str) -> bool:
         labels = name.split(".")
@@ -40,7 +45,7 @@ def _guessed(case: Case) -> list[str]:
             return name.partition(".")[2] in domains
         return len(labels) > 3 or labels[-1] not in _PUBLIC_ENDINGS
 
-    return list(filter(is_likely, bases))
+    return [*filter(is_likely, bases), *proven]
 
 
 def is_declared(case: Case, name: str) -> bool:

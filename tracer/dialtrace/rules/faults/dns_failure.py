@@ -198,7 +198,7 @@ def _claim(case: Case, names: Sequence[str], bad: Lookups, severity: Severity) -
                 for own in islice(grouped(bad, lambda s: (s.resolver_ip, s.name)).values(), MOST_PATHS_TOLD)
             ),
             *(
-                inferred(f"{printable(name)} is taken for the API's name by its form.")
+                inferred(f"{printable(name)} is taken for the API's name, by its form or its port.")
                 for name in guessed[:1]
             ),
         ],
