@@ -4,7 +4,7 @@ import pytest
 
 from dialtrace.cluster.model import ApiLocation
 from tests.rules.sessions import API, CLUSTER, RESOLVER, answered, diagnose, lookup
-from tests.rules.stories import OTHER_CLIENT, every, faults, notes
+from tests.rules.stories import OTHER_CLIENT, every, faults, notes, worked
 
 FAULT = [("dns-failure", RESOLVER)]
 
@@ -74,3 +74,9 @@ def test_a_name_that_led_to_the_apis_port_is_the_apis_and_ends_the_guessing():
         == FAULT
     )
     assert faults(diagnose(worked, every(5, lookup, result="nxdomain", name="api.vendor.example"))) == []
+
+
+def test_a_dead_resolver_is_not_health_where_the_apis_name_is_unknown():
+    silence = every(5, lookup, result="unanswered", name="k8s.corp.example")
+    assert diagnose(silence, every(1, worked)).verdict == "inconclusive"
+    assert diagnose(silence, every(1, worked), cluster=CLUSTER).verdict == "healthy"

@@ -102,7 +102,7 @@ def extensions(case: Case) -> list[Extension]:
 
 @once_per_case
 def _by_address(case: Case) -> dict[tuple[str, int], Extension]:
-    found = {}
+    found: dict[tuple[str, int], Extension] = {}
     for each in extensions(case):
         fronts = each.service.ips if each.service else () if each.namespace else (each.name,)
         found |= {(address, each.port): each for address in fronts}

@@ -94,6 +94,20 @@ def passes_on(case: Case, front: Sequence[Rollup], back: Sequence[Rollup]) -> bo
     )
 
 
+@once_per_case
+def _failed_legs(case: Case) -> dict[str, dict[Server, list[Rollup]]]:
+    """By client and server. A proxy with a connect timeout of a second gives up before its SYN is resent."""
+    tries = (s for server in (*case.failing, *case.never_answered) for s in server.failed or server.abandoned)
+    return {
+        client: grouped(own, case.server_of) for client, own in grouped(tries, lambda s: s.client_ip).items()
+    }
+
+
+@once_per_case
+def _relayed_fronts(case: Case, client_ip: str) -> set[str | None]:
+    return {s.front_ip for s in case.by_client[client_ip]}
+
+
 def failures_behind(case: Case, front: Server, unserved: Sequence[Rollup]) -> list[Rollup]:
     """The failed connects that a proxy listening on `front` made while it left these clients unserved."""
     first = unserved[0]
@@ -101,14 +115,15 @@ def failures_behind(case: Case, front: Server, unserved: Sequence[Rollup]) -> li
     own = case.own_addresses(first)
     victims = {s.client_ip for s in unserved}
     found: list[Rollup] = []
-    for server in (*case.failing, *case.never_answered):
-        # A proxy with a connect timeout of a second gives up before its SYN is resent.
-        tries = server.failed or server.abandoned
-        during = [s for s in tries if s.first_us <= ended_us and s.active_us >= began_us]
-        for client in {s.client_ip for s in during} if server is not front else ():
-            legs = [s for s in during if s.client_ip == client]
+    for client, by_server in _failed_legs(case).items():
+        if client in victims and front.address not in _relayed_fronts(case, client):
+            continue
+        for server, tries in by_server.items():
+            legs = [s for s in tries if s.first_us <= ended_us and s.active_us >= began_us]
+            if not legs or server is front:
+                continue
             relays = front.address in _fronts_of(case, client, server.port)
             same_host = {client, front.address} <= own and server.port == front.port
             if relays or (client not in victims and (same_host or _dialled_for(unserved, legs))):
                 found += legs
-    return sorted(found, key=lambda s: s.number)
+    return in_order(found)

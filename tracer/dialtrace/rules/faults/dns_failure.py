@@ -30,6 +30,8 @@ SILENT_US = 5 * SECOND_US + ONE_CALL_US
 
 FLAKY_SHARE = 0.2  # failures for each answer
 
+_REPLIES = (LookupResult.ANSWERED, LookupResult.NXDOMAIN, LookupResult.NO_DATA, LookupResult.TRUNCATED)
+
 Lookups = Sequence[LookupRollup]
 
 _TOLD: dict[str | None, str] = {
@@ -234,7 +236,26 @@ def _claim(case: Case, names: Sequence[str], bad: Lookups, severity: Severity) -
     return replace(made, finding=finding)
 
 
+def _dead_resolvers(case: Case) -> Iterator[Unexplained]:
+    """Where nothing says what the API is called, a resolver that has stopped answering may be the cause."""
+    if case.cluster.api_locations or _by_name(case):
+        return
+    asked = (s for s in case.lookups if not _is_application(case, s))
+    for own in grouped(asked, lambda s: s.client_ip).values():
+        worked_us = max((s.last_us for s in own if s.result in _REPLIES), default=0)
+        bad = [s for s in own if s.first_us > worked_us and (s.result != LookupResult.PENDING or s.retries)]
+        if bad and _is_repeated(case, bad):
+            names = wording.listing(printable(s.name) for s in bad if s.name)
+            yield Unexplained(
+                f"{counted(total(bad), 'lookup')} of {names} ended in {_results(bad)}, and none "
+                "worked since; "
+                "give --cluster with kubeadm-config or Infrastructure to tell whether that is the API's name",
+                tuple(wording.party(case, ip) for ip in dict.fromkeys(s.resolver_ip for s in bad) if ip),
+            )
+
+
 def claims(case: Case) -> Iterator[Claim | Unexplained]:
+    yield from _dead_resolvers(case)
     failing: dict[str, list[LookupRollup]] = {}
     for name, lookups in _by_name(case).items():
         if not (bad := _failures(name, lookups)):

@@ -77,16 +77,16 @@ def _connected_from(case: Case) -> dict[str, list[Rollup]]:
 
 def _cut_off_client(case: Case, own: list[Rollup], inbound: list[Rollup]) -> Claim:
     first = own[0]
-    declared = (
-        ip for node in case.cluster.nodes if node.name == first.client_node for ip in node.internal_ips
-    )
     from_host = any(s.client_ip == s.snat_ip or case.names.pod_at(s.client_ip) is None for s in own)
-    address = first.snat_ip or (first.client_ip if from_host else next(declared, first.client_ip))
-    culprit = wording.party(case, address, first.client_node)
+    if first.snat_ip or from_host:
+        culprit = wording.party(case, first.snat_ip or first.client_ip, first.client_node)
+    else:
+        culprit = wording.node_party(case, first.client_node, first.client_ip)
     back = f", and {wording.clients(case, inbound)} cannot reach it" if inbound else ""
     arrived = location_of(own) in (Location.SERVER_NODE, Location.RETURN_PATH)
     way_out = (
-        f"On {printable(culprit.name or address)}, check the link, the routes and the outbound firewall: "
+        f"On {printable(culprit.name or culprit.address)}, check the link, the routes and the "
+        "outbound firewall: "
         f"ip route get {quoted(first.server_ip)}; nft list ruleset"
     )
     allowed = "Check that its address is in the security groups or network policies that the servers allow."
@@ -173,16 +173,19 @@ def _not_racing(case: Case, server: Server) -> list[Rollup]:
 
 
 def claims(case: Case) -> Iterator[Claim | Unexplained]:
-    rest = _lasting(case)
-    for host, own in grouped(rest, client_host).items():
+    lasting = _lasting(case)
+    by_server_host, by_address = grouped(lasting, server_host), grouped(lasting, lambda s: s.server_ip)
+    told: set[Rollup] = set()
+    for host, own in grouped(lasting, client_host).items():
         if _reaches_nobody(case, host, own):
             addresses = {host, *(s.snat_ip or s.client_ip for s in own)}
-            inbound = [
-                s for s in rest if client_host(s) != host and addresses & {server_host(s), s.server_ip}
-            ]
-            told = {s.number for s in (*own, *inbound)}
-            rest = [s for s in rest if s.number not in told]
+            to_it = (
+                s for one in addresses for index in (by_server_host, by_address) for s in index.get(one, ())
+            )
+            inbound = in_order(s for s in to_it if client_host(s) != host and s not in told)
+            told.update(own, inbound)
             yield _cut_off_client(case, own, inbound)
+    rest = [s for s in lasting if s not in told]
     for bad in (cause for alike in related(rest) for cause in _by_cause(case, alike)):
         unrouted = all(s.client_ip in NO_ADDRESS for s in bad) and len({s.node for s in bad}) == 1
         yield (_no_route if unrouted else _unreached_servers)(case, bad)
