@@ -9,6 +9,7 @@ from dialtrace.rules.case import (
     Case,
     Server,
     grouped,
+    in_order,
     is_loopback,
     once_per_case,
     total,
