@@ -10,7 +10,7 @@ from dialtrace.flows.schema import SCHEMA
 
 # Beyond this many, like rows are merged over ever longer stretches of time.
 MOST_ENTRIES = 5000
-ROWS_AT_ONCE = 200_000
+ROWS_AT_ONCE = 50_000
 _LONGEST_STRETCH = 60  # as a power of two, in microseconds
 _US_FOR_A_LINE = 1 << 16  # stands in for time where lines have none
 

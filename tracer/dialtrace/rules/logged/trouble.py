@@ -154,7 +154,7 @@ def _is_whole_log(text: TextCase, failures: Sequence[Entry]) -> bool:
     ):
         return False
     goes_on_us = (text.transcript.end_us(last.origin, last.origin_block) or 0) - (last.last_us or 0)
-    return first.line > 2 or goes_on_us > SECOND_US or last.last_line > 10 * count(failures)
+    return first.line > 1 or goes_on_us > SECOND_US or last.last_line > 10 * count(failures)
 
 
 def _is_enough(text: TextCase, callee: Callee, failures: Sequence[Entry]) -> bool:
