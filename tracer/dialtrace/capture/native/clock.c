@@ -59,7 +59,8 @@ static size_t run_length(const struct clock *clock, int64_t jump_us)
 	for (; length < clock->held_count; length++) {
 		int64_t step_us = time_of(clock, length) - time_of(clock, length - 1);
 
-		if (jump_us > 0 ? step_us < -OUT_OF_ORDER_US : step_us > MAX(-jump_us - OUT_OF_ORDER_US, OUT_OF_ORDER_US))
+		if (jump_us > 0 ? time_of(clock, length) < time_of(clock, 0) - OUT_OF_ORDER_US
+				: step_us > MAX(-jump_us - OUT_OF_ORDER_US, OUT_OF_ORDER_US))
 			break;
 	}
 	return length;
