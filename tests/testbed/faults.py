@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from tests.testbed import api, daemons
 from tests.testbed.api import kubectl
 from tests.testbed.episodes import FAULTS, fault
-from tests.testbed.layout import FILES, GATEWAY, NIC, VIP
+from tests.testbed.layout import API_NAME, FILES, GATEWAY, NIC, VIP
 from tests.testbed.node import LAPTOP, MASTER_0, MASTER_1, MASTER_2, WORKER, Node, wait_until
 
 __all__ = ["FAULTS"]
@@ -157,7 +157,7 @@ def kubelet_trusts_wrong_ca():
     authority = f"--certificate-authority={MASTER_0.kubernetes / 'pki/front-proxy-ca.crt'}"
     WORKER.run("kubectl", f"--kubeconfig={wrong}", "config", "set-cluster", "kubernetes", authority)
     with kubelet_with(WORKER, f"--kubeconfig={wrong}"):
-        yield [VIP]
+        yield [VIP, API_NAME]  # a log gives only the name
 
 
 @fault("proxy-in-the-way", WORKER, lasts_s=15)
