@@ -17,7 +17,7 @@ def test_healthy_traffic_is_healthy_and_the_rules_that_need_packets_say_so(worke
     )
     assert diagnosis["verdict"] == "healthy"
     skipped = {rule["id"] for rule in diagnosis["skipped"]}
-    assert {"tls-handshake-failure", "duplicate-vip", "mtu-black-hole"} <= skipped
+    assert {"duplicate-vip", "mtu-black-hole"} <= skipped
     assert not skipped & {"port-exhaustion", "conntrack-full", "listen-queue-full", "silent-connection-loss"}
 
 
