@@ -186,3 +186,15 @@ def test_an_incident_that_is_over_has_the_fault_and_the_culprit_that_it_had_at_t
 @pytest.mark.parametrize("reason", [UNDATED, LOOKUPS_MISSING])
 def test_a_loss_that_could_hide_a_whole_fault_is_not_health(reason):
     assert diagnose(every(1, worked), lost={reason: 3}).verdict == "inconclusive"
+
+
+def test_a_server_that_answers_every_hello_in_plain_text_is_a_fault():
+    diagnosis = diagnose(every(5, worked, tls="client_hello", server_bytes=47))
+    assert faults(diagnosis) == [("tls-handshake-failure", SERVER)]
+    assert "not TLS" in diagnosis.findings[0].summary
+
+
+def test_a_server_that_completes_tls_and_drops_every_request_is_not_healthy():
+    dropped = {"end_reason": "server_reset", "unanswered_bytes": 205, "unanswered_us": 900}
+    assert diagnose(every(5, worked, **dropped)).verdict == "inconclusive"
+    assert diagnose(every(5, worked, **dropped | {"unanswered_bytes": 63})).verdict == "healthy"

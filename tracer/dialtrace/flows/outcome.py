@@ -17,6 +17,22 @@ OUTCOME_COLUMNS = (
     *("handshake", "syn_retries", "handshake_acked", "one_way", "end_reason"),
     *("start_time", "last_activity", "icmp_error", "errno"),
 )
+OPENING_COLUMNS = (
+    "tls",
+    "end_reason",
+    "server_bytes",
+    "unanswered_bytes",
+    "unanswered_us",
+    "survived_idle_us",
+)
+# HTTP/2's window updates and ping replies (35 and 39 bytes under TLS) and a close alert expect no answer.
+LEAST_REQUEST_BYTES = 49
+# A handshake, or a balancer's look at its list of backends, is over within this.
+OPENING_US = 1_000_000
+# A TLS server's first flight holds a certificate, and is longer than this; an error page is not.
+_MOST_ERROR_PAGE_BYTES = 700
+_MOST_HANDSHAKE_BYTES = 8000
+_CLOSED_BY_SERVER = (EndReason.SERVER_FIN, EndReason.SERVER_RESET)
 
 
 class Outcome(IntEnum):
@@ -81,6 +97,28 @@ def outcomes_of(table: pa.Table) -> pa.Array:
     columns = {name: table[name].combine_chunks() for name in OUTCOME_COLUMNS}
     times = {name: one.cast(pa.int64()) for name, one in columns.items() if pa.types.is_timestamp(one.type)}
     return outcomes(columns | times)
+
+
+def answer_was_not_tls(rows: Mapping[str, pa.Array]) -> pa.Array:
+    """From OPENING_COLUMNS: a ClientHello drew something short that was no ServerHello, and that was all."""
+    return all_of(
+        one_of(rows["tls"], "client_hello"),
+        pc.greater(rows["server_bytes"], 0),
+        pc.less(rows["server_bytes"], _MOST_ERROR_PAGE_BYTES),
+        pc.equal(rows["unanswered_bytes"].fill_null(0), 0),
+        one_of(rows["end_reason"], *_CLOSED_BY_SERVER, EndReason.CLIENT_FIN, EndReason.CLIENT_RESET),
+    )
+
+
+def request_was_dropped(rows: Mapping[str, pa.Array]) -> pa.Array:
+    """From OPENING_COLUMNS: TLS worked, and the server closed at once on a request, with no pause before."""
+    return all_of(
+        one_of(rows["tls"], "established"),
+        one_of(rows["end_reason"], *_CLOSED_BY_SERVER),
+        pc.greater_equal(rows["unanswered_bytes"], 2 * LEAST_REQUEST_BYTES),  # more than any goodbye
+        *(pc.less(rows[name].fill_null(0), OPENING_US) for name in ("unanswered_us", "survived_idle_us")),
+        pc.less(rows["server_bytes"], _MOST_HANDSHAKE_BYTES),
+    )
 
 
 def failed(table: pa.Table) -> pa.Array:

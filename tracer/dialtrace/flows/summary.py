@@ -9,7 +9,15 @@ import pyarrow.compute as pc
 
 from dialtrace.flows.logged import SUCCESSES
 from dialtrace.flows.masks import all_of, any_of, one_of
-from dialtrace.flows.outcome import OUTCOME_COLUMNS, UNANSWERED_AFTER_US, Outcome, outcomes_of
+from dialtrace.flows.outcome import (
+    OPENING_COLUMNS,
+    OUTCOME_COLUMNS,
+    UNANSWERED_AFTER_US,
+    Outcome,
+    answer_was_not_tls,
+    outcomes_of,
+    request_was_dropped,
+)
 from dialtrace.flows.schema import FAILED, EndReason, Handshake, no_rows, with_columns
 from dialtrace.flows.tick import Tick, TraceInfo
 
@@ -42,6 +50,7 @@ LABELS = (
 )
 _JUDGED_FROM = (
     *OUTCOME_COLUMNS,
+    *OPENING_COLUMNS,
     *("stall_side", "tls_alert", "proxy_status", "symptom", "client_bytes", "server_bytes", "unanswered_us"),
 )
 _MEASURED = ("connect_us", "rtt_us", "retransmits", "client_segments", "server_segments")
@@ -83,7 +92,13 @@ def with_results(rows: pa.Table) -> pa.Table:
     signs = [logged, pc.is_valid(rows["stall_side"]), pc.is_valid(rows["tls_alert"])]
     broke = all_of(
         pc.less_equal(outcome, int(Outcome.OLDER)),
-        any_of(*signs, never_answered, pc.greater_equal(rows["proxy_status"], 400)),
+        any_of(
+            *signs,
+            never_answered,
+            answer_was_not_tls(rows),
+            request_was_dropped(rows),
+            pc.greater_equal(rows["proxy_status"], 400),
+        ),
     )
     return rows.append_column("result", result).append_column("broke", broke)
 

@@ -15,6 +15,7 @@ from dialtrace.flows.lookups import LookupResult
 from dialtrace.flows.masks import all_of, any_of, one_of
 from dialtrace.flows.schema import Handshake
 from dialtrace.flows.summary import UNKNOWN, is_failure
+from dialtrace.flows.tick import Source
 from dialtrace.report.ends import Row, client_address, server_address
 from dialtrace.report.peers import percent, with_peers
 from dialtrace.report.recent import each_row, position_of
@@ -115,8 +116,11 @@ def _tally(paths: Sequence[Row]) -> Tally:
 
 def _lookup_tally(snapshot: Snapshot, names: Sequence[str]) -> Tally:
     lookups = snapshot.lookups.filter(one_of(snapshot.lookups["name"], *names))
-    failed = pc.sum(lookup_failed(lookups)).as_py() or 0
-    return Tally(failed, failed + (pc.sum(one_of(lookups["result"], LookupResult.ANSWERED)).as_py() or 0))
+    answered = pc.sum(one_of(lookups["result"], LookupResult.ANSWERED)).as_py() or 0
+    # An empty answer is normal only beside a good one for the other family.
+    empty = one_of(lookups["result"], *([] if answered else [LookupResult.NO_DATA]))
+    failed = pc.sum(any_of(lookup_failed(lookups), empty)).as_py() or 0
+    return Tally(failed, failed + answered)
 
 
 def _proxy_targets(fault: Finding, snapshot: Snapshot) -> set[str]:
@@ -313,6 +317,9 @@ class _Retrial:
         if (first := self._tunnels(self._before)) and (last := self._tunnels(self._after)):
             of = f" of {last.wanted}" if last.wanted else ""
             return f"{counted(first.held, 'tunnel')}{of} held; now {last.held}"
+        if self._before.info and self._before.info.source is Source.TEXT:  # it has no denominator
+            later = f"{now.failed:,} of {now.tries:,}" if now.failed < now.tries else f"{now.failed:,}"
+            return f"{counted(was.failed, 'failure')} logged; now {later}"
         if was.failed or now.failed:
             noun = " lookups" * (self._fault.id == "dns-failure")
             return f"{was.failed:,} of {was.tries:,}{noun} failed; now {now.failed:,} of {now.tries:,}"

@@ -33,7 +33,7 @@ def _fault_it_was(case: Case, bad: Sequence[Rollup]) -> str | None:
             return "listener-down"
         case Outcome.UNANSWERED | Outcome.UNREACHABLE:
             return "intermittent-timeouts" if History.during(case, bad).episodes > 1 else "port-filtered"
-        case Outcome.CONNECTED if any(s.spoke_tls for s in bad):
+        case Outcome.CONNECTED if any(s.spoke_tls and s.reply != Reply.DROPPED for s in bad):
             return "tls-handshake-failure"
     return None
 

@@ -7,17 +7,19 @@ import pyarrow.compute as pc
 
 from dialtrace.flows.columns import FLAG, INT, Roll, column
 from dialtrace.flows.masks import all_of, any_of, first_that_holds, one_of
-from dialtrace.flows.outcome import Outcome
+from dialtrace.flows.outcome import (
+    LEAST_REQUEST_BYTES,
+    OPENING_US,
+    Outcome,
+    answer_was_not_tls,
+    request_was_dropped,
+)
 from dialtrace.flows.schema import EndReason
 
 # A healthy server answers a ClientHello in milliseconds; Go's clients wait 10 s.
 SILENT_AFTER_US = 2_900_000
 # A client that gives up has waited long enough after a second, which is a kubelet probe's timeout.
 GAVE_UP_AFTER_US = 900_000
-# HTTP/2's window updates and ping replies (35 and 39 bytes under TLS) and a close alert expect no answer.
-LEAST_REQUEST_BYTES = 49
-# A handshake, or a balancer's look at its list of backends, is over within this.
-OPENING_US = 1_000_000
 # No balancer or firewall is set to forget a connection sooner.
 LEAST_IDLE_US = 5_000_000
 # Delayed ACKs take 40 ms, and at most 200. So a round trip is slow if it is typically above that, or if
@@ -36,6 +38,8 @@ class Reply(IntEnum):
     ALERT = 5
     CLOSED = 6
     SILENCE = 7
+    NOT_TLS = 8
+    DROPPED = 9  # after the TLS handshake
 
 
 class ReplyTraits:
@@ -94,6 +98,8 @@ def _replies(rows: dict[str, pa.Array], outcome: pa.Array, by_server: pa.Array) 
         [
             (unsure, Reply.UNKNOWN),
             (alerted, Reply.ALERT),
+            (answer_was_not_tls(rows), Reply.NOT_TLS),
+            (request_was_dropped(rows), Reply.DROPPED),
             (pc.greater(rows["server_bytes"], 0), Reply.SERVED),
             (all_of(by_server, at_once), Reply.CLOSED),  # perhaps before the client could ask
             (pc.equal(rows["client_bytes"], 0), Reply.NOTHING_ASKED),

@@ -41,6 +41,8 @@ def _how(rollup: Rollup) -> str:
         sender = "the client's " if rollup.tls_alert_side == "client" else "the "
         named = f"{sender}alert {printable(rollup.tls_alert)}"
         return "a fatal alert" if rollup.tls_alert == "unknown" else named
+    if rollup.reply == Reply.NOT_TLS:
+        return "an answer that is not TLS"
     return "a close or reset" if rollup.reply == Reply.CLOSED else "silence"
 
 
@@ -93,6 +95,8 @@ def _claim(case: Case, bad: list[Rollup], in_front: list[Rollup]) -> Claim:
             "route).",
             "Read the server's log for the reason: versions, ciphers, the name, or an expired certificate."
             if any(s.reply == Reply.ALERT for s in bad)
+            else "Something speaks plain text there, such as a balancer in HTTP mode; have it pass TCP through."
+            if first.reply == Reply.NOT_TLS
             else "If a proxy listens there, check that it has a live backend; otherwise the server is hung, "
             "or a firewall inspects TLS.",
         ],
@@ -106,7 +110,9 @@ def _hello_checks(server: Server, failed: list[Rollup]) -> list[Rollup]:
 
 
 def claims(case: Case) -> Iterator[Claim]:
-    failures = case.unclaimed(s for s in case.rollups if s.spoke_tls and case.unserved(s))
+    failures = case.unclaimed(
+        s for s in case.rollups if s.spoke_tls and case.unserved(s) and s.reply != Reply.DROPPED
+    )
     if not failures:
         return
     # A proxy passes its backend's failure on: blame the backend, whose leg is here too.
