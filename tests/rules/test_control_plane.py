@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from dialtrace.cluster.model import Cluster, Endpoint, Pod, Role, Service
+from dialtrace.cluster.model import Cluster, Endpoint, Pod, Role, Service, ServicePort
 from tests.rules.small_cluster import (
     API_SERVICE,
     CLUSTER,
@@ -161,3 +161,37 @@ def test_a_hosted_api_server_is_judged_though_it_is_a_pod():
     rows = every(5, refused, client_ip=OTHER_SHOP_POD, server_ip="10.244.2.50")
     cluster = replace(CLUSTER, pods=(*CLUSTER.pods, hosted))
     assert faults(diagnose(rows, cluster=cluster)) == [("listener-down", "10.244.2.50")]
+
+
+def test_a_context_without_services_cannot_dismiss_dials_to_the_apis_service():
+    nodes_only = Cluster(nodes=CLUSTER.nodes)
+    to_api = every(5, timed_out, client_ip=SHOP_POD, server_ip=API_SERVICE, server_port=443)
+    egress = every(5, timed_out, client_ip=SHOP_POD, server_ip=OUTSIDE, server_port=443)
+    assert faults(diagnose(WELL, to_api, egress, cluster=nodes_only)) == [("port-filtered", API_SERVICE)]
+
+
+def test_a_port_scan_of_a_worker_is_no_fault_but_a_node_that_is_sent_there_is():
+    scan = [
+        row
+        for port in (6443, 2379)
+        for row in every(5, refused, client_ip=OUTSIDE, server_ip=WORKER, server_port=port)
+    ]
+    assert diagnose(WELL, scan, cluster=CLUSTER).verdict == "healthy"
+    (misled,) = diagnose(
+        WELL, every(5, refused, client_ip=OTHER_MASTER, server_ip=WORKER), cluster=CLUSTER
+    ).findings
+    assert (misled.id, "kube-apiserver on worker-0" in misled.summary) == ("listener-down", False)
+
+
+def test_a_hosted_control_planes_node_port_is_judged():
+    published = Service(
+        "tenant", "kube-apiserver", ("10.96.7.7",), (6443,), port_map=(ServicePort(6443, 6443, 31443),)
+    )
+    cluster = replace(CLUSTER, services=(*CLUSTER.services, published))
+    rows = [
+        row
+        for port in (31443, 31080)
+        for row in every(5, refused, client_ip=OUTSIDE, server_ip=WORKER, server_port=port)
+    ]
+    (fault,) = (f for f in diagnose(WELL, rows, cluster=cluster).findings if f.severity == "fault")
+    assert {path.server_port for path in fault.paths} == {31443}

@@ -17,6 +17,7 @@ from dialtrace.cluster.names import NAMED_COLUMNS, NAMING_COLUMNS, Names
 from dialtrace.fleet.spill import coded
 from dialtrace.flows.columns import TIME
 from dialtrace.flows.schema import SCHEMA, with_columns
+from dialtrace.rules.arbiter import RULE_IDS
 from dialtrace.rules.rollups import roll_up
 from dialtrace.store.footer import TRACE_KEY
 from tests.rows import T0, table
@@ -24,13 +25,23 @@ from tests.rules.stories import faults, worked
 from tests.scenarios.recordings import RECORDINGS, SHARED_INCIDENTS
 
 ADDRESSES = [name for name in SCHEMA.names if name.endswith(("_ip", "_from", "_to")) or name == "left_as"]
-each_recording = pytest.mark.parametrize("recording", [*RECORDINGS, *SHARED_INCIDENTS], ids=lambda r: r.name)
+# One of each fault, its look-alike, and each shared incident; other vantage points add little here.
+CHOSEN = [
+    each
+    for each in RECORDINGS
+    if each.name.removesuffix("-healthy") in RULE_IDS or each.name.startswith("location")
+]
+each_recording = pytest.mark.parametrize("recording", [*CHOSEN, *SHARED_INCIDENTS], ids=lambda r: r.name)
 a_few = settings(max_examples=2)
 
 
 @cache
 def replayed(recording):
+    """Its connects alone, and their faults."""
     flows = dialtrace.replay(*recording.inputs)
+    flows = flows.replace_schema_metadata(
+        {k: v for k, v in flows.schema.metadata.items() if b"lookups" not in k}
+    )
     return flows, faults(dialtrace.diagnose(flows))
 
 

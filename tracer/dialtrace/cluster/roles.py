@@ -219,9 +219,15 @@ def _parts_by_address(cluster: Cluster, owners: Owners) -> dict[str, int]:
         behind[key] = behind.get(key, 0) | parts
     for address, service in owners.services.items():
         found[address] = behind.get((service.namespace, service.name), but_a_kubelet)
-    return found | dict.fromkeys(
-        [*owners.hosts, *owners.vips, *(a for a, _ in _api_servers(cluster, owners))], anything
-    )
+    found |= dict.fromkeys([*owners.hosts, *owners.vips], anything)
+    if masters := {node.name for node in cluster.nodes if node.control_plane}:
+        masters.update(
+            pod.node or ""
+            for pod in owners.running
+            if pod.control_plane and pod.host_network and Role.KAS in pod.roles
+        )
+        found |= {a: anything & ~bits([Role.KAS]) for a, node in owners.hosts.items() if node not in masters}
+    return found | dict.fromkeys((address for address, _ in _api_servers(cluster, owners)), anything)
 
 
 def _listeners(cluster: Cluster, owners: Owners) -> dict[tuple[str, int], Role]:

@@ -8,6 +8,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 
 from dialtrace.flows.arrays import flat, micros, none_of
 from dialtrace.flows.masks import all_of, one_of
+from dialtrace.flows.outcome import LEAST_REQUEST_BYTES
 from dialtrace.flows.tick import Tick
 from dialtrace.metrics.series import (
     MOST_SERVERS,
@@ -18,7 +19,6 @@ from dialtrace.metrics.series import (
     grouped,
     server_labels,
 )
-from dialtrace.rules.replies import LEAST_REQUEST_BYTES
 
 UNANSWERED_US = 5_000_000  # the API's own objective for a request is 1 s
 _RECENT_US = 300_000_000  # an older round trip says nothing of the path now

@@ -1,17 +1,21 @@
 """Which connections are the control plane's. With no cluster context, all of them are taken to be."""
 
+from dialtrace.cluster.ip import in_subnet
 from dialtrace.cluster.model import Pod, Role
+from dialtrace.cluster.traced_ports import traced_ports
 from dialtrace.flows import ports
 from dialtrace.flows.tick import Source
 from dialtrace.rules.api_names import api_name
 from dialtrace.rules.case import Case, Server, final_destination, is_loopback, once_per_case
 from dialtrace.rules.extensions import extension_at
 from dialtrace.rules.lookalikes import fallbacks
-from dialtrace.rules.presence import is_gone, is_pod_address
+from dialtrace.rules.presence import is_cluster_ip, is_gone, is_pod_address
 from dialtrace.rules.rollups import Rollup
 
 # HTTPS could be anything.
 _OWN_PORTS = ports.CONTROL_PLANE - {ports.HTTPS}
+_MASTERS_PORTS = {ports.API, *ports.ETCD, 10257, 10259, 22623}
+_SERVICE_RANGES = ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "fc00::/7")
 _SERVERS = frozenset(Role) - {Role.SERVICE}
 # A balancer may serve applications too, and a kubelet probes them.
 _CALLERS = (Role.KAS, Role.KONNECTIVITY_AGENT, Role.ETCD, Role.CONTROLLER_MANAGER, Role.SCHEDULER)
@@ -119,6 +123,45 @@ def _ports_by_name(case: Case) -> set[int]:
     return {p for p in wanted if not any(_is_named_for_it(case, one) for one in case.by_port.get(p, []))}
 
 
+@once_per_case
+def _node_ports(case: Case) -> frozenset[int]:
+    """Those on which a hosted control plane or a webhook is published."""
+    published = {entry.node_port for service in case.cluster.services for entry in service.port_map}
+    return traced_ports(case.cluster) & published
+
+
+@once_per_case
+def _lists_the_apis_service(case: Case) -> bool:
+    return any((each.namespace, each.name) == ("default", "kubernetes") for each in case.cluster.services)
+
+
+def _may_be_an_unlisted_service(case: Case, rollup: Rollup) -> bool:
+    """A context that lacks the Services cannot tell the API's, or a webhook's, from any other address."""
+    address = rollup.server_ip
+    if rollup.server_port != ports.HTTPS or case.names.of(address):
+        return False
+    if not _lists_the_apis_service(case):
+        return is_cluster_ip(case, address) or any(in_subnet(address, cidr) for cidr in _SERVICE_RANGES)
+    near = (
+        f"{ip}/{112 if ':' in ip else 16}" for each in case.cluster.services[:2] for ip in each.cluster_ips
+    )
+    return may_be_api_server(case, rollup) and (
+        is_cluster_ip(case, address) or any(in_subnet(address, n) for n in near)
+    )
+
+
+def _is_a_stranger_at_a_worker(case: Case, rollup: Rollup) -> bool:
+    """Such as a port scanner, which asks a worker for what only masters serve."""
+    worker, client = case.names.host_at(rollup.server_ip), rollup.client_ip
+    return (
+        rollup.server_port in _MASTERS_PORTS
+        and bool(worker and _masters(case))
+        and worker not in _masters(case)
+        and not (rollup.comm or case.names.of(client) or case.names.node_of(client))
+        and not case.server_of(rollup).connected
+    )
+
+
 def _is_control_plane(case: Case, rollup: Rollup) -> bool:
     address, port = rollup.server_ip, rollup.server_port
     if port in case.info.named_ports or case.view(rollup).source is Source.CHECK:
@@ -129,12 +172,17 @@ def _is_control_plane(case: Case, rollup: Rollup) -> bool:
         return _to_service(case, rollup, (service.namespace, service.name))
     if is_pod_address(case, address):
         return _to_pod(case, rollup)
-    if rollup.client_role in _CALLERS or extension_at(case, address, port):
+    if _is_a_stranger_at_a_worker(case, rollup):
+        return False
+    if rollup.client_role in _CALLERS or extension_at(case, address, port) or port in _node_ports(case):
+        return True
+    if _may_be_an_unlisted_service(case, rollup):
         return True
     if is_loopback(address) or case.names.of(address):
         if is_loopback(address) and rollup.pod and _is_application(case, rollup):
             return False
-        return rollup.server_role in _SERVERS or _is_named_for_it(case, case.server_of(rollup))
+        misdirected = port == ports.API and rollup.protocol != "http"
+        return misdirected or rollup.server_role in _SERVERS or _is_named_for_it(case, case.server_of(rollup))
     if _is_application(case, rollup) and (port not in _OWN_PORTS or _api_addresses(case)):
         return False
     return (

@@ -95,7 +95,7 @@ def _claim(case: Case, bad: list[Rollup], in_front: list[Rollup]) -> Claim:
             "route).",
             "Read the server's log for the reason: versions, ciphers, the name, or an expired certificate."
             if any(s.reply == Reply.ALERT for s in bad)
-            else "Something speaks plain text there, such as a balancer in HTTP mode; have it pass TCP through."
+            else "Something speaks plain text there; if it is a balancer, have it pass TCP through."
             if first.reply == Reply.NOT_TLS
             else "If a proxy listens there, check that it has a live backend; otherwise the server is hung, "
             "or a firewall inspects TLS.",
