@@ -183,7 +183,7 @@ def balancer_drops_idle_connections():
         yield [VIP]
 
 
-@fault("packet-loss", MASTER_0)
+@fault("packet-loss", MASTER_0, symptom=READ, lasts_s=30)
 def lossy_link():
     """master-2 loses one in eight of the TCP segments that it is sent."""
     with firewall(MASTER_2, "input", f"iifname {NIC} meta l4proto tcp numgen random mod 8 0 drop"):
