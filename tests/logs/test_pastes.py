@@ -26,6 +26,7 @@ ANSWERS = {
     "nat-interface-advertised": ("advertised-address-wrong", ["10.0.2.15"]),
     "proxy-forbids": ("proxy-in-the-way", ["198.51.100.80"]),
     "proxy-warning-alone": None,
+    "watches-reset": None,
     "curl-through-proxy": ("proxy-in-the-way", ["198.51.100.80"]),
     "proxy-for-a-registry": None,
     "resolver-silent": ("dns-failure", ["fd00:53::1"]),

@@ -24,7 +24,7 @@ def test_skipped_says_what_each_check_needs():
     capture, live = skipped(diagnose(every(1, worked))), skipped(diagnose(every(1, worked), **LIVE))
     assert capture["node-ip-is-vip"] == "--cluster with Node objects"
     assert capture["conntrack-full"] == "a live trace"
-    assert live["tls-handshake-failure"] == live["duplicate-vip"] == "a packet capture"
+    assert live["duplicate-vip"] == "a packet capture"
     assert "conntrack-full" not in live
     assert "port-filtered" not in capture | live
 

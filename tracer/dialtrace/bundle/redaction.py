@@ -29,9 +29,16 @@ _HARMLESS = frozenset(
         *("failed_stage", "phase", "flags", "kind", "kinds", "failure_policy", "balance"),
     }
 )
-_SENTENCES = frozenset({"origin", "blocks", "incomplete", "warnings", "lost", "skipped", "reason"})
+_SENTENCES = frozenset({"origin", "incomplete", "warnings", "lost", "skipped"})
 _PROGRAMS = frozenset({*ROLE_OF_COMM, *CLIENTS, "dialtrace", "hyperkube", "k3s-server", "coredns"})
 _OWNER_KINDS = frozenset({"DaemonSet", "Job", "Node", "ReplicaSet", "StatefulSet"})
+# Any other word in a webhook's rules or in a condition's reason may be a custom resource's or a vendor's.
+_KUBERNETES_WORDS = frozenset(
+    """creating updating deleting connecting to changing or and anything in the core API other resources where its
+    selectors match pods deployments replicasets statefulsets daemonsets jobs cronjobs services ingresses configmaps
+    secrets namespaces nodes MissingEndpoints EndpointsNotFound ServiceNotFound ServicePortError FailedDiscoveryCheck
+    Passed KubeletNotReady NodeStatusUnknown NodeStatusNeverUpdated""".split()  # noqa: SIM905
+)
 _USUAL_INTERFACE = re.compile(
     r"(lo|br-ex|br-int|kube-ipvs|cilium_host|ovn-k8s-mp|flannel\.|(eth|en[ospx]|bond|br|cni|tunl|docker))"
     r"(\d{1,3}([a-z]\d{1,2}){0,3})?(:vip)?"
@@ -47,7 +54,9 @@ class Redaction:
         self._special: dict[str, Callable[[str], str | None]] = {
             "community_id": lambda _: None,  # a hash of the addresses, which are easily guessed
             "message": lambda _: None,
-            "not_ready_reason": lambda reason: self._sentence(re.split(r"\W", reason)[0]),
+            "not_ready_reason": lambda reason: self._of_kubernetes(re.split(r"\W", reason)[0]),
+            "reason": self._of_kubernetes,
+            "blocks": self._of_kubernetes,
             "comm": self._program,
             "server_comm": self._program,
             "owner_kind": lambda kind: kind if kind in _OWNER_KINDS else "Other",
@@ -106,6 +115,13 @@ class Redaction:
 
     def _program(self, name: str) -> str:
         return name if name in _PROGRAMS else self._pseudonyms.of(name)
+
+    def _of_kubernetes(self, text: str) -> str:
+        def word(match: re.Match[str]) -> str:
+            usual = match[0] in _KUBERNETES_WORDS or match[0].isdigit()
+            return match[0] if usual else self._pseudonyms.of(match[0])
+
+        return _WORD.sub(word, text)
 
     def _interface(self, name: str) -> str:
         return name if _USUAL_INTERFACE.fullmatch(name) else self._pseudonyms.of(name)

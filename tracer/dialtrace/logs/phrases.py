@@ -346,6 +346,7 @@ PHRASES = (
 
 # Words before an error that say who was being called. The first that is found counts.
 KUBECTL_PREAMBLES = ("Unable to connect to the server", "The connection to the server")
+WATCH_ENDED = "an event from the watch stream"  # it worked until then, and any restart closes it
 KUBECTL_RETRY = "couldn't get current server API group list"
 CALLEE_MARKS: dict[Callee, tuple[str, ...]] = {
     _C.CLIENT: ("TLS handshake error from", "rejected connection", "Unable to authenticate the request"),

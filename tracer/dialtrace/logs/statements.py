@@ -184,6 +184,8 @@ def _statement(phrase: Phrase, match: re.Match[str], lead_in: str, asked: Destin
     detour = wanted is asked and asked.port and dialled.port and dialled.port != asked.port
     if said.get("ending") and symptom is not Symptom.PROXY_FAILED:
         symptom = Symptom.PROXY_FAILED if detour else _ending(said["ending"])
+    if symptom is Symptom.CLOSED and phrases.WATCH_ENDED in lead_in:
+        return None
     proxied = symptom in (Symptom.PROXY_FAILED, Symptom.PROXY_DENIED)
     callee = phrase.callee or _callee(
         lead_in, said.get("path") or wanted.path, wanted.port if proxied else port

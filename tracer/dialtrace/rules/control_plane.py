@@ -158,7 +158,7 @@ def _is_a_stranger_at_a_worker(case: Case, rollup: Rollup) -> bool:
         and bool(worker and _masters(case))
         and worker not in _masters(case)
         and not (rollup.comm or case.names.of(client) or case.names.node_of(client))
-        and not case.server_of(rollup).connected
+        and not (rollup.front_ip or client in case.own_addresses(rollup) or case.server_of(rollup).connected)
     )
 
 

@@ -11,7 +11,7 @@ from dialtrace.rules.diagnosis import Evidence
 from dialtrace.rules.evidence import MOST_PATHS_TOLD, period, seen
 from dialtrace.rules.history import ENOUGH, History, enough_answers, rows_after
 from dialtrace.rules.lookalikes import passes_on
-from dialtrace.rules.needs import packets
+from dialtrace.rules.needs import connects
 from dialtrace.rules.replies import Reply
 from dialtrace.rules.rollups import Rollup
 from dialtrace.rules.symptoms import cut_short_by
@@ -27,12 +27,10 @@ CUT_SHORT_EPISODES = 5
 
 
 def needs(case: Case) -> str | None:
-    if missing := packets(case):
-        return missing
     return (
-        None
+        connects(case)
         if any(s.spoke_tls for s in case.rollups)
-        else "a capture with TLS handshakes in it (tcpdump -s 256)"
+        else "a trace with TLS handshakes in it (tcpdump -s 256)"
     )
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from dialtrace.cluster.ip import canonical
 from dialtrace.flows.logged import Callee, Symptom
 from dialtrace.rules.arbiter import OVERRIDDEN_BY, with_absorbed
+from dialtrace.rules.case import is_loopback
 from dialtrace.rules.claims import Claim
 from dialtrace.rules.diagnosis import (
     Finding,
@@ -75,7 +76,10 @@ def _explains(cause: Suspect, symptom: Suspect) -> bool:
         return True
     if stronger == "conntrack-full":
         return weaker in _DROPS
-    if stronger in _DOWN and Callee.ETCD in cause.callees:
+    hung_member = stronger == "server-hung" and Callee.ETCD_PEER in cause.callees
+    if hung_member and weaker == stronger and symptom.callees == {Callee.ETCD}:
+        return all(map(is_loopback, symptom.hosts))  # its peers can name it; its own API server cannot
+    if hung_member or (stronger in _DOWN and Callee.ETCD in cause.callees):
         return weaker in _BEHIND_ETCD and symptom.callees == {Callee.API}
     return weaker == "balancer-no-backend" and stronger in _DOWN and Callee.API in cause.callees
 
