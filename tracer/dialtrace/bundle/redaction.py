@@ -34,10 +34,14 @@ _PROGRAMS = frozenset({*ROLE_OF_COMM, *CLIENTS, "dialtrace", "hyperkube", "k3s-s
 _OWNER_KINDS = frozenset({"DaemonSet", "Job", "Node", "ReplicaSet", "StatefulSet"})
 # Any other word in a webhook's rules or in a condition's reason may be a custom resource's or a vendor's.
 _KUBERNETES_WORDS = frozenset(
-    """creating updating deleting connecting to changing or and anything in the core API other resources where its
-    selectors match pods deployments replicasets statefulsets daemonsets jobs cronjobs services ingresses configmaps
-    secrets namespaces nodes MissingEndpoints EndpointsNotFound ServiceNotFound ServicePortError FailedDiscoveryCheck
-    Passed KubeletNotReady NodeStatusUnknown NodeStatusNeverUpdated""".split()  # noqa: SIM905
+    {
+        *("creating", "updating", "deleting", "connecting", "to", "changing", "or", "and", "anything", "in"),
+        *("the", "core", "API", "other", "resources", "where", "its", "selectors", "match"),
+        *("pods", "deployments", "replicasets", "statefulsets", "daemonsets", "jobs", "cronjobs"),
+        *("services", "ingresses", "configmaps", "secrets", "namespaces", "nodes"),
+        *("MissingEndpoints", "EndpointsNotFound", "ServiceNotFound", "FailedDiscoveryCheck", "Passed"),
+        *("KubeletNotReady", "NodeStatusUnknown", "NodeStatusNeverUpdated"),
+    }
 )
 _USUAL_INTERFACE = re.compile(
     r"(lo|br-ex|br-int|kube-ipvs|cilium_host|ovn-k8s-mp|flannel\.|(eth|en[ospx]|bond|br|cni|tunl|docker))"
