@@ -111,7 +111,7 @@ def test_a_request_on_an_older_connection_is_unanswered_while_it_is_open(worker,
         with DefaultTrace(worker if side == "client" else master) as trace:
             connection.sendall(bytes(500))
             row = trace.await_open(lambda row: (row["unanswered_us"] or 0) > SECOND_US)
-    assert pick(row, "handshake", "unanswered_bytes", "client_segments") == ("unseen", 500, 2)
+    assert pick(row, "handshake", "unanswered_bytes", "client_segments") == ("unseen", 500, 1)
     assert row["rtt_us"] > 0 and row["rtt_side"] == {"client": "server", "server": "client"}[side]
 
 

@@ -12,7 +12,9 @@ static int64_t span_us(uint64_t from_ns, uint64_t until_ns)
 /* Of segments with payload. */
 static uint32_t resends_of(const struct end *end)
 {
-	return end->retransmits - MIN(end->retransmits, end->handshake_retransmits + end->fin_resends);
+	uint32_t others = end->earlier_retransmits + end->handshake_retransmits + end->fin_resends;
+
+	return end->retransmits - MIN(end->retransmits, others);
 }
 
 /* A side that is here counts for itself. Of the other, this one knows what came twice or late. */

@@ -45,6 +45,7 @@ struct end {
 	uint32_t retransmits, handshake_retransmits;
 	uint32_t in_flight; /* payload only */
 	uint32_t rtt_us, rtt_min_us, segments_sent, segments_received;
+	uint32_t earlier_sent, earlier_received, earlier_retransmits; /* from before the trace */
 	uint32_t resend_runs, fin_resends;
 	uint64_t resent_ns, resent_acked;
 	bool peer_closed;

@@ -56,8 +56,8 @@ static void note_stall(struct end *end, const struct socket_event *event)
 static void note_counts(struct end *end, const struct socket_event *event)
 {
 	end->in_flight = less(event->in_flight, has_sent_fin(event));
-	end->segments_sent = event->segments_sent;
-	end->segments_received = event->segments_received;
+	end->segments_sent = less(event->segments_sent, end->earlier_sent);
+	end->segments_received = less(event->segments_received, end->earlier_received);
 	end->peer_closed |= event->flags & SOCKET_PEER_FIN || event->error == ECONNRESET || event->error == EPIPE;
 	if (event->rtt_us) {
 		end->rtt_us = event->rtt_us;
@@ -89,6 +89,12 @@ void note_progress(struct end *end, const struct socket_event *event)
 	flow->acked = true;
 	if (!end->measured && end->side == CLIENT)
 		end->handshake_retransmits = flow->syns_sent_again;
+	if (!end->measured && !flow->start_seen) {
+		/* Weeks of clean segments would hide today's loss. */
+		end->earlier_sent = event->segments_sent;
+		end->earlier_received = event->segments_received;
+		end->earlier_retransmits = event->retransmits;
+	}
 	end->measured = true;
 	end->retransmits = event->retransmits;
 	note_counts(end, event);
