@@ -37,7 +37,7 @@ def moved(rollup, offset, shift_us, node):
             changes[name] = address(value)
         elif name == "answers":
             changes[name] = ",".join(map(address, filter(None, value.split(","))))
-        elif name.endswith("_time") or name in ("first_us", "last_us", "active_us", "end_us"):
+        elif name.endswith("_time") or (name.endswith("_us") and value > T0 // 2):
             changes[name] = value + shift_us
     return rollup._replace(**changes)
 

@@ -23,6 +23,7 @@ from dialtrace.rules.diagnosis import Evidence, Severity, Unexplained
 from dialtrace.rules.evidence import MOST_PATHS_TOLD, inferred, seen
 from dialtrace.rules.fronts import is_api_front, is_api_service, serves_the_api
 from dialtrace.rules.history import ENOUGH, History, enough_answers
+from dialtrace.rules.presence import around
 from dialtrace.rules.replies import SILENT_AFTER_US, Reply
 from dialtrace.rules.rollups import Rollup
 from dialtrace.text import counted, duration, utc
@@ -141,6 +142,17 @@ def _etcd_is_down(case: Case) -> bool:
     )
 
 
+def _is_near(case: Case, rollup: Rollup, legs: list[Rollup]) -> bool:
+    """Whether it can be of the same cluster: the context names its server, or it shares a host or network."""
+    networks = {
+        around(ip) for s in legs[:MOST_PATHS_TOLD] for ip in (s.client_ip, s.server_ip) if not is_loopback(ip)
+    }
+    if is_loopback(rollup.server_ip) or not networks:
+        return any(s.node == rollup.node for s in legs) or bool(case.names.of(rollup.server_ip))
+    named = case.names.of(rollup.server_ip) or case.names.node_of(rollup.client_ip)
+    return bool(named) or not networks.isdisjoint(map(around, (rollup.client_ip, rollup.server_ip)))
+
+
 def _symptoms(case: Case, hangs: list[_Hang]) -> list[Rollup]:
     """Trouble since it began: at the server, whose queue fills, and at all that stands before it."""
     since_us = min(hang.since_us for hang in hangs) - SECOND_US
@@ -159,17 +171,18 @@ def _symptoms(case: Case, hangs: list[_Hang]) -> list[Rollup]:
     found = []
     for own in grouped(troubled, final_destination).values():
         first = own[0]
-        connected = [s for s in own if s.outcome <= Outcome.OLDER]
+        # Data that is never acknowledged is the network's doing.
+        connected = [s for s in own if s.outcome <= Outcome.OLDER and (s.waiting or not s.stall_side)]
         if final_destination(first) in places or (
             etcd and first.server_port in ports.ETCD and any(first.server_ip == a for a, _ in places)
         ):
             found += own
-        elif etcd and serves_the_api(case, first):
+        elif etcd and serves_the_api(case, first) and _is_near(case, first, legs):
             # Its liveness probe fails too, so it is restarted, and refuses for a while.
             found += connected + [s for s in own if s.outcome == Outcome.REFUSED and s.first_us > since_us]
         elif (
             first.server_ip in fronts
-            or (api and _is_front(case, first))
+            or (api and _is_front(case, first) and _is_near(case, first, legs))
             or sessions.legs_behind(case, own, legs)
         ):
             found += connected
