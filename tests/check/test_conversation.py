@@ -102,7 +102,12 @@ def test_a_server_that_is_not_ready_is_a_fault_and_says_why(certificate):
         (False, never_answer, "tls: no answer", ["server-hung"]),
         (True, never_answer, "readyz: no answer", ["server-hung"]),
         (False, lambda c: c.recv(4096) and reset(c), "tls: reset with no answer", ["tls-handshake-failure"]),
-        (False, saying(b"HTTP/1.1 400 Bad Request\r\n\r\n"), "tls: the answer is not TLS", []),
+        (
+            False,
+            saying(b"HTTP/1.1 400 Bad Request\r\n\r\n"),
+            "tls: the answer is not TLS",
+            ["tls-handshake-failure"],
+        ),
         (True, saying(b"SSH-2.0\r\n\r\n"), "readyz: the answer is not HTTP", []),
         (True, saying(b""), "readyz: closed with no answer", []),
     ],

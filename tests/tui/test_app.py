@@ -236,7 +236,7 @@ async def test_an_open_finding_that_the_rules_withdraw_stays_readable_and_says_s
     async with incident() as user:
         await user.press("enter")
         user.feed.snapshot = replace(user.feed.snapshot, diagnosis=replace(INCIDENT.diagnosis, findings=()))
-        await user.settle()
+        await user.settle(lambda: user.app.session.snapshot is user.feed.snapshot)
         assert "The rules no longer report this" in user.words
         assert "7 of 12 connects unanswered" in user.words
 
