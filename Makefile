@@ -17,8 +17,8 @@ live: $(VENV)/.installed ## Trace this machine; run with sudo
 test: $(VENV)/.developer lab-packages ## Run the tests; as root, the live ones too
 	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
 
-test-quick: $(VENV)/.developer ## Run the tests that need no root
-	$(BIN)/pytest -n 2 --dist loadfile -m 'not live' $(ARGS)
+test-quick: $(VENV)/.developer ## Run the tests that need no root, less the longest sweeps
+	$(BIN)/pytest -n 2 --dist loadfile -m 'not live and not sweep' $(ARGS)
 
 lint: $(VENV)/.developer ## Check style, types and the direction of imports
 	$(BIN)/ruff check .

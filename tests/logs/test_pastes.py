@@ -106,6 +106,7 @@ LOST = {("works-only-from-elsewhere", "flattened")}
 
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("name", ANSWERS)
+@pytest.mark.sweep
 def test_a_report_gets_its_answer_however_it_was_sent(tmp_path, name, form):
     if (name, form) in LOST:
         pytest.skip("this form does not keep what the answer rests on")

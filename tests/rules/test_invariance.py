@@ -24,6 +24,8 @@ from tests.rows import T0, table
 from tests.rules.stories import faults, worked
 from tests.scenarios.recordings import RECORDINGS, SHARED_INCIDENTS
 
+pytestmark = pytest.mark.sweep
+
 ADDRESSES = [name for name in SCHEMA.names if name.endswith(("_ip", "_from", "_to")) or name == "left_as"]
 # One of each fault, its look-alike, and each shared incident; other vantage points add little here.
 CHOSEN = [

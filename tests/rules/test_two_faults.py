@@ -20,6 +20,8 @@ from tests.rows import T0
 from tests.rules.stories import faults
 from tests.scenarios.recordings import RECORDINGS
 
+pytestmark = pytest.mark.sweep
+
 FAULTY = [each for each in RECORDINGS if each.truth["fault"] and len(each.captures) == 1]
 
 

@@ -69,6 +69,7 @@ def test_the_verdict_is_the_recorded_truth(recording):
 
 
 @pytest.mark.parametrize("recording", OWN + SHARED)
+@pytest.mark.sweep
 def test_without_context_the_packets_still_tell_what_they_can(recording):
     truth, diagnosis = recording.truth, diagnose(*recording.inputs)
     skipped = {each["id"]: each["needs"] for each in diagnosis["skipped"]}
@@ -80,6 +81,7 @@ def test_without_context_the_packets_still_tell_what_they_can(recording):
 
 
 @every_recording
+@pytest.mark.sweep
 def test_exported_parquet_gives_the_same_findings(recording, tmp_path):
     exported = tmp_path / "flows.parquet"
     result = run("replay", *recording.inputs, "-o", "none", "-w", exported)
