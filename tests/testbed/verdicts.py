@@ -1,13 +1,15 @@
 """What dialtrace makes of an episode's evidence, through the command line."""
 
 import json
+import shutil
 from concurrent.futures import Executor, Future
+from contextlib import suppress
 from datetime import datetime
 
 from tests.lab import tools
 from tests.testbed.episodes import Episode
 from tests.testbed.node import VENV_BIN, Node, wait_until
-from tests.testbed.witness import Evidence, play
+from tests.testbed.witness import EVIDENCE, Evidence, play
 from tests.testbed.workloads import RECORDING
 
 FILES = {"capture": "capture.pcap.gz", "live": "live.parquet"}
@@ -81,5 +83,8 @@ def await_recorded(evidence: Evidence, node: Node) -> None:
 def _from_the_recording(evidence: Evidence, node: Node) -> dict:
     """The DaemonSet's, afterwards, narrowed to the time of the episode."""
     await_recorded(evidence, node)
+    # The node's own goes with the cluster.
+    with suppress(shutil.Error):  # the recorder may replace a file meanwhile
+        shutil.copytree(node.folder / RECORDING, EVIDENCE / "recordings" / node.name, dirs_exist_ok=True)
     window = [f"--since={evidence.since}", f"--until={evidence.until}"]
     return diagnose(node.folder / RECORDING, *window, *evidence.context(node))

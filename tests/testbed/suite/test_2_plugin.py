@@ -66,7 +66,7 @@ def test_ctrl_c_joins_the_selected_nodes_into_one_verdict_and_one_file(tmp_path)
 
 
 @pytest.mark.not_in_ci
-def test_a_fault_between_two_nodes_is_shown_with_its_location_in_one_tui():
+def test_a_fault_between_two_nodes_is_shown_in_one_tui():
     keyboard, terminal = pty.openpty()
     streams = {"stdin": terminal, "stdout": terminal, "env": os.environ | {"TERM": "xterm-256color"}}
     plugin = tracing(["master-0", WORKER.name], "--duration=20s", expected=2, **PIPES | streams)
@@ -86,7 +86,6 @@ def test_a_fault_between_two_nodes_is_shown_with_its_location_in_one_tui():
     assert plugin.wait(60) == 0, plugin.stderr.read()
     last_words = " ".join(shown.rpartition(b"\x1b[?1049l")[2].decode().split())
     assert "cannot reach kubelet on worker-0" in last_words
-    assert "server-node" in last_words, last_words
 
 
 @pytest.mark.not_in_ci

@@ -1,5 +1,7 @@
 """Life raises no fault, and each fault is named, whichever way the evidence was collected."""
 
+import json
+
 import pytest
 
 from tests.testbed.suite.selection import FAULTS, LIFE
@@ -34,7 +36,7 @@ def assert_names(findings, episode, culprits):
 def test_ordinary_life_raises_no_fault(hearings, episode, node, source):
     diagnosis = hearings.verdict(episode, source, node)
     assert summaries(faults_in(diagnosis)) == []
-    assert diagnosis["verdict"] == "healthy", diagnosis["unexplained"]
+    assert diagnosis["verdict"] == "healthy", json.dumps(diagnosis, indent=1)
 
 
 @views(FAULTS, "capture", "live", "recording")
@@ -48,6 +50,7 @@ def test_the_logs_give_the_right_answer_or_none(hearings, episode):
     evidence = hearings.play(episode)
     diagnosis = from_the_logs(evidence)
     if found := faults_in(diagnosis):
-        assert_names(found, episode, evidence.culprits)
+        assert [finding["id"] for finding in found] == [episode.finds], summaries(found)
+        assert blamed(found[0]) <= {*evidence.culprits}  # a log line need not say who it was
     elif episode.finds:
         assert diagnosis["verdict"] == "inconclusive"
