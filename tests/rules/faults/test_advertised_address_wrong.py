@@ -88,3 +88,10 @@ def test_an_endpoint_that_every_machine_has_sends_a_workers_pods_to_the_worker()
         backend_port=6443,
     )
     assert faults(diagnose(rows, held(0, **TO_API), cluster=cluster)) == [("advertised-address-wrong", nat)]
+
+
+def test_of_two_strangers_the_one_with_a_kubelet_is_the_node():
+    laptop = held(0, client_ip="192.0.2.1", server_ip=MASTER)
+    rows = [*every(10, timed_out, **DIALS), held(0, **TO_API), laptop]
+    assert faults(diagnose(rows, cluster=MISREPORTED)) == [("port-filtered", WRONG)]
+    assert faults(diagnose(rows, held(0, server_ip=WORKER, server_port=10250), cluster=MISREPORTED)) == FAULT

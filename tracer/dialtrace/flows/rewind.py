@@ -18,7 +18,7 @@ from dialtrace.flows.tick import TraceInfo
 
 UNDATED = "lossy connections whose resends may be from before or after --until"
 REWIND_COLUMNS = (
-    *("retransmits", "client_segments", "server_segments"),
+    *("client_retransmits", "server_retransmits", "client_segments", "server_segments"),
     *("start_time", "end_time", "last_activity", "handshake", "connect_us", "syn_retries"),
     *("client_data_time", "server_data_time", "first_byte_us", "unanswered_us", "tls_hello_time"),
     *("stall_time", "stall_us", "stall_retries", "stall_heard_time"),
@@ -121,13 +121,17 @@ def undated(rows: pa.Table, time_us: int) -> int:
     """How many rows `rows_as_of` would strip of resends that could be a sign of loss by then."""
     if not rows.num_rows:
         return 0
-    resends = pc.subtract(flat(rows, "retransmits"), flat(rows, "stall_retries").fill_null(0))
-    segments = pc.min_element_wise(flat(rows, "client_segments"), flat(rows, "server_segments"))
+    stalled = flat(rows, "stall_retries").fill_null(0)
+
+    def lost_many(side: str) -> pa.Array:
+        resends = pc.subtract(flat(rows, f"{side}_retransmits"), stalled)
+        least = pc.multiply(flat(rows, f"{side}_segments"), _LOSSY_SHARE)
+        return all_of(pc.greater_equal(resends, _LOSSY_RESENDS), pc.greater_equal(resends, least))
+
     lossy = all_of(
         pc.less_equal(micros(rows, "start_time"), time_us),
         pc.greater(micros(rows, "last_activity"), time_us),
-        pc.greater_equal(resends, _LOSSY_RESENDS),
-        pc.greater_equal(resends, pc.multiply(segments, _LOSSY_SHARE)),
+        any_of(lost_many("client"), lost_many("server")),
     )
     return int(lossy.true_count)
 

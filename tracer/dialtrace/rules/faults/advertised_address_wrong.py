@@ -131,12 +131,15 @@ def _node_networks(case: Case) -> Counter[str]:
 
 @once_per_case
 def _strangers(case: Case) -> list[str]:
-    """Hosts among the nodes that stay connected to the API, and that no Node reports."""
-    to_api = (
-        s for s in case.rollups if s.outcome <= Outcome.OLDER and ports.API in (s.server_port, s.backend_port)
-    )
-    callers = {s.client_ip for s in to_api if s.lasting}
-    return [ip for ip in callers if around(ip) in _node_networks(case) and not case.names.of(ip)]
+    """Hosts among the nodes that no Node reports, and that run a kubelet or stay connected to the API."""
+
+    def unreported(addresses: set[str]) -> list[str]:
+        return [ip for ip in addresses if around(ip) in _node_networks(case) and not case.names.of(ip)]
+
+    working = [s for s in case.rollups if s.outcome <= Outcome.OLDER]
+    kubelets = {s.server_ip for s in working if s.server_port == ports.KUBELET}
+    callers = {s.client_ip for s in working if s.is_open and ports.API in (s.server_port, s.backend_port)}
+    return unreported(kubelets & callers) or unreported(callers)
 
 
 def _by_traffic(case: Case, node: Node, address: str) -> _Elsewhere | None:
