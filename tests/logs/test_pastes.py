@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+import dialtrace
 from tests.lab.tools import REPOSITORY
 from tests.logs.reading import diagnosis_of, faults, saved
 
@@ -131,3 +132,10 @@ def test_a_shared_report_gets_its_answer(tmp_path, folder, form):
     found = faults(diagnosis_of(saved(tmp_path, FORMS[form]((folder / "paste.txt").read_text()))))
     right = [[(one, sorted(truth["culprits"]))] for one in (truth["fault"], *truth["also"])]
     assert found in (right if truth["fault"] else [[]])
+
+
+def test_the_nuls_that_a_crash_leaves_in_a_log_change_nothing(tmp_path):
+    first, rest = (OWN / "k0s-nested.txt").read_text().split("\n", 1)
+    damaged = tmp_path / "syslog"
+    damaged.write_text(first + "\n" + "\0" * 200 + rest)
+    assert [finding.id for finding in dialtrace.diagnose(damaged).findings] == ["port-filtered"]

@@ -19,7 +19,7 @@ _SMALL_FILE_CHARS = 16 << 20  # a kubeconfig or `ip addr`, even with 10,000 Serv
 _MOST_INFLATION = 400
 _GZIP_MAGIC = b"\x1f\x8b"
 _TERMINAL_ESCAPE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
-_STRAY = {"\ufeff": "", "\u200b": "", "\x1a": "", "\xa0": " "}
+_STRAY = {"\0": "", "\ufeff": "", "\u200b": "", "\x1a": "", "\xa0": " "}
 
 
 class Unreadable(Exception):
@@ -37,7 +37,10 @@ def encoding_of(head: bytes) -> str | None:
     # Whole lines only: a character cut in two would rule out the right codec.
     whole = head[: head.rfind(b"\n") + 1] if b"\0" not in head and b"\n" in head else head
     match = from_bytes(whole, cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False).best()
-    return None if match is None or "\0" in str(match).rstrip("\0") else match.encoding
+    # A crash leaves one run of NULs in a log, after some line. Binary data has them all over.
+    before, _, after = str(match).rstrip("\0").partition("\0")
+    is_binary = bool(after) and ("\n" not in before or "\0" in after.lstrip("\0"))
+    return None if match is None or is_binary else match.encoding
 
 
 def text_blocks(stream: IO[bytes]) -> Iterator[str]:
@@ -87,7 +90,6 @@ class _Rejoined(io.RawIOBase):
 
 
 def _as_typed(text: str) -> str:
-    text = text.rstrip("\0")
     if "\r" in text:
         text = re.sub(r"\r\r?\n?", "\n", text)
     if "\x1b" in text:
