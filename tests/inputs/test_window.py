@@ -51,13 +51,20 @@ def test_until_shows_each_connect_as_it_stood_then(tmp_path, joined):
 
 @pytest.mark.parametrize("nodes", ["a", "ab"])
 def test_resends_that_cannot_be_dated_are_reported(tmp_path, nodes):
-    counts = {"client_segments": 100, "server_segments": 100, "end_time": at(60), "last_activity": at(60)}
+    counts = {
+        "resend_runs": 6,
+        "client_segments": 100,
+        "server_segments": 100,
+        "end_time": at(60),
+        "last_activity": at(60),
+    }
     paths = [
         save(
             tmp_path,
             "a",
             [
                 dial(1, client_retransmits=20, **counts),
+                dial(3, client_retransmits=20, **counts | {"resend_runs": 0}),
                 dial(2, server_retransmits=6, **counts | {"client_segments": 3, "server_segments": 9000}),
             ],
         )

@@ -4,13 +4,15 @@ import re
 import shutil
 import subprocess
 import zipfile
+from contextlib import ExitStack
+from dataclasses import replace
 
 import pytest
 
 from tests.lab.tools import REPOSITORY
 from tests.testbed import api
 from tests.testbed.faults import FAULTS
-from tests.testbed.node import LAPTOP, MASTER_0, WORKER
+from tests.testbed.node import LAPTOP, MASTER_0, MASTERS, WORKER
 from tests.testbed.workloads import NETNS_FLAGS_IN_A_POD
 
 pytestmark = [pytest.mark.live, pytest.mark.usefixtures("testbed")]
@@ -82,7 +84,11 @@ def test_logs_time_out(typed, tmp_path):
     assert typed(bundle)[0] == 0
     assert "port-filtered" in zipfile.ZipFile(tmp_path / "incident.zip").read("report.html").decode()
     trace_again, compare = commands("Prove the fix")
-    with fault.provoked(subprocess.DEVNULL):
+    with ExitStack() as repeating:
+        # The plugin's own tries to attach went through the VIP, so any API server may have failed.
+        for master in MASTERS:
+            through_it = replace(fault, symptom=fault.symptom.replace(MASTER_0.address, master.address))
+            repeating.enter_context(through_it.provoked(subprocess.DEVNULL))
         assert typed(trace_again)[0] == 0
     exit_code, printed = typed(compare)
     assert exit_code == 0 and "port-filtered" in printed and "fixed" in printed.lower(), printed

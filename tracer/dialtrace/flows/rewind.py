@@ -18,7 +18,7 @@ from dialtrace.flows.tick import TraceInfo
 
 UNDATED = "lossy connections whose resends may be from before or after --until"
 REWIND_COLUMNS = (
-    *("client_retransmits", "server_retransmits", "client_segments", "server_segments"),
+    *("client_retransmits", "server_retransmits", "resend_runs", "client_segments", "server_segments"),
     *("start_time", "end_time", "last_activity", "handshake", "connect_us", "syn_retries"),
     *("client_data_time", "server_data_time", "first_byte_us", "unanswered_us", "tls_hello_time"),
     *("stall_time", "stall_us", "stall_retries", "stall_heard_time"),
@@ -131,6 +131,7 @@ def undated(rows: pa.Table, time_us: int) -> int:
     lossy = all_of(
         pc.less_equal(micros(rows, "start_time"), time_us),
         pc.greater(micros(rows, "last_activity"), time_us),
+        pc.greater_equal(flat(rows, "resend_runs"), _LOSSY_RESENDS),  # a busy host resends needlessly
         any_of(lost_many("client"), lost_many("server")),
     )
     return int(lossy.true_count)
