@@ -12,7 +12,7 @@ import pytest
 from tests.lab.tools import REPOSITORY
 from tests.testbed import api
 from tests.testbed.faults import FAULTS
-from tests.testbed.node import LAPTOP, MASTER_0, MASTERS, WORKER
+from tests.testbed.node import CONTROL_PLANE, LAPTOP, MASTER_0, WORKER
 from tests.testbed.workloads import NETNS_FLAGS_IN_A_POD
 
 pytestmark = [pytest.mark.live, pytest.mark.usefixtures("testbed")]
@@ -86,7 +86,7 @@ def test_logs_time_out(typed, tmp_path):
     trace_again, compare = commands("Prove the fix")
     with ExitStack() as repeating:
         # The plugin's own tries to attach went through the VIP, so any API server may have failed.
-        for master in MASTERS:
+        for master in CONTROL_PLANE:
             through_it = replace(fault, symptom=fault.symptom.replace(MASTER_0.address, master.address))
             repeating.enter_context(through_it.provoked(subprocess.DEVNULL))
         assert typed(trace_again)[0] == 0
