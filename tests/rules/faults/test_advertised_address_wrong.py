@@ -11,7 +11,7 @@ from tests.rules.small_cluster import (
     WORKER,
     changed,
 )
-from tests.rules.stories import diagnose, every, faults, held, refused, timed_out, worked
+from tests.rules.stories import diagnose, every, faults, held, older, refused, timed_out, worked
 
 WRONG = "203.0.113.57"
 FAULT = [("advertised-address-wrong", WRONG)]
@@ -90,8 +90,9 @@ def test_an_endpoint_that_every_machine_has_sends_a_workers_pods_to_the_worker()
     assert faults(diagnose(rows, held(0, **TO_API), cluster=cluster)) == [("advertised-address-wrong", nat)]
 
 
-def test_of_two_strangers_the_one_with_a_kubelet_is_the_node():
+def test_of_two_strangers_the_one_with_a_kubelet_or_an_older_connection_is_the_node():
     laptop = held(0, client_ip="192.0.2.1", server_ip=MASTER)
     rows = [*every(10, timed_out, **DIALS), held(0, **TO_API), laptop]
     assert faults(diagnose(rows, cluster=MISREPORTED)) == [("port-filtered", WRONG)]
     assert faults(diagnose(rows, held(0, server_ip=WORKER, server_port=10250), cluster=MISREPORTED)) == FAULT
+    assert faults(diagnose(rows, older(0, **TO_API), cluster=MISREPORTED)) == FAULT

@@ -138,8 +138,12 @@ def _strangers(case: Case) -> list[str]:
 
     working = [s for s in case.rollups if s.outcome <= Outcome.OLDER]
     kubelets = {s.server_ip for s in working if s.server_port == ports.KUBELET}
-    callers = {s.client_ip for s in working if s.is_open and ports.API in (s.server_port, s.backend_port)}
-    return unreported(kubelets & callers) or unreported(callers)
+    calls = [s for s in working if s.is_open and ports.API in (s.server_port, s.backend_port)]
+    callers = {s.client_ip for s in calls}
+    # A node was connected before anyone came to look; a user's kubectl was not.
+    began_us = case.info.start_us or 0
+    settled = {s.client_ip for s in calls if s.outcome == Outcome.OLDER or s.first_us < began_us}
+    return unreported(kubelets & callers) or unreported(settled) or unreported(callers)
 
 
 def _by_traffic(case: Case, node: Node, address: str) -> _Elsewhere | None:
