@@ -54,7 +54,7 @@ def failing_servers(count: int, fails: Callable[[int], bool], make: Callable) ->
         for n in range(10 * count)
     ]
     nodes = tuple(Node(f"node-{n}", (node_ip(n),), ready=True) for n in range(count))
-    ticks, times_s = [tick(rows)], []
+    ticks, times_s = list(pipeline.prepare((each for each in [tick(rows)]), Cluster(nodes))), []
     for _ in range(3):
         started_s = time.process_time()
         assert pipeline.diagnose_ticks(ticks, Cluster(nodes)).verdict == "fault"

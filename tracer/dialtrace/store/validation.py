@@ -13,10 +13,11 @@ from dialtrace.text import printable
 
 LAST_TIME_US = 253 * 10**15  # in the year 9987, which leaves room to add to it
 
-# A row takes under 400 bytes in memory and over 10 on disk.
+# A row takes well under this in memory.
 _MOST_ROW_BYTES = 1024
 _HARMLESS_BYTES = 16 << 20
 _HARMLESS_ROWS = 500_000
+_MOST_ROWS_IN_A_BYTE = 4  # rows that differ only by a steady step pack to just under a byte each
 _SHORT_TEXT_BYTES = 64
 _LONGEST_SPAN_US = 1 << 52
 _ADDRESSES = ("_ip", "icmp_from", "left_as", "tunnel_from", "tunnel_to")
@@ -24,7 +25,7 @@ _ENDS = ("client_ip", "client_port", "server_ip", "server_port", "start_time")
 
 
 def check_size(metadata: Any, file_bytes: int) -> None:
-    if metadata.num_rows > max(_HARMLESS_ROWS, file_bytes):
+    if metadata.num_rows > max(_HARMLESS_ROWS, file_bytes * _MOST_ROWS_IN_A_BYTE):
         raise ValueError(f"it claims {metadata.num_rows:,} rows in {file_bytes:,} bytes")
     for number in range(metadata.num_row_groups):
         group = metadata.row_group(number)
