@@ -107,7 +107,7 @@ def test_the_last_answer_to_a_connect_counts_and_tls_follows_it():
         ([(">", ALERT)], "client"),
         ([(">", CHANGE_CIPHER_SPEC + ALERT), (">", "FA"), ("<", ALERT)], "client"),
         ([(">", CHANGE_CIPHER_SPEC), (">", ALERT)], "client"),
-        ([(">", FINISHED), ("<", ALERT)], "server"),
+        ([(">", FINISHED), ("<", ALERT), (">", ALERT)], "server"),
         ([(">", FINISHED), (">", ENCRYPTED), ("<", ALERT), (">", ALERT), (">", "FA")], "server"),
         ([(">", FINISHED), ("<", ENCRYPTED), ("<", ALERT)], None),
         ([(">", FINISHED), (">", ALERT), ("<", ALERT)], None),
@@ -121,6 +121,26 @@ def test_an_encrypted_alert_is_told_from_a_goodbye_by_its_place(turns, side, lin
     assert_has(
         row_of(copies, link, snap=snap), tls=stage, tls_alert=side and "encrypted", tls_alert_side=side
     )
+
+
+WITH_CERTIFICATE = CHANGE_CIPHER_SPEC + record(23, bytes(900)) + ENCRYPTED
+
+
+@pytest.mark.parametrize(
+    ("turns", "snap", "alert"),
+    [
+        ([(">", WITH_CERTIFICATE + ALERT), ("<", ALERT), (">", "FA")], 9999, None),
+        ([(">", WITH_CERTIFICATE + ALERT), ("<", ALERT), (">", "FA")], 256, "encrypted_or_close"),
+        ([(">", WITH_CERTIFICATE), (">", record(23, bytes(300)) + ALERT), ("<", ALERT)], 256, None),
+        ([(">", WITH_CERTIFICATE), (">", ENCRYPTED * 5 + ALERT), ("<", ALERT)], 256, "encrypted_or_close"),
+        ([(">", WITH_CERTIFICATE), ("<", ALERT), (">", "FA")], 9999, "encrypted"),
+        ([(">", WITH_CERTIFICATE), ("<", ALERT), (">", "FA")], 256, "encrypted_or_close"),
+        ([(">", WITH_CERTIFICATE), ("<", ALERT), (">", ALERT)], 256, "encrypted"),
+        ([(">", WITH_CERTIFICATE), (">", record(23, bytes(300))), ("<", ALERT)], 256, "encrypted"),
+    ],
+)
+def test_an_alert_is_in_doubt_while_the_clients_last_bytes_may_hide_a_goodbye(turns, snap, alert):
+    assert_has(row_of(through_a_node(handshake(*turns).sent), SLL2, snap=snap), tls_alert=alert)
 
 
 def test_a_server_that_closes_an_unused_connection_rejects_nothing():

@@ -58,3 +58,19 @@ def test_on_a_balancer_a_backend_is_blamed_only_if_another_is_accepted(second_ba
 def test_one_clients_certificate_among_others_that_are_accepted():
     found = diagnose(every(7, rejected, end=35, side="server"), every(1, answered, client_ip=OTHER_CLIENT))
     assert faults(found) == [("certificate-rejected", SERVER)]
+
+
+def perhaps_closed(second, **columns):
+    return rejected(second, alert="encrypted_or_close", side="server", **columns)
+
+
+@pytest.mark.parametrize("seconds", [(41, 54), (41, 41.01, 47, 54, 59.5, 59.51)])
+def test_spare_connections_that_are_closed_through_a_balancer_are_no_rejection(seconds):
+    found = diagnose([perhaps_closed(second) for second in seconds], every(2, answered))
+    assert (found.verdict, found.findings) == ("healthy", ())
+
+
+@pytest.mark.parametrize("served", [{"client_ip": OTHER_CLIENT}, {"end": 20}])
+def test_alerts_in_doubt_count_when_their_client_is_no_longer_served(served):
+    found = diagnose(every(5, perhaps_closed, start=21), every(2, answered, **served))
+    assert faults(found) == [("certificate-rejected", SERVER)]

@@ -1,5 +1,6 @@
 import socket
 import ssl
+from contextlib import suppress
 
 from tests.lab.tls import Certificate
 from tests.lab.traffic import say_goodbye
@@ -65,16 +66,17 @@ def etcd_does_not_trust_the_api_servers_certificate(stage):
     )
 
 
+def answer_and_close(connection: socket.socket) -> None:
+    if connection.recv(4096):
+        connection.sendall(b"HTTP/1.1 200 \r\n\r\n")
+    say_goodbye(connection)
+
+
 @scenario("certificate-rejected-healthy-close", Setting("10.69.1.0/24", 15, "ens3", 256), asks=True)
 @scenario("certificate-rejected-healthy-probe", Setting("fd69:1::/64", 15, "ens3", 128), asks=False)
 def close_alerts_have_the_same_size(stage, asks):
     (master,) = stage.masters(1)
     (worker,) = stage.workers(1)
-
-    def answer_and_close(connection: socket.socket) -> None:
-        if connection.recv(4096):
-            connection.sendall(b"HTTP/1.1 200 \r\n\r\n")
-        say_goodbye(connection)
 
     def shake_hands() -> str:
         with worker.dial(master.address, KAS, tls=True) as connection:
@@ -91,4 +93,38 @@ def close_alerts_have_the_same_size(stage, asks):
         + ("after its answer." if asks else "which answers that of a monitor that only shakes hands."),
         evidence="The 19-byte records follow an answer or the client's own close.",
         shows={f"{SHORT_RECORD} && {sent_by(master.address, KAS)}": 4},
+    )
+
+
+@scenario("certificate-rejected-healthy-spare", Setting("10.69.3.0/24", 16, "ens3", 256, SLL2))
+def a_balancer_passes_on_a_last_flight_and_a_close_together(stage):
+    master, balancer = stage.masters(2)
+    client = stage.lab.certificate.presenting_context()
+
+    def close_a_spare() -> str:
+        incoming, outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
+        session = client.wrap_bio(incoming, outgoing)
+        with balancer.dial(master.address, KAS) as connection:
+            while not session.version():
+                try:
+                    session.do_handshake()
+                except ssl.SSLWantReadError:
+                    connection.sendall(outgoing.read())
+                    incoming.write(connection.recv(4096))
+            with suppress(ssl.SSLWantReadError):
+                session.unwrap()
+            connection.sendall(outgoing.read())
+            return "closed" if len(connection.recv(4096)) == 24 else "other"
+
+    stage.listen(master, KAS, tls=stage.lab.certificate.demanding_context(), handler=answer_and_close)
+    with stage.recording(master):
+        served = stage.poll(balancer, master.address, KAS, 2, tls=client)
+        spares = stage.every(4, close_a_spare)
+    expect(served, ok=6)
+    expect(spares, closed=3)
+    return Truth(
+        innocent=addresses([master, balancer]),
+        story="Now and then a client closes a spare connection as soon as it has shown its certificate.",
+        evidence="The server's only reply, of 19 bytes, returns a close that is past the snap length.",
+        shows={f"{SHORT_RECORD} && {sent_by(master.address, KAS)}": 9},
     )

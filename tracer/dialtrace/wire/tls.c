@@ -195,12 +195,36 @@ static void read_records(struct tls *tls, const struct segment *segment, const u
 	}
 }
 
-static bool ends_with_encrypted_alert(struct view bytes)
+enum last_record { LAST_IS_DATA, LAST_IS_ALERT, LAST_UNSEEN };
+
+static enum last_record last_record_of(struct view bytes)
 {
-	while (!is_encrypted_alert(bytes))
-		if (!tls_starts_record(bytes) || !view_skip(&bytes, record_size(bytes)))
-			return false;
-	return true;
+	while (!is_encrypted_alert(bytes)) {
+		if (bytes.length < ENCRYPTED_ALERT_SIZE)
+			return LAST_IS_DATA;
+		if (bytes.captured < HEADER_SIZE || !tls_starts_record(bytes))
+			return LAST_UNSEEN;
+		if (!view_skip(&bytes, record_size(bytes)))
+			return LAST_IS_DATA;
+	}
+	return LAST_IS_ALERT;
+}
+
+/*
+ * A server returns a close_notify, which has a rejection's size. A proxy may pass on the client's last flight
+ * and its close_notify in one segment, whose end is beyond the snap length. Nothing follows a close_notify,
+ * so only more bytes from the client rule that out.
+ */
+static void read_goodbye(struct tls *tls, const struct segment *segment, const uint32_t next[2])
+{
+	if (!seq_after(end_of(segment), next[segment->end]))
+		return;
+
+	enum last_record last = tls->alert ? LAST_IS_DATA : last_record_of(segment->payload);
+
+	tls->may_have_closed = last == LAST_UNSEEN;
+	if (last == LAST_IS_ALERT && segment->payload.captured)
+		reach(tls, TLS_ESTABLISHED);
 }
 
 /* A server that rejects the client's certificate says so at once, and says nothing else. */
@@ -208,11 +232,6 @@ static void read_verdict(struct tls *tls, const struct segment *segment)
 {
 	struct view bytes = segment->payload;
 
-	if (segment->end == tls->client) {
-		if (!tls->alert && bytes.captured && ends_with_encrypted_alert(bytes))
-			reach(tls, TLS_ESTABLISHED); /* its close_notify, which the server will return */
-		return;
-	}
 	if (!seq_after(end_of(segment), tls->reply_offset))
 		return;
 	if (tls_starts_record(bytes) && bytes.data[0] == ALERT && record_size(bytes) == CLEAR_ALERT_SIZE)
@@ -244,7 +263,10 @@ void tls_segment(struct tls *tls, struct hellos *hellos, int64_t owner, const st
 		if (tls->stage < TLS_FINISHED)
 			return;
 	}
-	read_verdict(tls, segment);
+	if (segment->end == tls->client)
+		read_goodbye(tls, segment, next);
+	else
+		read_verdict(tls, segment);
 }
 
 void tls_close(struct tls *tls, int end)
@@ -254,7 +276,7 @@ void tls_close(struct tls *tls, int end)
 }
 
 /* RFC 8446, 6, and RFC 5246, 7.2. */
-static const char *alert_name(uint16_t alert)
+static const char *alert_name(const struct tls *tls)
 {
 	static const char *const names[] = {
 		[10] = "unexpected_message",
@@ -290,9 +312,9 @@ static const char *alert_name(uint16_t alert)
 		[120] = "no_application_protocol",
 	};
 
-	if (alert == ALERT_ENCRYPTED)
-		return "encrypted";
-	return alert < COUNT_OF(names) && names[alert] ? names[alert] : "unknown";
+	if (tls->alert == ALERT_ENCRYPTED)
+		return tls->may_have_closed ? "encrypted_or_close" : "encrypted";
+	return tls->alert < COUNT_OF(names) && names[tls->alert] ? names[tls->alert] : "unknown";
 }
 
 void tls_describe(const struct tls *tls, int client, struct row *row)
@@ -307,7 +329,7 @@ void tls_describe(const struct tls *tls, int client, struct row *row)
 	if (tls->has_random)
 		row->tls_random = (int64_t)tls->random;
 	if (tls->alert) {
-		row->tls_alert = alert_name(tls->alert);
+		row->tls_alert = alert_name(tls);
 		row->tls_alert_side = tls->alert_from == client ? "client" : "server";
 	}
 }

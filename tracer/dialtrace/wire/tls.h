@@ -16,6 +16,7 @@ struct tls {
 	uint8_t stage;              /* enum tls_stage */
 	uint8_t client, alert_from; /* ends of the connection */
 	bool has_random, wants_name;
+	bool may_have_closed; /* the client's latest segment ends out of sight, perhaps in a close_notify */
 	uint16_t alert; /* 0, which is close_notify, for none */
 	uint32_t hello_offset;
 	uint32_t reply_offset; /* where the server's reply to the client's latest flight starts */

@@ -10,7 +10,7 @@ from dialtrace.rules.claims import Claim, claim, dismissal
 from dialtrace.rules.comparison import related
 from dialtrace.rules.diagnosis import Confidence, Evidence, Severity
 from dialtrace.rules.evidence import MOST_PATHS_TOLD, inferred, period, seen
-from dialtrace.rules.history import enough_answers
+from dialtrace.rules.history import ENOUGH, enough_answers
 from dialtrace.rules.rollups import Rollup
 from dialtrace.text import counted, endpoint, printable, utc
 
@@ -20,7 +20,8 @@ OVERRIDES = (
     "tls-handshake-failure",
 )
 
-ENCRYPTED = "encrypted"
+PERHAPS_A_CLOSE = "encrypted_or_close"
+ENCRYPTED = ("encrypted", PERHAPS_A_CLOSE)
 # RFC 8446, 6.2. Go answers a signature that it cannot verify with decrypt_error.
 ABOUT_A_CERTIFICATE = frozenset(
     {
@@ -45,7 +46,15 @@ def _expired(rollup: Rollup) -> int | None:
 def _is_rejection(rollup: Rollup) -> bool:
     if rollup.tls_alert == "unknown":  # its code was cut off, but a client has little else to object to
         return rollup.tls_alert_side == "client" and rollup.answered_us is not None
-    return rollup.tls_alert == ENCRYPTED or rollup.tls_alert in ABOUT_A_CERTIFICATE or bool(_expired(rollup))
+    return rollup.tls_alert in ENCRYPTED or rollup.tls_alert in ABOUT_A_CERTIFICATE or bool(_expired(rollup))
+
+
+def _goodbyes(case: Case, rejections: list[Rollup]) -> Iterator[Rollup]:
+    """Go dials several connections at once and closes the spare ones. A rejected client fails in a row."""
+    strays = (s for s in rejections if s.tls_alert == PERHAPS_A_CLOSE and s.rows < ENOUGH)
+    for server, own in grouped(strays, case.server_of).items():
+        accepted = {s.client_ip for s in sessions.served(server.connected)}
+        yield from (s for s in own if s.client_ip in accepted)
 
 
 def _told(case: Case, own: list[Rollup]) -> Evidence:
@@ -53,13 +62,13 @@ def _told(case: Case, own: list[Rollup]) -> Evidence:
     if expiry_us := _expired(first):
         return seen(f"The certificate of {wording.server(case, first)} expired at {utc(expiry_us)}.", own)
     whose = "server" if first.tls_alert_side == "client" else "client"
-    what = {ENCRYPTED: "one encrypted record of an alert's size", "unknown": "a fatal alert"}.get(
-        first.tls_alert or "", f"the alert {printable(first.tls_alert or '')}"
-    )
+    unnamed = dict.fromkeys(ENCRYPTED, "one encrypted record of an alert's size") | {
+        "unknown": "a fatal alert"
+    }
+    what = unnamed.get(first.tls_alert or "", f"the alert {printable(first.tls_alert or '')}")
     return seen(
         f"In {counted(total(own), 'handshake')} with {wording.server(case, first)}, the {whose}'s "
-        "certificate "
-        f"drew {what}, {period(own)}.",
+        f"certificate drew {what}, {period(own)}.",
         own,
     )
 
@@ -75,7 +84,7 @@ def _claim(case: Case, bad: list[Rollup], behind: list[Rollup], severity: Severi
         what = f"The client certificate of {clients} is rejected by {servers}"
     name = f" -servername {quoted(first.sni)}" if first.sni and first.sni != MARK_SNI else ""
     kinds = grouped(bad, lambda s: (s.server_ip, s.tls_alert, s.tls_alert_side))
-    hidden = all(s.tls_alert == ENCRYPTED for s in bad)
+    hidden = all(s.tls_alert in ENCRYPTED for s in bad)
     return claim(
         case,
         ID,
@@ -92,14 +101,12 @@ def _claim(case: Case, bad: list[Rollup], behind: list[Rollup], severity: Severi
             f"{quoted(endpoint(first.server_ip, first.server_port))}{name} </dev/null | openssl x509 "
             "-noout -text",
             "Compare them with the address that is dialled, the client's CA and its clock. The "
-            "client's log has "
-            "the reason, after 'x509:'.",
+            "client's log has the reason, after 'x509:'.",
         ]
         if by_client or _expired(first)
         else [
             "Check the dates and issuer of the client's certificate against the server's client CA and "
-            "clock. "
-            "The server's log has the reason.",
+            "clock. The server's log has the reason.",
             "With kubeadm: kubeadm certs check-expiration",
         ],
         severity=severity,
@@ -116,6 +123,7 @@ def claims(case: Case) -> Iterator[Claim]:
     harmless = {
         s for s in rejections if s.tls_alert_side == "server" and (s.comm == COMM or s.sni == MARK_SNI)
     }
+    harmless.update(_goodbyes(case, rejections))
     if harmless:
         yield dismissal(in_order(harmless))
     rejected = [s for s in sessions.judged(case, rejections) if s not in harmless]
