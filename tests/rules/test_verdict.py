@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 
 from dialtrace.cluster.model import ApiService
+from dialtrace.flows.lookups import LOOKUPS_MISSING
 from dialtrace.flows.rewind import UNDATED
 from dialtrace.flows.tick import Source
-from dialtrace.store.lookups import LOOKUPS_MISSING
 from tests.rows import at, flow
 from tests.rules.small_cluster import CLUSTER, GONE_POD, MASTER, TO_API, TO_HOOK, TO_KUBELET, WORKER, changed
 from tests.rules.stories import (

@@ -12,10 +12,10 @@ import dialtrace
 from dialtrace import inputs, pipeline
 from dialtrace.cli.main import dialtrace as command
 from dialtrace.cluster.model import Cluster
+from dialtrace.flows.lookups import LOOKUPS_MISSING
 from dialtrace.flows.selection import Selection
 from dialtrace.flows.tick import Capability, Source, TraceInfo
 from dialtrace.store.directory import Retention
-from dialtrace.store.lookups import LOOKUPS_MISSING
 from dialtrace.store.parquet import write_flows
 from tests.rows import at, flow, table
 from tests.store.recorded import Run, lookup, lookup_table

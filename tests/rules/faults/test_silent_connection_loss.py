@@ -1,8 +1,12 @@
+import pytest
+
 from tests.rows import at
+from tests.rules.sessions import CLUSTER
 from tests.rules.stories import (
     CLIENT,
     OTHER_CLIENT,
     SERVER,
+    VIP,
     diagnose,
     every,
     faults,
@@ -73,3 +77,14 @@ def test_a_write_after_the_peers_close_loses_nothing():
 def test_a_sender_that_gives_up_after_a_few_seconds_has_lost_it():
     lost = older(0, until=35, end_reason="client_reset", **stall("client", 30, lasted_s=3.3))
     assert faults(diagnose(lost, every(5, worked))) == [("silent-connection-loss", SERVER)]
+
+
+@pytest.mark.parametrize(
+    ("side", "client", "end_reason"), [("server", CLIENT, "client_reset"), ("client", VIP, "server_reset")]
+)
+@pytest.mark.parametrize(("back_at", "found"), [(41, []), (33, ["silent-connection-loss"])])
+def test_a_vips_holder_loses_nothing_silently_while_the_vip_is_away(side, client, end_reason, back_at, found):
+    ends = {"client_ip": client, "server_ip": VIP}
+    lost = older(0, until=41.8, end_reason=end_reason, **stall(side, 30, lasted_s=6.5), **ends)
+    diagnosis = diagnose(lost, every(2, worked, start=back_at, **ends), cluster=CLUSTER)
+    assert ([fault[0] for fault in faults(diagnosis)], diagnosis.unexplained) == (found, ())

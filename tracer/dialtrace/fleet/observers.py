@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 
 from dialtrace.fleet.clocks import Clock
 from dialtrace.flows.arrays import flat, looked_up, none_of
+from dialtrace.flows.lookups import LOOKUPS_MISSING
 from dialtrace.flows.masks import all_of, any_of
 from dialtrace.flows.tick import Capability, Source, TraceInfo
-from dialtrace.store.lookups import LOOKUPS_MISSING
 
 _ROW_DELAY_US = 80_000_000  # a live trace waits 75 s for a dropped SYN to come again
 

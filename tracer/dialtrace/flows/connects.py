@@ -157,7 +157,7 @@ class ConnectColumns:
     )
     tls_alert: str | None = column(
         TEXT,
-        "The fatal alert that ended the handshake, such as `unknown_ca`, `encrypted` or `encrypted_or_close`.",
+        "The alert that ended the handshake, such as `unknown_ca`, `encrypted` or `encrypted_or_close`.",
         Roll.SAME,
         "tls",
     )

@@ -8,6 +8,10 @@ import pyarrow as pa
 from dialtrace.flows.columns import INT, SMALL, TEXT, TIME, Join, Roll, column, declared, schema_of
 from dialtrace.flows.logged import LoggedColumns
 
+# Reasons among what a trace has `lost`.
+LOOKUPS_MISSING = "lookups in a missing file"
+FORGOTTEN_LOOKUPS = "lookups too old for the rules to keep"
+
 
 class LookupResult(StrEnum):
     ANSWERED = "answered"

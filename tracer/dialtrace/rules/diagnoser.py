@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from dialtrace.cluster.model import Cluster, Vip
 from dialtrace.cluster.names import Names
 from dialtrace.cluster.vips import distinct
-from dialtrace.flows.lookups import no_lookups
+from dialtrace.flows.lookups import FORGOTTEN_LOOKUPS, no_lookups
 from dialtrace.flows.schema import no_rows
 from dialtrace.flows.tick import Source, Tick, TraceInfo
 from dialtrace.rules.arbiter import RULE_IDS as RULE_IDS
@@ -26,7 +26,6 @@ ROWS_AT_ONCE = 50_000
 # About 150 MB as Python objects. Only a flood from many addresses comes near it.
 MOST_ROLLUPS = 150_000
 FORGOTTEN = "connections too old for the rules to keep"
-FORGOTTEN_LOOKUPS = "lookups too old for the rules to keep"
 
 
 def _bounded(rolled_up: pa.Table) -> tuple[pa.Table, int]:

@@ -4,9 +4,8 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from dialtrace.rules.case import Case, grouped, is_loopback
+from dialtrace.rules.partition import HostPair
 from dialtrace.rules.rollups import Rollup
-
-HostPair = tuple[str, str]  # the client's address, and the server's after any DNAT
 
 
 def by_hosts(case: Case, rollups: Iterable[Rollup]) -> dict[HostPair, list[Rollup]]:

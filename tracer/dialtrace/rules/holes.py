@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from dialtrace.flows.lookups import FORGOTTEN_LOOKUPS, LOOKUPS_MISSING
 from dialtrace.flows.rewind import UNDATED
 from dialtrace.flows.tick import TraceInfo
 from dialtrace.text import counted, duration, printable, utc
@@ -40,15 +41,14 @@ def what_is_missing(info: TraceInfo) -> Iterator[str]:
 
 def lost_traffic(info: TraceInfo) -> bool:
     """Whether a connect may have happened that the trace does not show."""
-    return any(
-        count for reason, count in info.lost.items() if reason != UNDATED and not reason.startswith("lookups")
-    )
+    harmless = (UNDATED, LOOKUPS_MISSING, FORGOTTEN_LOOKUPS)
+    return any(count for reason, count in info.lost.items() if reason not in harmless)
 
 
 def why_too_little(info: TraceInfo) -> str | None:
     if info.lost.get(UNDATED):
         return "some connections resent much, and it is not known whether before --until"
-    if any(count for reason, count in info.lost.items() if reason.endswith("in a missing file")):
+    if info.lost.get(LOOKUPS_MISSING):
         return "its lookups are in a file that is missing"
     for trace in _traces(info):
         if not trace.gaps or trace.start_us is None or trace.clock_us is None:

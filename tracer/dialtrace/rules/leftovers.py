@@ -96,10 +96,12 @@ def _dead_connections(case: Case, rollups: Iterable[Rollup]) -> Iterator[Unexpla
     """Those that stalled, where nothing since shows that the far end can be reached."""
 
     def matters(s: Rollup) -> bool:
+        if stalls.may_have_moved(case, s):
+            return False
         if s.stall_side == "client":
             return not is_gone(case, s.backend_ip or s.server_ip)
         # Any server has clients that vanish, but a node should not.
-        return case.names.host_at(s.client_ip) is not None and not stalls.may_have_moved(case, s)
+        return case.names.host_at(s.client_ip) is not None
 
     dead = (s for s in rollups if s.stall_side and stalls.is_lost(s) and matters(s))
     unheard = (s for s in dead if not stalls.heard_since(case, s))

@@ -51,7 +51,9 @@ def ends(case: Case, rollup: Rollup) -> tuple[Party, Party]:
 
 def may_have_moved(case: Case, rollup: Rollup) -> bool:
     """Whether its sender is a VIP, whose old holder goes on resending after a failover."""
-    return rollup.stall_side == "server" and any(vip.address == rollup.server_ip for vip in case.cluster.vips)
+    # The holder's own programs dial the VIP from the VIP.
+    sender = rollup.server_ip if rollup.stall_side == "server" else rollup.client_ip
+    return any(vip.address == sender for vip in case.cluster.vips)
 
 
 def side(rollup: Rollup) -> str | None:

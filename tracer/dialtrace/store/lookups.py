@@ -9,7 +9,7 @@ from dataclasses import replace
 import pyarrow as pa
 
 from dialtrace.errors import DialtraceError
-from dialtrace.flows.lookups import no_lookups
+from dialtrace.flows.lookups import LOOKUPS_MISSING, no_lookups
 from dialtrace.flows.tick import Capability, Source, TraceInfo
 from dialtrace.store.encoding import LOOKUPS
 from dialtrace.store.footer import Footer
@@ -17,7 +17,6 @@ from dialtrace.store.locations import FileLocation, MissingFileError
 from dialtrace.store.reader import TableFile, open_table
 
 SUFFIX = ".lookups"
-LOOKUPS_MISSING = "lookups in a missing file"
 
 _EMBEDDED_KEY = "dialtrace.embedded_lookups"
 

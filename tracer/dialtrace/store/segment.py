@@ -16,14 +16,13 @@ import pyarrow as pa
 
 from dialtrace.errors import DialtraceError
 from dialtrace.files import atomic_output, cannot_write
-from dialtrace.flows.lookups import no_lookups
+from dialtrace.flows.lookups import LOOKUPS_MISSING, no_lookups
 from dialtrace.flows.schema import conform
 from dialtrace.flows.tick import TraceInfo
 from dialtrace.store.encoding import FLOWS, LOOKUPS
 from dialtrace.store.footer import Footer, SegmentMark
 from dialtrace.store.locations import FileLocation, open_file
 from dialtrace.store.lookups import (
-    LOOKUPS_MISSING,
     SUFFIX,
     lookups_beside,
     read_lookups,

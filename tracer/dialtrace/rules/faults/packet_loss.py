@@ -9,8 +9,9 @@ from dialtrace.rules.case import SECOND_US, Case, grouped, in_order
 from dialtrace.rules.claims import Claim, claim
 from dialtrace.rules.diagnosis import Evidence, Severity
 from dialtrace.rules.evidence import MOST_PATHS_TOLD, seen
-from dialtrace.rules.far_ends import HostPair, by_hosts, far_ends, near_end
+from dialtrace.rules.far_ends import by_hosts, far_ends, near_end
 from dialtrace.rules.history import ENOUGH, rows_after
+from dialtrace.rules.partition import HostPair
 from dialtrace.rules.rollups import Rollup
 from dialtrace.text import counted
 

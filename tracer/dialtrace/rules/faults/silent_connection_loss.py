@@ -67,9 +67,11 @@ def _new_connects(case: Case, lost: Rollup) -> int:
         worked = [s for server in case.by_address[lost.server_ip] for s in server.connected]
     else:
         worked = [s for s in case.by_client[lost.client_ip] if s.outcome == Outcome.CONNECTED]
-        if stalls.may_have_moved(case, lost):
-            worked = [s for s in worked if s.server_ip == lost.server_ip and s.first_us < lost.active_us]
-    return rows_after([s for s in worked if not case.unserved(s)], lost.stall_time or lost.first_us)
+    began_us = lost.stall_time or lost.first_us
+    if stalls.may_have_moved(case, lost):  # it may have come back too, so a resend must fail after they work
+        ends, resent_us = (lost.client_ip, lost.server_ip), began_us + (lost.stall_us or 0)
+        worked = [s for s in worked if (s.client_ip, s.server_ip) == ends and s.first_us < resent_us]
+    return rows_after([s for s in worked if not case.unserved(s)], began_us)
 
 
 def _told(case: Case, rollup: Rollup) -> Evidence:
@@ -97,11 +99,12 @@ def claims(case: Case) -> Iterator[Claim]:
         senders, receivers = zip(*(_ends(case, s) for s in lost), strict=True)
         # With no new connect to compare, the far end may simply have been switched off.
         fault = working > 0 and silence_us(case, lost) <= RELEVANT_US
-        beside = (
-            f"while {counted(working, 'new connect')} worked"
-            if working
-            else "and no new connect shows whether it is up"
-        )
+        if working:
+            beside = f"while {counted(working, 'new connect')} worked"
+        elif all(stalls.may_have_moved(case, s) for s in lost):
+            beside = "as happens when a VIP moves"
+        else:
+            beside = "and no new connect shows whether it is up"
         yield claim(
             case,
             ID,

@@ -11,8 +11,9 @@ from dialtrace.rules.case import SECOND_US, Case, grouped, in_order, total
 from dialtrace.rules.claims import MOST_AFFECTED, Claim, claim, paths_of
 from dialtrace.rules.diagnosis import Confidence, Evidence, Severity, Unexplained
 from dialtrace.rules.evidence import MOST_PATHS_TOLD, inferred, period, seen
-from dialtrace.rules.far_ends import HostPair, by_hosts
+from dialtrace.rules.far_ends import by_hosts
 from dialtrace.rules.history import ENOUGH, rows_after
+from dialtrace.rules.partition import HostPair
 from dialtrace.rules.replies import QUICKEST_SLOW_US, SURELY_SLOW_US
 from dialtrace.rules.rollups import Rollup
 from dialtrace.text import counted, duration
