@@ -178,8 +178,9 @@ def _laughs(levels):
         (f"kind: {'[' * 100_000}", "nested beyond reason|nesting depth"),
         (f'{{"kind": {"[" * 100_000}', "nested or numbered beyond reason"),
         (gzip.compress(b"kind: Node\n") + gzip.compress(b" " * (1 << 20)) * 3000, "times its size"),
+        ("kind: A\n" * 100_000, "too small to be a cluster's"),
     ],
-    ids=["aliases", "aliased text", "deep yaml", "deep json", "inflation"],
+    ids=["aliases", "aliased text", "deep yaml", "deep json", "inflation", "tiny objects"],
 )
 def test_a_small_file_that_stands_for_a_huge_one_is_refused(tmp_path, content, complaint):
     with pytest.raises(DialtraceError, match=complaint):

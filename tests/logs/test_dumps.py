@@ -209,8 +209,9 @@ def test_a_tar_that_announces_a_huge_file_is_refused_unread(tmp_path):
         ticks_of(saved(tmp_path, entry.tobuf(tarfile.GNU_FORMAT), "big.tar"))
 
 
-def test_what_inflates_beyond_reason_is_refused(tmp_path):
-    bomb = gzip.compress((b"x" * 2_000_000 + b"\n") * 5) * 20
+@pytest.mark.parametrize("line", [b"x" * 2_000_000, b"one line, again and again"], ids=["long", "short"])
+def test_what_inflates_beyond_reason_is_refused(tmp_path, line):
+    bomb = gzip.compress((line + b"\n") * (10_000_000 // len(line))) * 20
     with pytest.raises(DialtraceError, match="times its size"):
         ticks_of(saved(tmp_path, bomb, "bomb.gz"))
 

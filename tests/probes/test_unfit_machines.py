@@ -13,7 +13,7 @@ from dialtrace.flows.tick import Capability
 from dialtrace.probes import bcc_loader, bpf_calls, cgroups, libbpf, libbpf_loader
 from dialtrace.probes.live import buffer_bytes
 from dialtrace.probes.namespaces import named_namespaces
-from tests.probes.tracing import DIALTRACE, Trace, tracing_command
+from tests.probes.tracing import DIALTRACE, Trace, eventually, tracing_command
 
 WITHOUT_PRIVILEGE = ["setpriv", "--bounding-set=-bpf,-perfmon,-sys_admin"] if os.geteuid() == 0 else []
 WITHOUT_BTF = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none /sys/kernel/btf && exec "$@"', "sh"]
@@ -139,3 +139,16 @@ def test_the_recorder_leaves_system_calls_alone_and_doctor_says_what_each_hook_c
     assert {"cgroup", "inet_sock_set_state"} <= hooked and "sys_exit" not in hooked
     said = run("doctor").stdout
     assert all(re.search(rf"hook +{name}\S*: .*call", said) for name in hooked)
+
+
+@pytest.mark.live
+def test_the_recorder_hooks_system_calls_only_while_it_cannot_explain_a_failure(worker, monkeypatch):
+    monkeypatch.setattr("dialtrace.probes.attachment._BORROWED_FOR_S", 3)
+    worker.ip("rule add ipproto tcp dport 6443 prohibit")
+    with Trace(worker) as trace:
+        worker.request("192.0.2.10", 6443)
+        eventually(lambda: "sys_exit" in attached_hooks(os.getpid()))
+        for _ in range(3):
+            worker.request("192.0.2.10", 6443)
+        eventually(lambda: "sys_exit" not in attached_hooks(os.getpid()))
+    assert [row["errno"] for row in trace.rows] == [None, "EACCES", "EACCES", "EACCES"]

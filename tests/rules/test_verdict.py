@@ -112,6 +112,14 @@ def test_a_failure_is_over_when_its_server_or_client_is_gone():
     assert diagnose(removed_node, rest).verdict == diagnose(finished_job, rest).verdict == "fault"
 
 
+@pytest.mark.parametrize(("until", "is_healthy"), [(65, True), (45, False)])
+def test_a_node_that_is_no_longer_listed_or_scraped_is_gone_sooner(until, is_healthy):
+    kubelet = {"server_ip": "192.0.2.77", "server_port": 10250}
+    scrapes = [*every(5, worked, end=25, **kubelet), *every(5, timed_out, 25, 35, **kubelet)]
+    found = diagnose(scrapes, every(5, worked, end=until), cluster=CLUSTER, until=until)
+    assert (found.verdict == "healthy") == is_healthy
+
+
 def test_handshakes_cut_short_by_each_restart_of_a_roll_are_healthy():
     def redial(second):
         tries = [(unserved if n % 2 else worked)(second + n / 1000, server_ip=VIP) for n in range(8)]

@@ -28,6 +28,12 @@ def test_dialling_ipv6_with_no_ipv6_address_is_not_exhaustion():
     assert diagnose(rows, every(5, worked, server_ip=PEER), **LIVE).findings == ()
 
 
+def test_a_connect_over_ipv6_does_not_excuse_a_lack_of_ports_over_ipv4():
+    rows = [*every(1, held, end=30), *every(1, refused, 30, 60, **NO_PORT)]
+    other = worked(59.1, client_ip="2001:db8::10", server_ip="2001:db8::20")
+    assert faults(diagnose(rows, other, **LIVE)) == [("port-exhaustion", CLIENT)]
+
+
 def test_a_full_conntrack_table_blames_this_node_and_absorbs_the_timeouts():
     dropped = every(3, timed_out, limit_hit="conntrack", direction="outbound", node="master-0")
     diagnosis = diagnose(dropped, every(3, timed_out, server_ip=PEER, node="master-0"), **LIVE)

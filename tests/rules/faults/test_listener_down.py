@@ -112,3 +112,8 @@ def test_a_client_that_merely_sends_nothing_is_not_taken_for_a_balancer():
 
 def test_a_port_that_refused_and_now_drops_is_filtered():
     assert faults(diagnose(every(2, refused, end=30), every(2, timed_out, 30))) == [("port-filtered", SERVER)]
+
+
+def test_a_crash_loop_that_serves_for_a_moment_each_time_is_a_fault():
+    connects = [(worked if second % 12 < 2 else refused)(second) for second in range(45)]
+    assert faults(diagnose(connects)) == [("listener-down", SERVER)]

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.rows import at
 from tests.rules.sessions import CLUSTER, answered, diagnose, in_use
 from tests.rules.stories import PEER, SERVER, THIRD, VIP, every, faults, notes, refused
@@ -91,3 +93,24 @@ def test_one_etcd_hung_on_its_loopback_and_its_peer_port_is_one_fault():
 
 def test_one_request_that_waits_long_in_silence_is_neither_a_fault_nor_health():
     assert diagnose(in_use(0, 20, **waiting(30), client_data_time=at(30))).verdict == "inconclusive"
+
+
+@pytest.mark.parametrize(
+    "probe",
+    [{"tls": None, "tls_hello_time": None, "client_bytes": 0, "server_bytes": 7}, {"tls": "server_hello"}],
+)
+def test_probes_that_ask_nothing_do_not_hide_it(probe):
+    requests = [*every(2, answered, end=20), *every(5, request_left, start=20, end=55)]
+    assert faults(diagnose(requests, every(2, answered, **probe))) == HUNG
+
+
+@pytest.mark.parametrize(("end", "verdict"), [(60, "inconclusive"), (35, "healthy")])
+def test_requests_that_keep_being_left_beside_what_may_be_only_handshakes_are_not_health(end, verdict):
+    assert diagnose(every(5, request_left, end=end), every(2, answered)).verdict == verdict
+
+
+def test_uploads_that_draw_only_acks_are_no_pause():
+    found = diagnose(
+        [in_use(n, n, **waiting(n + 1, size=10**6)) for n in range(3)], every(5, answered, start=9)
+    )
+    assert (found.verdict, found.findings) == ("healthy", ())

@@ -1,5 +1,6 @@
 import pytest
 
+from dialtrace.cluster.model import Cluster, Subnet
 from tests.rows import at
 from tests.rules.sessions import CLUSTER
 from tests.rules.stories import (
@@ -88,3 +89,10 @@ def test_a_vips_holder_loses_nothing_silently_while_the_vip_is_away(side, client
     lost = older(0, until=41.8, end_reason=end_reason, **stall(side, 30, lasted_s=6.5), **ends)
     diagnosis = diagnose(lost, every(2, worked, start=back_at, **ends), cluster=CLUSTER)
     assert ([fault[0] for fault in faults(diagnosis)], diagnosis.unexplained) == (found, ())
+
+
+def test_behind_a_cluster_ip_the_far_end_is_the_backend():
+    cluster = Cluster(service_subnets=(Subnet("10.96.0.0/12", "serviceSubnet"),))
+    dialled = {"server_ip": "10.96.0.1", "server_port": 443, "backend_ip": SERVER, "backend_port": 6443}
+    found = diagnose(older(0, **stall("client", 30), **dialled), every(5, worked, **dialled), cluster=cluster)
+    assert faults(found) == [("silent-connection-loss", SERVER)]

@@ -1,3 +1,6 @@
+import pytest
+
+from tests.rows import at
 from tests.rules.sessions import answered, diagnose, in_use
 from tests.rules.stories import CLIENT, OTHER_CLIENT, PEER, SERVER, every, faults, notes
 
@@ -67,3 +70,10 @@ def test_when_all_its_paths_turn_slow_at_once_it_is_the_near_end():
         for start, ms in ((0, 1), (30, 300))
     ]
     assert faults(diagnose(*rows)) == [("slow-path", CLIENT)]
+
+
+@pytest.mark.parametrize(("last_resend", "found"), [(36, SLOW), (57, [])])
+def test_the_resends_that_a_jump_in_delay_causes_do_not_hide_it(last_resend, found):
+    timings = {"rtt_us": 300_000, "rtt_min_us": 50, "rtt_samples": 90, "client_segments": 900}
+    older = in_use(0, 59, resend_runs=3, resend_time=at(last_resend), **timings)
+    assert faults(diagnose(older, in_use(0, 59, server_ip=PEER))) == found

@@ -7,6 +7,8 @@ from dialtrace.cluster.fields import Object
 # etcd stores no object over 1.5 MB; printed with indents it may be several times that.
 LARGEST_OBJECT_CHARS = 16 << 20
 TOO_LARGE = f"one object here is over {LARGEST_OBJECT_CHARS >> 20} MiB, which no cluster stores"
+# An object with a name and a kind takes more than this, and each one costs time however small it is.
+LEAST_OBJECT_CHARS, HARMLESS_OBJECTS = 64, 50_000
 
 
 class Document(NamedTuple):

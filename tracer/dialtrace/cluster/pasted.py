@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import chain
 
-from dialtrace.cluster.documents import Document
+from dialtrace.cluster.documents import HARMLESS_OBJECTS, LEAST_OBJECT_CHARS, Document
 from dialtrace.cluster.json_stream import JSON_START, json_documents
 from dialtrace.cluster.saved_text import Unreadable, line_at
 
@@ -28,6 +28,21 @@ class NoOutput(Unreadable):
 
 def documents_in(blocks: Iterator[str], cut_off: list[int]) -> Iterator[Document]:
     """Raises Unreadable. `cut_off` gets the line of each List that stops before its end."""
+    chars = 0
+
+    def counted() -> Iterator[str]:
+        nonlocal chars
+        for block in blocks:
+            chars += len(block)
+            yield block
+
+    for count, document in enumerate(_documents_in(counted(), cut_off)):
+        if count > HARMLESS_OBJECTS + chars // LEAST_OBJECT_CHARS:
+            raise Unreadable(document.line, f"these {count:,} objects are too small to be a cluster's")
+        yield document
+
+
+def _documents_in(blocks: Iterator[str], cut_off: list[int]) -> Iterator[Document]:
     head = next(blocks, "")
     start = _start_of_output(head)
     if start is None:

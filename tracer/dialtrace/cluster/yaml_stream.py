@@ -144,7 +144,5 @@ def _mapping(children: list[Any], end: Any) -> Object:
 
 def _merged(mapping: Object) -> Object:
     bases = mapping.pop("<<", [])
-    for base in bases if isinstance(bases, list) else [bases]:
-        if isinstance(base, dict):
-            mapping = base | mapping
-    return mapping
+    sources = [mapping, *(bases if isinstance(bases, list) else [bases])]  # the first to have a key wins
+    return {key: value for each in sources[::-1] if isinstance(each, dict) for key, value in each.items()}

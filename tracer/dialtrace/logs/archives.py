@@ -19,7 +19,7 @@ from dialtrace.text import printable
 MOST_MEMBERS = 200_000
 MOST_BYTES = 100 << 30  # unpacked, of one archive
 # Logs shrink 10 to 50 times. Only what was made to be huge shrinks this much...
-MOST_INFLATION = 1000
+MOST_INFLATION = 200
 SMALL_BYTES = 64 << 20  # ...which does no harm below this size.
 LARGEST_PIPED_ZIP = 256 << 20  # a zip is read from its end, so from a pipe it is held in memory
 _CHUNK_BYTES = 1 << 20

@@ -6,8 +6,9 @@ Only descriptors hold them, and nothing is pinned. However the process ends, the
 import os
 import re
 import struct
+import time
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from dialtrace.errors import DialtraceError
@@ -23,6 +24,7 @@ from dialtrace.probes.privilege import allow_locked_memory, require_privilege
 _LOADERS = {"libbpf": libbpf_loader.load, "bcc": bcc_loader.load}  # best first
 _ONLY_KEY = bytes(4)
 _SOCKET_KEY_BYTES = 8
+_BORROWED_FOR_S = 120.0  # client-go retries at least once a minute
 
 
 class Attachment:
@@ -38,6 +40,7 @@ class Attachment:
         self.attached: tuple[Hook, ...] = ()
         self.notices: tuple[str, ...] = ()  # what the trace lacks or pays, and why
         self._links = stack.enter_context(ExitStack())
+        self._borrowed, self._borrowed_until = self._links.enter_context(ExitStack()), 0.0
         self._attach_all(options)
 
     def _load(self, stack: ExitStack, options: LiveOptions, buffer_bytes: int) -> tuple[str, LoadedProbes]:
@@ -107,6 +110,17 @@ class Attachment:
         """The probes add to them too, where they find a proxy."""
         settings = bpf_calls.lookup(self.loaded.maps["settings"], _ONLY_KEY, events.SETTINGS_BYTES)
         self._set("settings", _ONLY_KEY, events.with_ports(settings, ports))
+
+    def borrow_system_calls(self, needed: bool) -> None:
+        """Call often. Hooks them all for a while, once a connect has failed at once for no known reason."""
+        if time.monotonic() < self._borrowed_until:
+            return
+        self._borrowed.close()
+        hook = hooks.SYSTEM_CALLS
+        if needed and hook not in self.attached and hook in self.loaded.programs:
+            self._borrowed_until = time.monotonic() + _BORROWED_FOR_S
+            with suppress(OSError):  # then the rows go on lacking their errno
+                self._borrowed.callback(os.close, _link(hook, self.loaded.programs[hook]))
 
     def detach(self) -> None:
         self._links.close()

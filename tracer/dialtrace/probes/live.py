@@ -9,9 +9,12 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import BinaryIO
 
+import pyarrow as pa
+
 from dialtrace.errors import DialtraceError
 from dialtrace.flows.batches import to_lookups, to_table
 from dialtrace.flows.ports import CONTROL_PLANE
+from dialtrace.flows.schema import Handshake
 from dialtrace.flows.tick import Source, Tick, TraceInfo
 from dialtrace.probes import events, hooks
 from dialtrace.probes._tracker import ProbeTracker
@@ -147,6 +150,8 @@ class _LiveTrace:
         if seen != self._info.seen or self._info.clock_us is None:
             self._pods.refresh()
         final, still_open = self._pods.apply(to_table(final_rows)), self._pods.apply(to_table(open_rows))
+        if not self._has_finished:
+            self._probes.borrow_system_calls(needed=_lacks_an_errno(final))
         self._exits.add(final)
         if time.monotonic() >= self._exit_check_due:
             self._exits.check()
@@ -172,6 +177,10 @@ class _LiveTrace:
         self._tracker.finish()
         self._exit_check_due = 0.0
         return self.tick(snapshot=False)
+
+
+def _lacks_an_errno(rows: pa.Table) -> bool:
+    return Handshake.LOCAL_ERROR in rows["handshake"].filter(rows["errno"].is_null()).unique().to_pylist()
 
 
 def buffer_bytes() -> int:

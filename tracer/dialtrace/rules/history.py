@@ -169,9 +169,18 @@ class History:
 
     def _has_gone(self, run: Sequence[Rollup]) -> bool:
         """Whether it stopped because one end is no more."""
-        return not is_recent(self.case, run) and (
-            server_is_gone(self.case, run) or all(client_is_gone(self.case, s) for s in run)
+        if not is_recent(self.case, run):
+            return server_is_gone(self.case, run) or all(client_is_gone(self.case, s) for s in run)
+        # A server that the context is only too old to list would still be dialled as often as before.
+        return (
+            bool(self.good)
+            and silence_us(self.case, run) > QUIET_GAPS * max(self._usual_gap_us, longest_gap_us(run))
+            and server_is_gone(self.case, run)
         )
+
+    @cached_property
+    def _usual_gap_us(self) -> int:
+        return max(longest_gap_us(self.good), 5 * SECOND_US)
 
     def _failing_for_all(self) -> list[Rollup]:
         """The failures since anyone last got through."""

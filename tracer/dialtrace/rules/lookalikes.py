@@ -33,8 +33,9 @@ def _connected_by(case: Case, port: int) -> dict[tuple[str | None, str | None, b
 
 def _fell_back(case: Case, failed: Rollup) -> bool:
     local = is_loopback(failed.server_ip)
-    if not (local or failed.errno in ("ENETUNREACH", "EADDRNOTAVAIL") or failed.client_ip in NO_ADDRESS):
-        return False
+    has_source = failed.client_ip not in NO_ADDRESS
+    if has_source and (failed.errno == "EADDRNOTAVAIL" or not (local or failed.errno == "ENETUNREACH")):
+        return False  # with a source address, it is ports that are lacking
     other_family = (failed.node, failed.comm, ":" not in failed.server_ip, local)
     return any(
         s.first_us - AT_ONCE_US <= failed.last_us <= s.last_us

@@ -124,11 +124,16 @@ def _requests(rows: dict[str, pa.Array], established: pa.Array) -> dict[str, pa.
             pc.greater(answered_us, asked_us),
         ),
     )
+    # Nor does a probe that asks nothing show it at work: OpenSSL answers a bare close with an alert.
+    probed = any_of(
+        all_of(pc.equal(rows["client_bytes"], 0), pc.less(rows["server_bytes"], LEAST_REQUEST_BYTES)),
+        all_of(one_of(rows["tls"], "server_hello"), pc.is_null(rows["tls_alert"])),
+    )
     return {
         "waiting": waiting,
         "asked_us": asked_us,
         "last_asked_us": asked_us,
-        "answered_us": pc.if_else(courtesy, None, answered_us),
+        "answered_us": pc.if_else(any_of(courtesy, probed), None, answered_us),
     }
 
 

@@ -122,6 +122,7 @@ def _info_from_json(fields: dict[str, Any]) -> TraceInfo:
         )
 
     named = each("senses", str)
+    (optional("node", str) or "").encode()  # it goes into rows, and JSON can hold half a character
     return TraceInfo(
         source=Source(fields["source"]),
         node=optional("node", str),

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
 
 import pyarrow as pa
 
@@ -13,7 +12,7 @@ from dialtrace.flows.arrays import nulls
 from dialtrace.store.encoding import BATCH_ROWS, FLOWS, StoredTable
 from dialtrace.store.footer import decode
 from dialtrace.store.locations import FileLocation, open_file
-from dialtrace.store.validation import check_ends, check_size, check_values
+from dialtrace.store.validation import check_ends, check_size, check_text, check_times, has_words, room_for
 
 _WHOLE_FILE_BYTES = 4 << 20  # a file this small is fetched in one request
 _THREADED_ROWS = 16_384  # handing out columns costs more than decoding fewer
@@ -58,7 +57,7 @@ class TableFile:
                 at
                 for at, path in enumerate(reader.column_paths)
                 if path[0] in table.coded
-                or (path[0] not in self.footer.empty_columns and _has_words(metadata, at))
+                or (path[0] not in self.footer.empty_columns and has_words(metadata, at))
             ]
             self._file = pq.ParquetFile(
                 source,
@@ -76,15 +75,16 @@ class TableFile:
             else layout
         )
         stored = [name for name in checked.types if name not in self.footer.empty_columns] or ["client_port"]
-        rows = 0
+        rows, room_bytes = 0, room_for(0)
         with self._reading():
             for group in range(self._file.num_row_groups):  # a dictionary cannot span two
                 for batch in self._file.iter_batches(
                     BATCH_ROWS, [group], stored, self.rows >= _THREADED_ROWS
                 ):
                     rows += batch.num_rows
-                    check_values(batch)
+                    room_bytes = check_text(batch, room_bytes)
                     table = _laid_out(batch, checked)
+                    check_times(table)
                     if self._table is FLOWS:
                         check_ends(table)
                     yield table if checked is layout else table.drop_columns("origin")
@@ -108,13 +108,6 @@ class TableFile:
             raise DialtraceError(
                 f"{self._location} is damaged or cut off ({reason}). Copy it again from where it was written."
             ) from error
-
-
-def _has_words(metadata: Any, column: int) -> bool:
-    if metadata.schema.column(column).physical_type != "BYTE_ARRAY":
-        return False
-    groups = range(metadata.num_row_groups)
-    return any(metadata.row_group(group).column(column).has_dictionary_page for group in groups)
 
 
 def _laid_out(batch: pa.RecordBatch, layout: _Layout) -> pa.Table:

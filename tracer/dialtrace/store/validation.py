@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dialtrace.flows.schema import Handshake
 from dialtrace.text import printable
 
 LAST_TIME_US = 253 * 10**15  # in the year 9987, which leaves room to add to it
@@ -21,42 +22,67 @@ _MOST_ROWS_IN_A_BYTE = 4  # rows that differ only by a steady step pack to just 
 _SHORT_TEXT_BYTES = 64
 _LONGEST_SPAN_US = 1 << 52
 _ADDRESSES = ("_ip", "icmp_from", "left_as", "tunnel_from", "tunnel_to")
-_ENDS = ("client_ip", "client_port", "server_ip", "server_port", "start_time")
+_ENDS = ("client_ip", "client_port", "server_ip", "server_port", "start_time", "handshake")
+_HANDSHAKES = frozenset(Handshake)
 
 
 def check_size(metadata: Any, file_bytes: int) -> None:
     if metadata.num_rows > max(_HARMLESS_ROWS, file_bytes * _MOST_ROWS_IN_A_BYTE):
         raise ValueError(f"it claims {metadata.num_rows:,} rows in {file_bytes:,} bytes")
-    for number in range(metadata.num_row_groups):
-        group = metadata.row_group(number)
-        if group.total_byte_size > _HARMLESS_BYTES + group.num_rows * _MOST_ROW_BYTES:
-            raise ValueError(f"{group.num_rows:,} of its rows unpack to {group.total_byte_size:,} bytes")
+    groups = [metadata.row_group(number) for number in range(metadata.num_row_groups)]
+    if (size := sum(group.total_byte_size for group in groups)) > room_for(metadata.num_rows):
+        raise ValueError(f"its {metadata.num_rows:,} rows unpack to {size:,} bytes")
 
 
-def check_values(batch: pa.RecordBatch) -> None:
-    """Text must still be dictionary-encoded wherever the file has it so."""
+def room_for(rows: int) -> int:
+    """How many bytes a file's values may take."""
+    return _HARMLESS_BYTES + rows * _MOST_ROW_BYTES
+
+
+def has_words(metadata: Any, column: int) -> bool:
+    """Whether a column is text with a dictionary."""
+    if metadata.schema.column(column).physical_type != "BYTE_ARRAY":
+        return False
+    chunks = [metadata.row_group(group).column(column) for group in range(metadata.num_row_groups)]
+    if any("DELTA_BYTE_ARRAY" in chunk.encodings for chunk in chunks):
+        raise ValueError(f"{chunks[0].path_in_schema} is stored as DELTA_BYTE_ARRAY, which hides its size")
+    return any(chunk.has_dictionary_page for chunk in chunks)
+
+
+def check_text(batch: pa.RecordBatch, room_bytes: int) -> int:
+    """Text must still be dictionary-encoded wherever the file has it so. Returns the room that is left."""
     batch.validate(full=True)  # Parquet's reader does not check that text is UTF-8
-    room_bytes = _HARMLESS_BYTES + batch.num_rows * _MOST_ROW_BYTES
+    room_bytes = min(room_bytes, _HARMLESS_BYTES) + batch.num_rows * _MOST_ROW_BYTES
     for name, column in zip(batch.schema.names, batch.columns, strict=True):
         if column.null_count == len(column):
             continue
         room_bytes -= _long_text_bytes(column)
         if room_bytes < 0:
             raise ValueError(f"the text in {name} is far too long")
-        if isinstance(column, pa.DictionaryArray):
-            if name.endswith(_ADDRESSES):
-                for address in column.dictionary.to_pylist():
-                    _check_address(address, name)
+        if not isinstance(column, pa.DictionaryArray):
+            if name.endswith(_ADDRESSES) or name == "handshake":
+                raise ValueError(f"{name} is not text")
         elif name.endswith(_ADDRESSES):
-            raise ValueError(f"{name} is not text")
-        elif isinstance(column, pa.TimestampArray):
-            _check_range(column.cast(pa.timestamp("us"), safe=False).view(pa.int64()), name, 0, LAST_TIME_US)
+            for address in column.dictionary.to_pylist():
+                _check_address(address, name)
+        elif name == "handshake" and (strange := set(column.dictionary.to_pylist()) - _HANDSHAKES):
+            raise ValueError(f"handshake holds '{printable(str(strange.pop())[:50])}', which is no outcome")
+    return room_bytes
+
+
+def check_times(rows: pa.Table) -> None:
+    """Once each column has its proper type."""
+    for name, column in zip(rows.column_names, rows.columns, strict=True):
+        if column.null_count == len(column):
+            continue
+        if pa.types.is_timestamp(column.type):
+            _check_range(column.cast(pa.int64()), name, 0, LAST_TIME_US)
         elif name.endswith("_us"):
-            _check_range(column.cast(pa.int64()), name, -_LONGEST_SPAN_US, _LONGEST_SPAN_US)
+            _check_range(column, name, -_LONGEST_SPAN_US, _LONGEST_SPAN_US)
 
 
 def check_ends(rows: pa.Table) -> None:
-    """Only a row from text may lack an end or its start."""
+    """Only a row from text may lack an end, its start or its outcome."""
     for name in set(_ENDS).intersection(rows.column_names):
         if rows[name].null_count and pc.any(pc.and_(rows[name].is_null(), rows["origin"].is_null())).as_py():
             raise ValueError(f"a row has no {name}")

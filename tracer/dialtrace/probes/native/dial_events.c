@@ -100,14 +100,21 @@ void on_route(struct tracker *tracker, const struct route_event *event)
 	}
 }
 
-void on_dial(struct tracker *tracker, const struct owner_event *event)
+/* A later event of the same connect tells more. */
+static void forget_call(struct tracker *tracker, const struct owner_event *event)
 {
-	const struct tcp_path *path = &event->path;
-	struct tcp_path call_key = key_of_call(event);
-	struct end *call = end_find(tracker, &call_key, event->head.netns, CLOSED);
+	struct tcp_path key = key_of_call(event);
+	struct end *call = end_find(tracker, &key, event->head.netns, CLOSED);
 
 	if (call)
 		flow_discard(tracker, flow_of(call));
+}
+
+void on_dial(struct tracker *tracker, const struct owner_event *event)
+{
+	const struct tcp_path *path = &event->path;
+
+	forget_call(tracker, event);
 	if (!port_is_traced(tracker, path->destination_port))
 		return;
 
@@ -148,6 +155,7 @@ void on_dial_failed(struct tracker *tracker, const struct owner_event *event)
 			return;
 		}
 	}
+	forget_call(tracker, event);
 	if (!flow && !(flow = dial_new(tracker, event)))
 		return;
 	flow->error = event->error;

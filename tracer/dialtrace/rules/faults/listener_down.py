@@ -65,6 +65,8 @@ def _last_failure_us(server: Server) -> int:
 
 
 def _is_flapping(history: History) -> bool:
+    if history.bursts >= CRASH_LOOP_EPISODES and enough_answers(history.unrecovered()):
+        return True
     return (
         history.bursts >= FLAPPING_EPISODES and history.share >= FLAPPING_SHARE and not history.has_stopped()
     )

@@ -22,7 +22,15 @@ from dialtrace.rules.claims import Claim, claim, paths_of, servers_of
 from dialtrace.rules.diagnosis import Evidence, Severity, Unexplained
 from dialtrace.rules.evidence import MOST_PATHS_TOLD, inferred, seen
 from dialtrace.rules.fronts import is_api_front, is_api_service, serves_the_api
-from dialtrace.rules.history import ENOUGH, History, enough_answers
+from dialtrace.rules.history import (
+    ENOUGH,
+    QUIET_US,
+    History,
+    enough_answers,
+    rows_after,
+    silence_us,
+    span_us,
+)
 from dialtrace.rules.presence import around
 from dialtrace.rules.replies import SILENT_AFTER_US, Reply
 from dialtrace.rules.rollups import Rollup
@@ -213,14 +221,14 @@ def _claim(case: Case, hangs: list[_Hang], victims: list[_Hang]) -> Claim:
         else wording.listing(map(wording.label, culprits))
     )
     stuck = wording.listing(wording.server(case, hang.waits[0]) for hang in victims)
-    silence_us = case.end_us(waits[0]) - min(hang.since_us for hang in hangs)
+    hung_us = case.end_us(waits[0]) - min(hang.since_us for hang in hangs)
     node = case.names.node_of(first.address)
     stopped = first.ignores_hellos or first.is_etcd
     return claim(
         case,
         ID,
         f"Requests to {who} are acknowledged and never answered: {counted(total(waits), 'connection')} from "
-        f"{wording.clients(case, waits)} got nothing in the last {duration(silence_us)}",
+        f"{wording.clients(case, waits)} got nothing in the last {duration(hung_us)}",
         waits,
         culprits=culprits,
         affected=[
@@ -254,21 +262,43 @@ def _doubt(case: Case, asked: list[Rollup]) -> Iterator[Unexplained]:
     ]
     if (
         waiting
-        and (silence_us := case.end_us(waiting[0]) - max(answered_us, waiting[0].asked_us or 0)) > DOUBTFUL_US
+        and (waited_us := case.end_us(waiting[0]) - max(answered_us, waiting[0].asked_us or 0)) > DOUBTFUL_US
     ):
         yield Unexplained(
             f"{wording.servers(case, waiting)} acknowledged a request from "
-            f"{wording.clients(case, waiting)}, and has "
-            f"sent no payload for {duration(silence_us)}",
+            f"{wording.clients(case, waiting)}, and has sent no payload for {duration(waited_us)}",
             tuple(servers_of(case, waiting)),
             ("Trace for longer, or try it: dialtrace check",),
             paths_of(waiting),
         )
 
 
+def _given_up(case: Case, asked: list[Rollup]) -> Iterator[Unexplained]:
+    """Clients keep leaving with no answer at all. What others get may be only a probe's handshake."""
+    left = [
+        s
+        for s in asked
+        if not (s.is_open or s.answered_us or case.unserved(s))
+        and (s.end_us or 0) - (s.last_asked_us or 0) > SILENT_AFTER_US
+    ]
+    if (
+        left
+        and rows_after(left, case.end_us(left[0]) - QUIET_US) >= ENOUGH
+        and span_us(left) > DOUBTFUL_US
+        and silence_us(case, left) < min(span_us(left) // total(left), DOUBTFUL_US)  # the next is not yet due
+    ):
+        yield Unexplained(
+            f"{wording.servers(case, left)} shook hands and then left {counted(total(left), 'request')} from "
+            f"{wording.clients(case, left)} unanswered, though it sends something on other connections",
+            tuple(servers_of(case, left)),
+            ("Try it: dialtrace check",),
+            paths_of(left),
+        )
+
+
 def _pause(case: Case, asked: list[Rollup]) -> Iterator[Claim]:
-    """One spell without any answer, and answers since."""
-    if total(asked) < ENOUGH:
+    """One spell without any answer, and answers since. A request that outlasts it is an upload."""
+    if total(asked := [s for s in asked if not s.is_open]) < ENOUGH:
         return
     first_us, last_us = min(s.asked_us or 0 for s in asked), max(s.last_asked_us or 0 for s in asked)
     good = sessions.served(_by_destination(case)[final_destination(asked[0])])
@@ -290,6 +320,7 @@ def claims(case: Case) -> Iterator[Claim | Unexplained]:
         else:
             yield from _pause(case, own)
             yield from _doubt(case, own)
+            yield from _given_up(case, own)
     if hangs and _etcd_is_down(case):
         hangs = [hang for hang in hangs if hang.ignores_hellos or not serves_the_api(case, hang.waits[0])]
     etcds = [hang for hang in hangs if hang.is_etcd]

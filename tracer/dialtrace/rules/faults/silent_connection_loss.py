@@ -11,6 +11,7 @@ from dialtrace.rules.claims import Claim, claim
 from dialtrace.rules.diagnosis import Evidence, Party, Severity
 from dialtrace.rules.evidence import MOST_PATHS_TOLD, inferred, seen
 from dialtrace.rules.history import QUIET_US, rows_after, silence_us
+from dialtrace.rules.presence import is_cluster_ip
 from dialtrace.rules.rollups import Rollup
 from dialtrace.text import counted, duration
 
@@ -58,6 +59,8 @@ def _ends(case: Case, lost: Rollup) -> tuple[Party, Party]:
     """The near end and the far end. Where both are seen trying, the far end is the one that was dialled."""
     both_trying = (lost.stall_heard_time or 0) - (lost.stall_time or 0) >= stalls.STUCK_US
     client, server = wording.client_party(case, lost), wording.server_party(case, lost)
+    if lost.backend_ip and is_cluster_ip(case, lost.server_ip):  # which is on no machine
+        server = wording.party(case, lost.backend_ip)
     return (client, server) if lost.stall_side == "client" or both_trying else (server, client)
 
 

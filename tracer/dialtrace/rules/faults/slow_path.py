@@ -44,7 +44,11 @@ def _is_sustained(case: Case, slow: Sequence[Rollup]) -> bool:
     # While a lost segment is resent, the ACKs of those behind it come late too.
     lasting = (s for s in slow if s.active_us - s.last_us >= LEAST_LIFE_US)
     clean = (
-        s for s in lasting if (s.resend_runs or 0) <= 2 * s.rows or (s.rtt_min_us or 0) > QUICKEST_SLOW_US
+        s
+        for s in lasting
+        if (s.resend_runs or 0) <= 2 * s.rows
+        or (s.rtt_min_us or 0) > QUICKEST_SLOW_US
+        or s.active_us - (s.resend_time or s.active_us) >= LEAST_LIFE_US  # the jump in delay caused them
     )
     # The kernel does not count its samples, but takes about one for each segment.
     timings = (s.rtt_samples or min(s.client_segments or 0, s.server_segments or 0) for s in clean)
