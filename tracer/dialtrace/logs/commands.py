@@ -15,12 +15,19 @@ _HTTP_ANSWER = re.compile(
     r'|HTTP/[12](?:\.[01])? [1-4]\d\d(?! Connection)|"kind": ?"Status"|"gitVersion"'
 )
 _KUBECTL_ANSWER = re.compile(
-    r"NAME(?:SPACE)? |LAST SEEN |Name: |apiVersion: |ok\b|No resources found|\S{1,300} (?:created"
-    r"|configured|unchanged|deleted)\b"
+    r"NAME(?:SPACE)? |LAST SEEN |Name: |apiVersion: |ok\b|No resources found|Login successful|Logged into "
+    r'|Error from server \(\w{1,20}\): \S{1,253} "\S{1,253}" (?:not found|already exists)'
+    r'|\S{1,300} (?:"\S{1,253}" )?(?:created|configured|unchanged|deleted|patched|replaced|edited|labeled'
+    r"|annotated|scaled|restarted|exposed|(?:un)?tainted|(?:already )?(?:un)?cordoned|serverside-applied"
+    r"|condition met|successfully rolled out)\b"
 )
+# These follow lines that need no server.
+_LATER_ANSWER = re.compile(r"Server Version: |STATUS: deployed")
 _KUBECTL_SILENCE = re.compile(r"(?i:error|unable|the connection|\^C|[(\[<.#])|[EF]\d{4} .{0,40}memcache")
 # With these, kubectl's success says nothing of the way that it usually takes.
-_ANOTHER_WAY = re.compile(r"(?i) config |--server| -s |--insecure|kubeconfig|--context|_proxy")
+_ANOTHER_WAY = re.compile(
+    r"(?i) config |--server| -s |--insecure|kubeconfig|-context|_proxy|--dry-run|--local|login .{0,200}://"
+)
 _ADDRESS = r"[0-9a-fA-F:.]{3,45}"
 _RESOLVER = re.compile(
     rf"(?:SERVER: |Server: \S{{1,253}} Address(?: 1)?: |error to "
@@ -50,13 +57,22 @@ def successes(command: Command, first_line: str, output: str) -> Iterator[Statem
         address, name = placed(command.asked.host)
         callee = phrases.CALLEE_PORTS.get(command.asked.port or 0)
         yield Statement(Symptom.ANSWERED, "curl got an answer", callee, address, command.asked.port, name)
-    elif command.program == "kubectl" and first_line:
+    elif command.program in ("kubectl", "helm") and first_line:
         if command.pod and not _KUBECTL_SILENCE.match(first_line):
             yield Statement(
                 Symptom.ANSWERED, f"kubectl {command.words[0]} worked", Callee.KUBELET, subject=command.pod
             )
-        elif _KUBECTL_ANSWER.match(first_line) and not _ANOTHER_WAY.search(command.text):
-            yield Statement(Symptom.ANSWERED, "kubectl printed its result", Callee.API)
+        elif shows_result(command, first_line, output) and not _ANOTHER_WAY.search(command.text):
+            yield Statement(Symptom.ANSWERED, f"{command.program} printed its result", Callee.API)
+
+
+def shows_result(command: Command, first_line: str, output: str) -> bool:
+    """helm lists its repositories and plugins under the same headings, with no server."""
+    if command.program == "kubectl" and _KUBECTL_ANSWER.match(first_line):
+        return True
+    return command.words[:1] in (("version",), ("install",), ("upgrade",)) and bool(
+        _LATER_ANSWER.search(output)
+    )
 
 
 def lookups(command: Command, output: str) -> Iterator[Statement]:

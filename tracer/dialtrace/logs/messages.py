@@ -28,7 +28,7 @@ from dialtrace.logs.statements import (
 from dialtrace.logs.transcript import Remark
 
 _LONGEST_REMEMBERED = 2000
-_NOT_THE_TUNNELS = SUCCESSES | LOOKUPS | {Symptom.PROXY_DENIED, Symptom.PROXY_FAILED}
+_NO_FAILED_DIAL = SUCCESSES | LOOKUPS | {Symptom.PROXY_DENIED, Symptom.PROXY_FAILED}
 _TUNNEL_TOPICS = {Topic.TUNNEL_HOST, Topic.TUNNEL_URL}
 _NO_FRAME = Frame(0)
 # kubectl only passes on what the API server met.
@@ -62,6 +62,27 @@ def _is_kubectls(text: str) -> bool:
     return any(preamble in text for preamble in phrases.KUBECTL_PREAMBLES)
 
 
+def _in_light_of(command: Command, statement: Statement) -> Statement:
+    # etcd is right to turn away a curl that has no certificate to show.
+    if statement.symptom is Symptom.BAD_CERTIFICATE and " alert " in statement.error:
+        has_one = "--cert" in command.text or " -E " in command.text
+        return statement if has_one else statement._replace(symptom=Symptom.ACCEPTED)
+    # kubectl reports a download that failed in the words that it uses for the API.
+    if statement.callee is Callee.API and (fetched := command.fetched).host:
+        unnamed = not statement.server_name and statement.server_port in (None, fetched.port)
+        if unnamed or statement.server_name == fetched.host:
+            return statement._replace(callee=None)
+    return statement
+
+
+def _is_dialled_again(command: Command, statement: Statement) -> bool:
+    """Whether the same command must reach the same server. A kubeconfig may change between two runs."""
+    if statement.symptom in _NO_FAILED_DIAL:
+        return False
+    names_server = statement.callee is Callee.API and "://" in command.text and not command.fetched.host
+    return names_server or statement.callee is Callee.WEBHOOK
+
+
 class MessageReader:
     def __init__(self, speaker: Speaker, rows: RowWriter, gathered: Gathered) -> None:
         self.calendar = Calendar()
@@ -72,6 +93,7 @@ class MessageReader:
         self._rows, self._gathered = rows, gathered
         self._told: dict[Topic, str] = {}
         self._retried: tuple[int | None, Statement] | None = None
+        self._blocked: tuple[Command, Statement] | None = None  # the last failure that a rerun would clear
         self._speakers: dict[tuple[object, ...], Speaker] = {}
         self._key = speaker[:2]
 
@@ -128,7 +150,11 @@ class MessageReader:
                 continue
             if not (statement.server_ip or statement.server_name):
                 statement = self._completed(statement)
+            if untimed:
+                statement = _in_light_of(self.command, statement)
             self.failed |= statement.symptom not in SUCCESSES
+            if untimed and _is_dialled_again(self.command, statement):
+                self._blocked = self.command, statement
             count = phrases.EVENT_COUNT.search(text, max(0, offset - LEAD_IN), offset) if untimed else None
             speaker = self._speaker(frame, statement.callee, retry or untimed, by_kubectl)
             number = section.line_at(offset) if section else line
@@ -154,6 +180,14 @@ class MessageReader:
     def say(self, statement: Statement, line: int) -> None:
         self._rows.add(Said(self._speaker(_NO_FRAME, statement.callee, True, False), statement, line))
 
+    def went_through(self, line: int) -> None:
+        """The command worked. If a server failed this very command before, that server now answers."""
+        if self._blocked and self._blocked[0] == self.command:
+            self.say(
+                self._blocked[1]._replace(symptom=Symptom.ANSWERED, error="the same command worked"), line
+            )
+            self._blocked = None
+
     def remark(self, topic: Topic, value: str, line: int, host: str | None = None) -> None:
         self._gathered.add_remark(Remark(topic, value, self.owner.origin, line, host or self.command.host))
 
@@ -174,7 +208,7 @@ class MessageReader:
             )
         elif (
             statement.callee is Callee.API
-            and statement.symptom not in _NOT_THE_TUNNELS
+            and statement.symptom not in _NO_FAILED_DIAL
             and (url := phrases.URL.match(self._told.get(Topic.TUNNEL_URL, "")))
         ):
             target = url_target(url)

@@ -30,6 +30,7 @@ _DOCUMENT_START = re.compile(r"\{$|apiVersion: \S|kind: [A-Z]\w{1,80}$")
 _YAML_LINE = re.compile(r"[a-z]\w{0,80}:(?: |$)|- |---|\s|$")
 _READ_AS_OBJECTS = re.compile(r"""kind"?: "?(?:Node|Pod|Service|Endpoint|Event|Secret|Infrastructure)""")
 _HEADING = re.compile(r"[A-Z#*h][^\"=|/]{0,200}(?<!\d{3}):\**$")
+_ERROR = re.compile(r"\b[Ee]rror(?::| from server)")
 WIDEST_WRAP = 100
 
 
@@ -168,6 +169,9 @@ class PasteReader:
                 *commands.lookups(reader.command, bare.text),
             ):
                 reader.say(statement, line)
+            shown = commands.shows_result(reader.command, first_output or "", bare.text)
+            if shown and not _ERROR.search(bare.text):
+                reader.went_through(line)
 
     def _read_context(self, bare: Section) -> None:
         command, origin = self._reader.command, self._owner.origin

@@ -54,13 +54,13 @@ class Phrase:
 # How a connect ends, by the words of Go on Linux, macOS and Windows, and of strerror. A pager may cut them.
 ENDINGS: dict[Symptom, str] = {
     Symptom.TIMEOUT: r"i/o(?: timeout)?|(?:connection|operation) ti(?:med out)?|timed out|timeout was reached"
-    r"|a connection attempt failed|context deadline exceeded|timeout",
+    r"|a connection attempt failed|context deadline exceeded|timeout|etimedout",
     Symptom.REFUSED: r"connection ref(?:used)?|no connection could be made|couldn't connect to server"
-    r"|could not connect to server",
+    r"|could not connect to server|econnrefused",
     Symptom.NO_ROUTE: r"no r(?:oute to host)?|host is (?:down|unreachable)"
-    r"|a socket operation was attempted to an unreachable host",
+    r"|a socket operation was attempted to an unreachable host|ehostunreach",
     Symptom.NO_NETWORK: r"network is (?:unreachable|down)"
-    r"|a socket operation was attempted to an unreachable network",
+    r"|a socket operation was attempted to an unreachable network|enetunreach",
     Symptom.NO_PORT: r"can(?:no|')t assign requested address|only one usage of each socket address",
     Symptom.BARRED: r"operation not permitted|permission denied|an attempt was made to access a socket",
 }
@@ -160,6 +160,8 @@ PHRASES = (
         r"x509: certificate (?:has expired(?: or is not yet valid)?|signed by unknown authority|is valid for|"
         r"is not valid for any names|relies on legacy Common Name field|specifies an incompatible key usage)",
     ),
+    # On macOS, Go passes on the system's words.
+    Phrase(" certificate is ", _S.BAD_CERTIFICATE, r'x509: "[^"]{1,253}" certificate is [a-z ]{1,30}'),
     Phrase(
         "remote error: tls: ",
         _S.BAD_CERTIFICATE,
@@ -191,7 +193,11 @@ PHRASES = (
     Phrase("uccessfully acquired lease", _S.ANSWERED, r"[Ss]uccessfully acquired lease", _C.API),
     Phrase("uccessfully renewed lease", _S.ANSWERED, r"[Ss]uccessfully renewed lease", _C.API),
     Phrase("Successfully retrieved node IP", _S.ANSWERED, callee=_C.API),
-    Phrase("Caches are synced", _S.ANSWERED, callee=_C.API),
+    # The API server fills this cache from etcd.
+    Phrase(
+        "aches are synced", _S.ANSWERED, r'Caches are synced(?: for |" controller=")autoregister', _C.ETCD
+    ),
+    Phrase("aches are synced", _S.ANSWERED, r"[Cc]aches are synced", _C.API),
     Phrase("Caches populated", _S.ANSWERED, callee=_C.API),
     Phrase("This node has joined the cluster", _S.ANSWERED, callee=_C.API),
     Phrase("The API server is healthy after", _S.ANSWERED, callee=_C.API),
@@ -219,7 +225,12 @@ PHRASES = (
         r"proxy error from \S{1,100} while dialing {to}, code 50[023]",
         _C.KUBELET,
     ),
-    # OpenShift's connectivity checker
+    # Calico and Cilium
+    Phrase("Datastore connection verified", _S.ANSWERED, callee=_C.API),
+    Phrase("Connected to apiserver", _S.ANSWERED, callee=_C.API),
+    # OpenShift's installer, Ignition and connectivity checker
+    Phrase("API v1.", _S.ANSWERED, r"API v1\.\d{1,3}\.\S{1,60} up\b", _C.API),
+    Phrase("GET result: OK", _S.ANSWERED, callee=_C.API),
     Phrase("connection to ", _S.ACCEPTED, r"(?:TCP|tcp) connection to {to} succeeded"),
     # konnectivity
     Phrase("No agent available", _S.NO_AGENT, r'(?:(?<=: )|(?<==")|(?<== ))No agent available'),
@@ -308,6 +319,11 @@ PHRASES = (
         r"curl: \((?:35|52|56)\) [\w :]{0,60}?(?:SSL_ERROR_SYSCALL|SSL_ERROR_ZERO_RETURN|reset by peer|"
         r"unexpected eof|Empty reply from server|Encountered end of file)",
     ),
+    Phrase(
+        "curl: (",
+        _S.BAD_CERTIFICATE,
+        r"curl: \((?:35|56)\) [\w :/.]{0,120}?alert (?:bad certificate|certificate required)",
+    ),
     Phrase("curl: (35) ", _S.TLS_ERROR, r"curl: \(35\) [\w :/.]{0,100}"),
     Phrase(
         "curl: (60) ", _S.BAD_CERTIFICATE, r"curl: \(60\) SSL certificate problem: certificate has expired"
@@ -333,7 +349,21 @@ PHRASES = (
         _S.TIMEOUT,
         r"\(host='(?P<host>{bare})', port=(?P<port>\d{1,5})\): Max retries exceeded with url: "
         r"(?P<path>\S{1,500})"
-        rf".{{0,250}}?(?P<error>\[Errno \d{{1,5}}\] {_ENDING})",
+        rf".{{0,250}}?(?P<error>(?:\[(?:Errno|WinError) \d{{1,5}}\]|Connection to {{bare}}) {_ENDING})",
+    ),
+    # Node.js, Java's Netty and nginx's stream proxy
+    Phrase("connect E", _S.TIMEOUT, rf"connect {_ENDING} (?P<host>{{bare}}):(?P<port>\d{{1,5}})"),
+    Phrase(
+        "io.netty.channel.",
+        _S.TIMEOUT,
+        rf"Exception: (?:\w{{1,20}}\(\.\.\) failed: )?{_ENDING}(?: after \d{{1,9}} ms)?: "
+        r"[\w.-]{0,253}+/{to}",
+    ),
+    Phrase(
+        "while connecting to upstream",
+        _S.TIMEOUT,
+        rf"\(\d{{1,3}}: (?P<error>{_ENDING})\) while connecting to upstream, "
+        r'[^"]{0,200}?upstream: "{to}"',
     ),
     # Linux
     Phrase("nf_conntrack: table full, dropping packet", _S.CONNTRACK_FULL),
@@ -389,12 +419,15 @@ CALLEE_PATHS = {
         r"/(?:containerLogs|exec|attach|portForward|stats/summary|metrics/(?:resource|cadvisor))\b"
     ),
     _C.API: re.compile(
-        r"/apis/[\w.-]{1,253}/v\d|/(?:apis?|version|healthz|readyz|livez|api/v1)/?\?timeout=|/openapi/v[23]|"
+        r"/apis/(?:[\w-]{1,63}\.[\w.-]{1,253}|apps|autoscaling|batch|extensions|policy)/v\d|"
+        r"/(?:apis?|version|healthz|readyz|livez|api/v1)/?\?timeout=|/openapi/v[23]|"
         r"/api/v1/(?:namespaces|nodes|pods|services|endpoints|secrets|configmaps|events|persistentvolume|"
         r"serviceaccounts|replicationcontrollers)|/v1-(?:k3s|rke2)/|/cacerts"
     ),
     _C.REGISTRY: re.compile(r"/v2/(?:$|\S{1,300}/(?:manifests|blobs)/)"),
 }
+# An API client also fetches tokens and files. Rancher and other gateways put a prefix before the API's paths.
+MAY_BE_THE_API = re.compile(r"^/?$|/(?:apis?|openapi|version|healthz|readyz|livez|connect)\b")
 CALLEE_PORTS: dict[int, Callee] = {
     **dict.fromkeys((ports.API, 9345, 22623, *ports.API_BALANCERS), _C.API),
     8132: _C.KONNECTIVITY,  # its other port, 8091, is Couchbase's too
@@ -409,7 +442,8 @@ URL = _compiled(
     r"(?P<path>/[^\s\"']{0,2000})?"
 )
 REQUEST = re.compile(
-    r'(?:\b(?:Get|Post|Put|Patch|Delete|Head|GET|POST|from) "?|(?:url|address|endpoint|URL)"?[=:] ?")'
+    r'(?:\b(?:Get|Post|Put|Patch|Delete|Head|GET|POST|from|request to) "?'
+    r'|(?:url|address|endpoint|URL)"?[=:] ?")'
     r"(?=https?://|wss://)"
 )
 GRPC_TARGET = _compiled(
@@ -430,7 +464,9 @@ class Topic(StrEnum):
     TUNNEL_PORT = "tunnel_port"
     TUNNEL_URL = "tunnel_url"
     API_URL = "api_url"
+    UPSTREAM = "upstream"  # the first server behind k3s's or RKE2's local balancer
     ETCD_MEMBER = "etcd_member"  # its id, then anything, then its peer address
+    ETCD_REMOVED = "etcd_removed"  # a member's id
     CRASHING = "crashing"
     PINGED = "pinged"
     LARGE_PING_LOST = "large_ping_lost"
@@ -461,6 +497,7 @@ ASIDES = (
         Topic.ETCD_MEMBER,
         r'(?:added|remote)-peer-id":"([0-9a-f]{12,16}","[a-z-]{1,20}-urls":\["https?://{host}):',
     ),
+    Aside("removed-remote-peer-id", Topic.ETCD_REMOVED, r'removed-remote-peer-id": ?"([0-9a-f]{8,16})"'),
     Aside("uses proxy ", Topic.PROXY, rf'uses proxy "{_PROXY_URL}'),
     Aside("Uses proxy env variable", Topic.PROXY, rf"variable (?i:https_proxy|all_proxy) == '{_PROXY_URL}"),
     Aside("HTTPS_PROXY", Topic.PROXY, rf"HTTPS_PROXY(?:=|: | value: )[\"']?{_PROXY_URL}"),
@@ -471,6 +508,11 @@ ASIDES = (
     Aside("ProxyServerPort set to", Topic.TUNNEL_PORT, r"ProxyServerPort set to (\d{1,5})"),
     Aside("--proxy-server-port", Topic.TUNNEL_PORT, r'--proxy-server-port[= ]"?(\d{1,5})'),
     Aside("Connecting to proxy", Topic.TUNNEL_URL, r'Connecting to proxy" url="(wss://[^\s"]{1,300})'),
+    Aside(
+        "Running load balancer",
+        Topic.UPSTREAM,
+        r"Running load balancer (?:{name} )?\S{1,60} -> \[({host}:\d{1,5})",
+    ),
     Aside("server: https://", Topic.API_URL, r"(?<!the )server: https://({host})"),
     Aside("is running at https://", Topic.API_URL, r"(?:plane|master) is running at https://({host})"),
     Aside(

@@ -49,6 +49,7 @@ _REMOTE = re.compile(
 )
 _NAMESPACE = re.compile(r" (?:-n ?|--namespace[= ])([a-z0-9-]{1,63})")
 _HOST_AND_PORT = re.compile(r" ([\w.:-]{0,252}[.:][\w.:-]{1,253}|[a-z][\w-]{0,62}) (\d{1,5})(?= |$)")
+_MANIFEST_URL = re.compile(r""" (?:-f|--filename)[ =]["']?(?=https?://)""")
 _FLAGS_WITH_A_VALUE = frozenset(
     {"-n", "--namespace", "-c", "-o", "-l", "--tail", "--since", "--context", "--kubeconfig", "-t"}
 )
@@ -90,6 +91,13 @@ class Command(NamedTuple):
         named = self.program == "kubectl" and self.words[:1] in (("logs",), ("exec",), ("rsh",))
         return self.words[1].removeprefix("pod/") if named and len(self.words) > 1 else None
 
+    @property
+    def fetched(self) -> Destination:
+        """Where kubectl was told to download a manifest."""
+        flag = _MANIFEST_URL.search(self.text) if self.program == KUBECTL else None
+        url = phrases.URL.match(self.text, flag.end()) if flag else None
+        return url_target(url) if url else NOWHERE
+
 
 def split_prompt(line: str, entered: str | None) -> tuple[Command, str] | None:
     """The command, and any of its output that shares the line. `entered` is the last host logged in to."""
@@ -105,6 +113,8 @@ def split_prompt(line: str, entered: str | None) -> tuple[Command, str] | None:
     start = 0
     if remote := _REMOTE.search(text):
         host, start = remote[1], remote.end()
+    elif text.startswith("k "):  # the alias that Kubernetes' own manual suggests
+        text = KUBECTL + text[1:]
     found = _PROGRAM.search(text, start)
     program = found[0].removesuffix(".exe") if found else None
     arguments = text[found.end() :].partition("|")[0] if found else ""

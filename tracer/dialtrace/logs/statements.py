@@ -154,6 +154,8 @@ def _callee(words: str, path: str, port: int | None) -> Callee | None:
             for by_path, pattern in phrases.CALLEE_PATHS.items():
                 if pattern.match(path):
                     return by_path
+            if not phrases.MAY_BE_THE_API.search(path):
+                continue
         for mark in marks:
             if mark in words:
                 return callee

@@ -2,7 +2,7 @@
 
 from dialtrace.flows import ports
 from dialtrace.flows.logged import Callee, Symptom
-from dialtrace.logs.prompts import KUBECTL
+from dialtrace.logs.prompts import CLIENTS, KUBECTL
 from dialtrace.rules.logged.entries import client_of, is_after, on_one_clock
 from dialtrace.rules.logged.logbook import Entry
 from dialtrace.rules.logged.text_case import Dialled, Phase, TextCase
@@ -77,6 +77,12 @@ def successes_for(text: TextCase, dialled: Dialled, callee: Callee, sample: Entr
         places += (one for one in text.backends if (one.host or "").startswith(f"{dialled.host}/"))
     if dialled.phase is Phase.LOOKUP:
         places += text.by_name.get(dialled.host or "", [])
+    elif sample.comm in CLIENTS and sample.server_ip:  # curl and nc fall back to a name's other family
+        places += (
+            one
+            for one in text.by_name.get(sample.server_name or "", [])
+            if one.port == dialled.port and (":" in (one.host or "")) != (":" in sample.server_ip)
+        )
     found = [entry for place in places for entry in text.successes.get(place, [])]
     # "Successfully registered node" names no server, and speaks for its own program only.
     for entry in (

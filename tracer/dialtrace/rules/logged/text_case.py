@@ -67,6 +67,7 @@ class TextCase:
         self._answers: dict[tuple[str | None, str | None], str] = {}  # by who asked, and what
         for entry in self.entries:
             self._learn(entry)
+        self.etcd_removed = set(self.said(Topic.ETCD_REMOVED))  # etcd never gives an id out again
         self.etcd_members = set()
         for member in self.said(Topic.ETCD_MEMBER):
             self.etcd_members.add(address := host_of(member.rpartition("//")[2]))

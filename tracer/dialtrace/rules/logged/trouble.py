@@ -140,6 +140,8 @@ def _course(
         ) else Course.RECURRING, failures
     if not open_ or tables_show_it_back(text, dialled, open_[-1]):
         return Course.OVER, failures
+    if callee is Callee.ETCD_PEER and open_[-1].subject in text.etcd_removed:
+        return Course.STOPPED, open_
     # A check whose last entry is a failure has an outage open, however old.
     if open_[-1].comm != CHECKER and has_stopped(text, callee, open_):
         return Course.STOPPED, open_

@@ -34,6 +34,8 @@ def balancer_no_backend(text: TextCase, trouble: Trouble, _: Others) -> Cause | 
     is_server = trouble.host in text.api_servers or trouble.host in text.nodes or is_loopback(trouble.host)
     if not (emptied or local) and (is_server or not trouble.host):
         return None
+    behind = text.remarks.get(Topic.UPSTREAM, [])[-1:] if is_loopback(trouble.host) else []
+    endpoint = quoted(behind[0].value) if behind else "SERVER:6443"
     return Cause(
         "balancer-no-backend",
         f"{server(text, trouble)} accepts {clients(trouble.failures)} and closes at once, as a balancer "
@@ -41,9 +43,15 @@ def balancer_no_backend(text: TextCase, trouble: Trouble, _: Others) -> Cause | 
         party(text, trouble.host or only(entry.client_node for entry in emptied)),
         [
             "Ask each API server directly, and compare with the balancer's health check: curl -k "
-            "https://SERVER:6443/readyz"
+            f"https://{endpoint}/readyz"
         ],
-        cited([e for e in text.entries if e.symptom in (Symptom.NO_BACKEND, Symptom.BACKEND_DOWN)]),
+        [
+            *cited([e for e in text.entries if e.symptom in (Symptom.NO_BACKEND, Symptom.BACKEND_DOWN)]),
+            *(
+                remarked(f"This is the agent's own balancer, which forwards to {endpoint}.", r)
+                for r in behind
+            ),
+        ],
         stated=bool(emptied),
     )
 

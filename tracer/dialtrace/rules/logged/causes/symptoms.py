@@ -122,7 +122,7 @@ def _unserved(text: TextCase, trouble: Trouble) -> Cause | None:
         case Symptom.BAD_CERTIFICATE:
             whose = (
                 f"{where} rejects the certificate of {who}"
-                if "remote error" in error
+                if "remote error" in error or " alert " in error
                 else f"{who} rejects the certificate of {where}"
             )
             step = (
