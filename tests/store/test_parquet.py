@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from dialtrace.errors import DialtraceError
 from dialtrace.flows.columns import TIME
-from dialtrace.flows.schema import SCHEMA, no_rows
+from dialtrace.flows.schema import SCHEMA, Handshake, no_rows
 from dialtrace.flows.tick import Capability, Source, TraceInfo
 from dialtrace.store import footer
 from dialtrace.store.parquet import ROW_GROUP_ROWS, FlowWriter, read_flows, read_info, write_flows
@@ -39,6 +39,8 @@ TIMES = st.integers(0, LAST_TIME_US)
 
 
 def column_of(field):
+    if field.name == "handshake":
+        return st.sampled_from([each.value for each in Handshake])
     if field.name.endswith(("_ip", "_from", "_to", "_as")):
         return st.ip_addresses().map(str)
     return st.integers(0, 10**15) if field.name.endswith("_us") else values_of(field.type)
@@ -56,7 +58,7 @@ def values_of(kind):
     return st.booleans() if kind == pa.bool_() else st.text(max_size=8)
 
 
-REQUIRED = ("client_ip", "client_port", "server_ip", "server_port", "start_time")
+REQUIRED = ("client_ip", "client_port", "server_ip", "server_port", "start_time", "handshake")
 ROWS = st.fixed_dictionaries(
     {field.name: column_of(field) for field in SCHEMA if field.name in REQUIRED},
     optional={field.name: column_of(field) for field in SCHEMA if field.name not in REQUIRED},
