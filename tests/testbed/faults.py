@@ -173,7 +173,7 @@ def kubelet_behind_proxy():
 def balancer_has_wrong_port():
     """haproxy is given the wrong port for every API server."""
     with haproxy_with(backend_port=6444):
-        yield [VIP]
+        yield [VIP, API_NAME]
 
 
 @fault("idle-timeout", WORKER, lasts_s=45)

@@ -114,3 +114,13 @@ def test_uploads_that_draw_only_acks_are_no_pause():
         [in_use(n, n, **waiting(n + 1, size=10**6)) for n in range(3)], every(5, answered, start=9)
     )
     assert (found.verdict, found.findings) == ("healthy", ())
+
+
+@pytest.mark.parametrize(("waited_s", "is_hung"), [(1, False), (3, False), (10, True)])
+def test_a_balancer_that_soon_closes_after_its_own_retries_is_not_hung(waited_s, is_hung):
+    def closed(second):
+        ending = {"end_reason": "server_fin", "end_time": at(second + waited_s), "server_closed": None}
+        return hello_left(second, **waiting(second, second + waited_s) | ending)
+
+    found = faults(diagnose(every(2, answered, end=20), every(3, closed, start=20, end=50)))
+    assert found and (found == HUNG) == is_hung

@@ -53,6 +53,8 @@ OVERRIDES = (
 LEAST_SILENCE_US = {1: 60 * SECOND_US, 2: 10 * SECOND_US, ENOUGH: 4 * SECOND_US}
 # ...but HTTP/2 carries many on one connection, so a client that went on asking counts for more.
 ASKED_AGAIN_US = 2 * SECOND_US
+# haproxy tries a backend that refuses three more times, a second apart, and then closes. That is no hang.
+REDISPATCH_US = 4 * SECOND_US
 # Short of a fault, this long after more than a few window updates is still not health.
 DOUBTFUL_US, SURE_REQUEST_BYTES = 20 * SECOND_US, 128
 
@@ -87,9 +89,11 @@ def _by_destination(case: Case) -> dict[tuple[str, int], list[Rollup]]:
 
 
 def _has_waited(case: Case, rollup: Rollup) -> bool:
-    return rollup.waiting and (
-        not rollup.is_open or case.end_us(rollup) - (rollup.asked_us or 0) > SILENT_AFTER_US
-    )
+    if not rollup.waiting:
+        return False
+    if rollup.is_open:
+        return case.end_us(rollup) - (rollup.asked_us or 0) > SILENT_AFTER_US
+    return rollup.closed_by_client or (rollup.end_us or 0) - (rollup.last_asked_us or 0) > REDISPATCH_US
 
 
 def _weight(case: Case, waits: list[Rollup]) -> int:
