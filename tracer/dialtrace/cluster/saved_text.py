@@ -95,7 +95,8 @@ def _as_typed(text: str) -> str:
     if "\x1b" in text:
         text = _TERMINAL_ESCAPE.sub("", text)
     for stray, replacement in _STRAY.items():
-        text = text.replace(stray, replacement)
+        if stray in text:  # far quicker than a replace that finds nothing
+            text = text.replace(stray, replacement)
     return text
 
 

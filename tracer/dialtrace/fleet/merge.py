@@ -88,6 +88,8 @@ def merge(
     claimed, undated = [], 0
     waiting, running = deque(spans), deque[Pending]()
     for done in range(1, len(spans) + 1):
+        if done % 2:  # each thread's heap keeps all that it has needed; giving it back costs page faults
+            pa.default_memory_pool().release_unused()
         while waiting and len(running) <= workers.slots:
             running.append(start(waiting.popleft()))
         joined = workers.result(running.popleft())

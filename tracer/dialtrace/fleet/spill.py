@@ -19,7 +19,7 @@ from dialtrace.flows.arrays import CODED, flat, micros, nulls, pick, positions
 from dialtrace.flows.masks import any_of, one_of
 from dialtrace.flows.schema import SCHEMA, Handshake
 
-_IN_MEMORY_BYTES = 4 << 20  # small inputs never touch the disk
+_IN_MEMORY_BYTES = 1 << 20  # small inputs never touch the disk
 _UNREPEATED = ("community_id",)  # a dictionary would only add to it
 
 # Rows off a spill file: the columns that are not all null, and `observer`, which says whose they are.

@@ -67,6 +67,8 @@ class LineFilter:
             held.append(block)
             size += len(block)
             if size >= SEARCHED_AT_ONCE and end:
+                if not self.count:
+                    _keep_freed_memory()
                 yield list(self._pick("".join([*held[:-1], block[:end]])))
                 held, size = [block[end:]], unbroken
         yield list(self._pick("".join(held) + "\n" * bool(unbroken)))
@@ -128,6 +130,14 @@ class LineFilter:
         extra = pa.array([index for index in beside if start <= index < end], pa.int64())
         indices = pc.unique(pa.concat_arrays([wanted, extra])).sort()
         return PickedLines(pc.add(indices, self.count + 1).to_pylist(), lines.take(indices))
+
+
+def _keep_freed_memory() -> None:
+    """Otherwise a third of the time goes on faulting in each stretch's pages afresh.
+
+    Once it has freed so large a block, glibc keeps smaller ones for reuse: mallopt(3), M_MMAP_THRESHOLD.
+    """
+    bytes(31 << 20)
 
 
 def _matching(lines: pa.Array, pattern: str) -> pa.Array:
