@@ -37,7 +37,8 @@ def memory_mb(pid: int, field: str) -> float:
 
 
 def counts(*files: Path) -> dict[str, float]:
-    rows = sum(pq.read_metadata(file).num_rows for file in files)
+    # A connection that is open at a segment's end is in the next one too.
+    rows = len(pq.read_table(list(files), columns=["id"])["id"].unique())
     return {"rows": rows, "lost": sum(sum(read_info(file).lost.values()) for file in files)}
 
 
