@@ -211,7 +211,8 @@ INLINE void on_packet_sent(void *ctx, const struct packet *packet)
 		else if (packet->reader != READ_LINEAR && !read_u32(skb + AT(sk_buff, skb_iif)))
 			on_segment(ctx, wanted, packet, at, SENT);
 	} else if (is_icmp(protocol)) {
-		report_icmp_error(ctx, wanted, skb, protocol, ip, at, PACKET_LEAVING);
+		report_icmp_error(ctx, wanted, skb, protocol, ip, at,
+				  PACKET_LEAVING | (read_u32(skb + AT(sk_buff, skb_iif)) ? PACKET_RECEIVED : 0));
 	} else if (protocol == PROTOCOL_VRRP) {
 		report_vrrp(ctx, wanted, skb, ip, at);
 	} else if (protocol == PROTOCOL_UDP && is_query(at)) {

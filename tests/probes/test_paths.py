@@ -39,6 +39,13 @@ def test_a_service_with_no_endpoints_is_rejected_here_and_its_syn_never_leaves(w
     assert row["icmp_from"] in {SERVICE, "10.128.0.1", worker.address}
 
 
+def test_a_routers_error_that_this_node_passes_on_shows_that_the_syn_left(worker, master, pod):
+    master.filter(f"ip daddr {SERVICE} reject with icmp type net-unreachable", hook="prerouting")
+    with Trace(worker, pod) as trace:
+        assert pod.request(SERVICE, 443) == "ENETUNREACH"
+    assert pick(trace.only(), "icmp_error", "left_as") == ("net_unreachable", SERVICE)
+
+
 @pytest.mark.parametrize("family", [0, 1], ids=["ipv4", "ipv6"])
 def test_a_syn_ack_from_another_address_is_named(worker, master, family):
     ip, other = [("ip", "192.0.2.11"), ("ip6", "2001:db8::11")][family]

@@ -2,8 +2,8 @@
 
 import os
 import re
-import signal
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -125,7 +125,10 @@ def test_without_cgroup_v2_it_says_what_it_lacks_and_what_it_pays(worker, monkey
 
 def attached_hooks(pid):
     """Each link's tracepoint, or `cgroup`."""
-    links = [path.read_text() for path in Path(f"/proc/{pid}/fdinfo").iterdir() if path.exists()]
+    links = []
+    for path in Path(f"/proc/{pid}/fdinfo").iterdir():
+        with suppress(OSError):  # it was closed meanwhile
+            links.append(path.read_text())
     return {
         name for link in links for name in re.findall(r"(?:tp_name:|link_type:(?=\s*cgroup))\s*(\w+)", link)
     }
@@ -134,7 +137,6 @@ def attached_hooks(pid):
 @pytest.mark.live
 def test_the_recorder_leaves_system_calls_alone_and_doctor_says_what_each_hook_costs(lab, worker):
     with tracing_command([worker], "record", lab.directory / "recording") as process:
-        process.send_signal(signal.SIGSTOP)
         hooked = attached_hooks(process.pid)
     assert {"cgroup", "inet_sock_set_state"} <= hooked and "sys_exit" not in hooked
     said = run("doctor").stdout
@@ -143,7 +145,7 @@ def test_the_recorder_leaves_system_calls_alone_and_doctor_says_what_each_hook_c
 
 @pytest.mark.live
 def test_the_recorder_hooks_system_calls_only_while_it_cannot_explain_a_failure(worker, monkeypatch):
-    monkeypatch.setattr("dialtrace.probes.attachment._BORROWED_FOR_S", 3)
+    monkeypatch.setattr("dialtrace.probes.attachment._BORROWED_FOR_S", 5)
     worker.ip("rule add ipproto tcp dport 6443 prohibit")
     with Trace(worker) as trace:
         worker.request("192.0.2.10", 6443)

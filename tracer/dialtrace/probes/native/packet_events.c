@@ -263,6 +263,9 @@ static void on_icmp(struct tracker *tracker, const struct packet_event *event)
 	/* An ICMP error need quote no more of the TCP header than the ports and sequence number. */
 	struct flow *flow = flow_of_syn(tracker, &event->path, event->head.netns, event->seq);
 
+	/* This node made the error, so the SYN went no further. Not every kernel reports that drop. */
+	if (flow && (event->flags & (PACKET_LEAVING | PACKET_RECEIVED)) == PACKET_LEAVING && !is_too_big(event))
+		flow->has_left = false;
 	/* A client on this node tells for itself whether the error reached it. */
 	if (event->flags & PACKET_LEAVING && (is_too_big(event) || (flow && flow->ends[CLIENT].presence != ABSENT)))
 		return;
