@@ -1,6 +1,7 @@
 import pytest
 
 from dialtrace.flows.checked import MARK_SNI
+from tests.rows import at
 from tests.rules.sessions import answered, diagnose
 from tests.rules.stories import OTHER_CLIENT, PEER, SERVER, VIP, every, faults, notes
 
@@ -74,3 +75,8 @@ def test_spare_connections_that_are_closed_through_a_balancer_are_no_rejection(s
 def test_alerts_in_doubt_count_when_their_client_is_no_longer_served(served):
     found = diagnose(every(5, perhaps_closed, start=21), every(2, answered, **served))
     assert faults(found) == [("certificate-rejected", SERVER)]
+
+
+def test_a_clients_alert_whose_code_was_cut_off_is_about_the_certificate():
+    rows = [rejected(n, "unknown", client_segments=2, client_data_time=at(n + 0.01)) for n in range(0, 60, 5)]
+    assert faults(diagnose(rows)) == [("certificate-rejected", SERVER)]

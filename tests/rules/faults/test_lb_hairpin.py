@@ -41,3 +41,9 @@ def test_a_live_trace_shows_the_returning_syn_as_a_connect_of_its_own():
 
 def test_a_reflected_syn_that_went_through_snat_and_was_answered_is_not_a_fault():
     assert diagnose(through_vip(worked, snat_ip="192.0.2.99")).findings == ()
+
+
+def test_a_host_that_answers_its_own_syn_is_no_asymmetric_return():
+    found = diagnose(through_vip(timed_out, reply_ip=CLIENT))
+    assert faults(found) == [("lb-hairpin", CLIENT, VIP)]
+    assert "asymmetric-return" in found.findings[0].absorbed

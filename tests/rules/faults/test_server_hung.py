@@ -104,6 +104,11 @@ def test_probes_that_ask_nothing_do_not_hide_it(probe):
     assert faults(diagnose(requests, every(2, answered, **probe))) == HUNG
 
 
+def test_checks_that_only_shake_hands_do_not_hide_it():
+    checks = [answered(n, client_segments=2, client_data_time=at(n + 0.001)) for n in range(0, 60, 2)]
+    assert faults(diagnose(checks, every(2, answered, end=20), every(5, request_left, 20, 55))) == HUNG
+
+
 @pytest.mark.parametrize(("end", "verdict"), [(60, "inconclusive"), (35, "healthy")])
 def test_requests_that_keep_being_left_beside_what_may_be_only_handshakes_are_not_health(end, verdict):
     assert diagnose(every(5, request_left, end=end), every(2, answered)).verdict == verdict

@@ -125,10 +125,12 @@ def _requests(rows: dict[str, pa.Array], established: pa.Array) -> dict[str, pa.
         ),
     )
     # Nor does a probe that asks nothing show it at work: OpenSSL answers a bare close with an alert.
-    probed = any_of(
-        all_of(pc.equal(rows["client_bytes"], 0), pc.less(rows["server_bytes"], LEAST_REQUEST_BYTES)),
-        all_of(one_of(rows["tls"], "server_hello"), pc.is_null(rows["tls_alert"])),
+    bare = all_of(pc.equal(rows["client_bytes"], 0), pc.less(rows["server_bytes"], LEAST_REQUEST_BYTES))
+    only_finished = all_of(
+        pc.equal(rows["client_segments"], 2), pc.greater(rows["client_data_time"], answered_us)
     )
+    greeted = any_of(one_of(rows["tls"], "server_hello"), all_of(pc.is_valid(rows["tls"]), only_finished))
+    probed = any_of(bare, all_of(greeted, pc.is_null(rows["tls_alert"])))
     return {
         "waiting": waiting,
         "asked_us": asked_us,

@@ -9,7 +9,7 @@ from dialtrace.rules import wording
 from dialtrace.rules.advice import quoted
 from dialtrace.rules.case import SECOND_US, Case, grouped, total
 from dialtrace.rules.claims import Claim, claim
-from dialtrace.rules.diagnosis import Evidence, Severity
+from dialtrace.rules.diagnosis import Confidence, Evidence, Severity
 from dialtrace.rules.evidence import inferred, period, seen
 from dialtrace.rules.history import QUIET_US, is_recent
 from dialtrace.rules.needs import packets
@@ -107,6 +107,7 @@ def _claim(case: Case, rollups: list[Rollup]) -> Claim | None:
             "passwords match.",
         ],
         severity=Severity.FAULT if current else Severity.NOTE,
+        confidence=Confidence.OBSERVED if disputed else Confidence.INFERRED,
         covers=case.trouble(case.by_address[vip.address], min(s.first_us for s in shown)),
     )
 

@@ -15,7 +15,7 @@ from dialtrace.rules.rollups import Rollup
 from dialtrace.text import counted
 
 ID = "lb-hairpin"
-OVERRIDES = ("stale-backend",)
+OVERRIDES = ("asymmetric-return", "stale-backend")  # over IPv6 the host answers itself, then resets
 
 
 def needs(case: Case) -> str | None:
