@@ -50,3 +50,8 @@ def test_a_host_that_loses_packets_to_everyone_is_one_fault():
     assert faults(diagnose(busy(35), busy(30, server_ip=PEER), addresses=(CLIENT,))) == [
         ("packet-loss", CLIENT)
     ]
+
+
+def test_runs_whose_resends_a_window_hides_make_no_fault_of_one_resend():
+    rewound = in_use(0, 59, resend_runs=6, resend_time=at(58), client_segments=None, server_segments=None)
+    assert faults(diagnose(rewound, busy(1, sent=20, client_port=1), busy(server_ip=PEER))) == []

@@ -77,3 +77,9 @@ def test_the_resends_that_a_jump_in_delay_causes_do_not_hide_it(last_resend, fou
     timings = {"rtt_us": 300_000, "rtt_min_us": 50, "rtt_samples": 90, "client_segments": 900}
     older = in_use(0, 59, resend_runs=3, resend_time=at(last_resend), **timings)
     assert faults(diagnose(older, in_use(0, 59, server_ip=PEER))) == found
+
+
+def test_it_absorbs_the_needless_resends_of_connections_that_could_not_be_timed():
+    hasty = in_use(0, 59, client_segments=40, client_retransmits=11, resend_runs=6, resend_time=at(58))
+    found = diagnose(hasty, every(5, answered, **taking(300)), every(5, answered, server_ip=PEER))
+    assert (faults(found), found.findings[0].absorbed) == (SLOW, ("packet-loss",))

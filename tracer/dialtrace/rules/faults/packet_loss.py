@@ -49,13 +49,17 @@ def _share(rollups: Sequence[Rollup]) -> float:
     return resent / max(1, sent + resent)
 
 
+def _losses(rollup: Rollup) -> int:
+    """Under --until a row may keep its runs, but not the resends that its share is made of."""
+    return min(rollup.resend_runs or 0, (rollup.client_retransmits or 0) + (rollup.server_retransmits or 0))
+
+
 def _is_scattered(rollups: Sequence[Rollup]) -> bool:
     """Whether no single cut, or two, could have caused these resends."""
-    hit = [s for s in rollups if s.resent]
-    losses = sum(s.resend_runs or 0 for s in hit)
-    if losses < max(LEAST_LOSSES, CLEAN_SHARE * _worse_way(rollups)[1]):
+    hit = [s for s in rollups if _losses(s)]
+    if sum(map(_losses, hit)) < max(LEAST_LOSSES, CLEAN_SHARE * _worse_way(rollups)[1]):
         return False
-    if any((s.resend_runs or 0) > 2 * s.rows for s in hit):
+    if any(_losses(s) > 2 * s.rows for s in hit):
         return True
     # A connection that began after another had recovered met a loss of its own.
     return rows_after(hit, min(s.first_resend_us or 0 for s in hit) + LEAST_SPREAD_US) >= ENOUGH

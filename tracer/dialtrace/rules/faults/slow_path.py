@@ -7,7 +7,7 @@ from functools import cached_property
 from dialtrace.flows.tick import Source
 from dialtrace.rules import sessions, wording
 from dialtrace.rules.advice import quoted
-from dialtrace.rules.case import SECOND_US, Case, grouped, in_order, total
+from dialtrace.rules.case import SECOND_US, Case, grouped, in_order, once_per_case, total
 from dialtrace.rules.claims import MOST_AFFECTED, Claim, claim, paths_of
 from dialtrace.rules.diagnosis import Confidence, Evidence, Severity, Unexplained
 from dialtrace.rules.evidence import MOST_PATHS_TOLD, inferred, period, seen
@@ -113,6 +113,19 @@ def _told(case: Case, own: Sequence[Rollup]) -> Evidence:
     )
 
 
+def _resent_in_haste(case: Case, host: _SlowHost) -> Iterator[Rollup]:
+    """A sender that expects the old round trip resends what is only late, and then cannot time it."""
+    for near in sorted(host.near):
+        for pair in ((near, host.address), (host.address, near)):
+            yield from _resending(case).get(pair, ())
+
+
+@once_per_case
+def _resending(case: Case) -> dict[HostPair, list[Rollup]]:
+    working = (s for s in case.rollups if s.resent and not (case.is_trouble(s) or s.waiting))
+    return by_hosts(case, working)
+
+
 def _claim(case: Case, hosts: Sequence[_SlowHost], peers: Sequence[int], *, over: bool) -> Claim:
     slow, past = in_order(s for host in hosts for s in host.slow), [s for host in hosts for s in host.past]
     far = [wording.party(case, host.address) for host in hosts]
@@ -145,6 +158,7 @@ def _claim(case: Case, hosts: Sequence[_SlowHost], peers: Sequence[int], *, over
         ],
         severity=Severity.NOTE if over else Severity.FAULT,
         confidence=Confidence.OBSERVED if peers or past else Confidence.INFERRED,
+        covers=[s for host in hosts for s in _resent_in_haste(case, host)],
     )
 
 
