@@ -65,7 +65,7 @@ def perhaps_closed(second, **columns):
     return rejected(second, alert="encrypted_or_close", side="server", **columns)
 
 
-@pytest.mark.parametrize("seconds", [(41, 54), (41, 41.01, 47, 54, 59.5, 59.51)])
+@pytest.mark.parametrize("seconds", [(41, 54), (41, 41.01, 41.02, 47, 54.5, 54.51, 54.52, 59.5)])
 def test_spare_connections_that_are_closed_through_a_balancer_are_no_rejection(seconds):
     found = diagnose([perhaps_closed(second) for second in seconds], every(2, answered))
     assert (found.verdict, found.findings) == ("healthy", ())

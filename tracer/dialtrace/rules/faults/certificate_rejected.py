@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dialtrace.flows.checked import COMM, MARK_SNI, CheckStage
 from dialtrace.rules import sessions, wording
 from dialtrace.rules.advice import quoted
-from dialtrace.rules.case import Case, Server, grouped, in_order, total
+from dialtrace.rules.case import SECOND_US, Case, Server, grouped, in_order, total
 from dialtrace.rules.claims import Claim, claim, dismissal
 from dialtrace.rules.comparison import related
 from dialtrace.rules.diagnosis import Confidence, Evidence, Severity
@@ -50,8 +50,9 @@ def _is_rejection(rollup: Rollup) -> bool:
 
 
 def _goodbyes(case: Case, rejections: list[Rollup]) -> Iterator[Rollup]:
-    """Go dials several connections at once and closes the spare ones. A rejected client fails in a row."""
-    strays = (s for s in rejections if s.tls_alert == PERHAPS_A_CLOSE and s.rows < ENOUGH)
+    """Go dials several connections at once and closes the spare ones. A rejected client goes on failing."""
+    doubtful = (s for s in rejections if s.tls_alert == PERHAPS_A_CLOSE)
+    strays = (s for s in doubtful if s.rows < ENOUGH or s.last_us - s.first_us < SECOND_US)
     for server, own in grouped(strays, case.server_of).items():
         accepted = {s.client_ip for s in sessions.served(server.connected)}
         yield from (s for s in own if s.client_ip in accepted)
