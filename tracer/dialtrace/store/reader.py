@@ -12,7 +12,14 @@ from dialtrace.flows.arrays import nulls
 from dialtrace.store.encoding import BATCH_ROWS, FLOWS, StoredTable
 from dialtrace.store.footer import decode
 from dialtrace.store.locations import FileLocation, open_file
-from dialtrace.store.validation import check_ends, check_size, check_text, check_times, has_words, room_for
+from dialtrace.store.validation import (
+    HARMLESS_BYTES,
+    check_ends,
+    check_size,
+    check_text,
+    check_times,
+    has_words,
+)
 
 _WHOLE_FILE_BYTES = 4 << 20  # a file this small is fetched in one request
 _THREADED_ROWS = 16_384  # handing out columns costs more than decoding fewer
@@ -75,7 +82,7 @@ class TableFile:
             else layout
         )
         stored = [name for name in checked.types if name not in self.footer.empty_columns] or ["client_port"]
-        rows, room_bytes = 0, room_for(0)
+        rows, room_bytes = 0, HARMLESS_BYTES
         with self._reading():
             for group in range(self._file.num_row_groups):  # a dictionary cannot span two
                 for batch in self._file.iter_batches(

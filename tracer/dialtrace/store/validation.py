@@ -16,7 +16,7 @@ LAST_TIME_US = 253 * 10**15  # in the year 9987, which leaves room to add to it
 
 # A row takes well under this in memory.
 _MOST_ROW_BYTES = 1024
-_HARMLESS_BYTES = 16 << 20
+HARMLESS_BYTES = 16 << 20
 _HARMLESS_ROWS = 500_000
 _MOST_ROWS_IN_A_BYTE = 4  # rows that differ only by a steady step pack to just under a byte each
 _SHORT_TEXT_BYTES = 64
@@ -29,14 +29,16 @@ _HANDSHAKES = frozenset(Handshake)
 def check_size(metadata: Any, file_bytes: int) -> None:
     if metadata.num_rows > max(_HARMLESS_ROWS, file_bytes * _MOST_ROWS_IN_A_BYTE):
         raise ValueError(f"it claims {metadata.num_rows:,} rows in {file_bytes:,} bytes")
-    groups = [metadata.row_group(number) for number in range(metadata.num_row_groups)]
-    if (size := sum(group.total_byte_size for group in groups)) > room_for(metadata.num_rows):
-        raise ValueError(f"its {metadata.num_rows:,} rows unpack to {size:,} bytes")
+    room_bytes = HARMLESS_BYTES
+    for group in map(metadata.row_group, range(metadata.num_row_groups)):
+        room_bytes = _room_for(group.num_rows, room_bytes) - group.total_byte_size
+        if room_bytes < 0:
+            raise ValueError(f"its {metadata.num_rows:,} rows unpack to far more than any trace's do")
 
 
-def room_for(rows: int) -> int:
-    """How many bytes a file's values may take."""
-    return _HARMLESS_BYTES + rows * _MOST_ROW_BYTES
+def _room_for(rows: int, left_bytes: int) -> int:
+    """The harmless allowance is a whole file's, and no rows can save up room for later ones."""
+    return min(left_bytes, HARMLESS_BYTES) + rows * _MOST_ROW_BYTES
 
 
 def has_words(metadata: Any, column: int) -> bool:
@@ -52,7 +54,7 @@ def has_words(metadata: Any, column: int) -> bool:
 def check_text(batch: pa.RecordBatch, room_bytes: int) -> int:
     """Text must still be dictionary-encoded wherever the file has it so. Returns the room that is left."""
     batch.validate(full=True)  # Parquet's reader does not check that text is UTF-8
-    room_bytes = min(room_bytes, _HARMLESS_BYTES) + batch.num_rows * _MOST_ROW_BYTES
+    room_bytes = _room_for(batch.num_rows, room_bytes)
     for name, column in zip(batch.schema.names, batch.columns, strict=True):
         if column.null_count == len(column):
             continue
@@ -96,7 +98,7 @@ def _long_text_bytes(column: pa.Array) -> int:
         return sum(map(_long_text_bytes, column.flatten()))
     if not isinstance(column, pa.DictionaryArray):
         return 0
-    if column.dictionary.get_total_buffer_size() * len(column) <= _HARMLESS_BYTES // 2:
+    if column.dictionary.get_total_buffer_size() * len(column) <= HARMLESS_BYTES // 2:
         return 0
     lengths = pc.binary_length(column.dictionary)
     if (pc.max(lengths).as_py() or 0) <= _SHORT_TEXT_BYTES:
